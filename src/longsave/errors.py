@@ -1,0 +1,163 @@
+"""Every way in which a save or a load can end."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any, Self
+
+
+class Status(enum.Enum):
+    """Why a call ended as it did. Branch on this; messages are for people and may change."""
+
+    OK = "ok"
+    NOT_FOUND = "not_found"
+    BACKUPS_DISABLED = "backups_disabled"
+    INVALID_REQUEST = "invalid_request"
+    REGISTRATIONS_INVALID = "registrations_invalid"
+    MISSING_PROVIDER_FILE = "missing_provider_file"
+    CORRUPT_DATA = "corrupt_data"
+    SCHEMA_MISMATCH = "schema_mismatch"
+    MIGRATION_FAILED = "migration_failed"
+    VERSION_TOO_NEW = "version_too_new"
+    RECOVERY_FAILED = "recovery_failed"
+    WRONG_KEY = "wrong_key"
+    BAD_SIGNATURE = "bad_signature"
+    TOO_LARGE = "too_large"
+    CONFLICT = "conflict"
+    STORE_FAILED = "store_failed"
+    PROVIDER_FAILED = "provider_failed"
+
+
+class SaveError(Exception):
+    """The base of every error that longsave raises. `status` says which kind it is."""
+
+    status: Status
+
+    def within(self, place: str) -> Self:
+        """Put `place` in front of the message, and return this error."""
+        self.args = (f"{place}: {self}",)
+        return self
+
+
+class NotFound(SaveError):
+    """Nothing at all is stored under that name."""
+
+    status = Status.NOT_FOUND
+
+
+class BackupsDisabled(SaveError):
+    """A backup was asked of a manager made with `backups=0`."""
+
+    status = Status.BACKUPS_DISABLED
+
+
+class InvalidRequest(SaveError, ValueError):
+    """An argument cannot be used: an unsafe slot name, a backup number out of range."""
+
+    status = Status.INVALID_REQUEST
+
+
+class RegistrationsInvalid(SaveError, ValueError):
+    """A schema, a migration or a provider is declared wrongly. The game's code needs mending."""
+
+    status = Status.REGISTRATIONS_INVALID
+
+
+class CorruptData(SaveError):
+    """The stored bytes are not what was saved."""
+
+    status = Status.CORRUPT_DATA
+
+
+class MissingProviderFile(SaveError):
+    """A file that belongs to the save is not there."""
+
+    status = Status.MISSING_PROVIDER_FILE
+
+
+class SchemaMismatch(SaveError):
+    """A value does not fit its declared type or contract.
+
+    `path` leads to it from the root (`entities[3].hp`). `record` and `field` name the nearest record
+    that holds it, and are None where there is none.
+    """
+
+    status = Status.SCHEMA_MISMATCH
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        path: str = "",
+        record: str | None = None,
+        field: str | None = None,
+        value: Any = None,
+    ) -> None:
+        super().__init__(message)
+        self.path = path
+        self.record = record
+        self.field = field
+        self.value = value
+
+
+class IdentityRefused(SchemaMismatch):
+    """`durable.revive` met a record that has changed since it was suspended."""
+
+
+class MigrationFailed(SaveError):
+    """A migration step is missing, or raised."""
+
+    status = Status.MIGRATION_FAILED
+
+
+class VersionTooNew(SaveError):
+    """A newer release of the game, or of longsave, wrote this."""
+
+    status = Status.VERSION_TOO_NEW
+
+
+class RecoveryFailed(SaveError):
+    """An interrupted save left nothing that can safely be chosen. All of it is still there."""
+
+    status = Status.RECOVERY_FAILED
+
+
+class WrongKey(SaveError):
+    """The save is encrypted with a key that this manager does not have."""
+
+    status = Status.WRONG_KEY
+
+
+class BadSignature(SaveError):
+    """The save is changed, unsigned, rolled back or another player's."""
+
+    status = Status.BAD_SIGNATURE
+
+
+class TooLarge(SaveError):
+    """The data goes past `Limits`."""
+
+    status = Status.TOO_LARGE
+
+
+class Conflict(SaveError):
+    """Someone else changed the slot since it was read."""
+
+    status = Status.CONFLICT
+
+
+class StoreFailed(SaveError):
+    """The disk or the server failed. Trying again is safe."""
+
+    status = Status.STORE_FAILED
+
+
+class ProviderFailed(SaveError):
+    """The game's own code raised: a provider, a hook, a signer or a serializer."""
+
+    status = Status.PROVIDER_FAILED
+
+
+def describe(error: BaseException) -> str:
+    """Someone else's exception, as it is quoted in our messages."""
+    return f"{type(error).__name__}: {error}"

@@ -1,0 +1,34 @@
+"""Bounds on what a file may expand to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from longsave.errors import InvalidRequest, TooLarge
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How large and how deeply nested one file may be, after decompression, on save and on load.
+
+    `max_depth` counts nesting in the file. Chains of linked objects are stored flat, so any length fits.
+    """
+
+    max_bytes: int = 1 << 30
+    max_depth: int = 200
+
+    def __post_init__(self) -> None:
+        if self.max_bytes < 1 or self.max_depth < 1:
+            raise InvalidRequest(f"{self} allows nothing. Both limits must be 1 or more.")
+
+
+def too_many_bytes(max_bytes: int) -> TooLarge:
+    return TooLarge(
+        f"the data comes to more than {max_bytes:,} bytes. If that is expected, raise Limits(max_bytes=...)."
+    )
+
+
+def too_deep(max_depth: int) -> TooLarge:
+    return TooLarge(
+        f"the data is nested more than {max_depth} deep. If that is expected, raise Limits(max_depth=...)."
+    )

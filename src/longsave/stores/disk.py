@@ -1,0 +1,140 @@
+"""The one seam through which stores touch a disk. Tests replace it to cut the power."""
+
+from __future__ import annotations
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Access denied, sharing violation, lock violation: a scanner or an indexer has the file open.
+_BUSY_ON_WINDOWS = (5, 32, 33)
+_RETRY_DELAYS = (0.001, 0.004, 0.015, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8)  # Two seconds in all.
+_NO_SUCH_FLUSH = (errno.EINVAL, errno.ENOTSUP)
+_LOCK_SECONDS = 60
+
+
+def patiently(operation: Callable[[], T]) -> T:
+    """Run `operation`, retrying for a short while if Windows says that the file is in use."""
+    for delay in _RETRY_DELAYS:
+        try:
+            return operation()
+        except OSError as error:
+            # open() goes through the C runtime, which reports all three as a bare EACCES.
+            denied = sys.platform == "win32" and isinstance(error, PermissionError)
+            if not denied and getattr(error, "winerror", None) not in _BUSY_ON_WINDOWS:
+                raise
+        time.sleep(delay)
+    return operation()
+
+
+def _flush(descriptor: int) -> None:
+    if sys.platform == "darwin":
+        import fcntl
+
+        # fsync on macOS stops at the drive's cache. Some file systems lack the full flush.
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in (*_NO_SUCH_FLUSH, errno.ENOTTY):
+                raise
+    os.fsync(descriptor)
+
+
+if sys.platform == "win32":
+    import ctypes
+
+    _REPLACE_EXISTING, _WRITE_THROUGH = 0x1, 0x8
+    _move_file = ctypes.WinDLL("kernel32", use_last_error=True).MoveFileExW
+    _move_file.argtypes = (ctypes.c_wchar_p, ctypes.c_wchar_p, ctypes.c_uint32)
+
+    def _rename(source: str, target: str) -> None:
+        # Windows cannot flush a folder, so the rename itself is written through.
+        if not _move_file(source, target, _REPLACE_EXISTING | _WRITE_THROUGH):
+            code = ctypes.get_last_error()
+            raise OSError(None, ctypes.FormatError(code), source, code, target)
+
+else:
+
+    def _rename(source: str, target: str) -> None:
+        os.replace(source, target)
+
+
+class Disk:
+    """Single operations on files and folders. Each raises OSError. Only the flushes make anything last."""
+
+    def entries(self, folder: str) -> dict[str, bool] | None:
+        """Each name in `folder`, with whether it is a folder itself. None if there is no such folder."""
+
+        def scan() -> dict[str, bool]:
+            with os.scandir(folder) as found:
+                return {entry.name: entry.is_dir() for entry in found}
+
+        try:
+            return patiently(scan)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def size(self, path: str) -> int | None:
+        """A file's length (for a folder, any number), or None if nothing is there."""
+        try:
+            return patiently(lambda: os.stat(path)).st_size
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def read(self, path: str, start: int = 0, length: int = -1) -> bytes:
+        def once() -> bytes:
+            with open(path, "rb") as file:
+                file.seek(start)
+                return file.read(length)
+
+        return patiently(once)
+
+    def write(self, path: str, data: bytes) -> None:
+        """Create a file with this content, and flush it."""
+        with patiently(lambda: open(path, "wb")) as file:  # noqa: SIM115
+            file.write(data)
+            file.flush()
+            _flush(file.fileno())
+
+    def flush_folder(self, folder: str) -> None:
+        """Make the names in `folder` last."""
+        if sys.platform != "win32":
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                _flush(descriptor)
+            except OSError as error:
+                if error.errno not in _NO_SUCH_FLUSH:  # Some network mounts cannot.
+                    raise
+            finally:
+                os.close(descriptor)
+
+    def make_folder(self, folder: str) -> None:
+        with suppress(FileExistsError):
+            patiently(lambda: os.mkdir(folder))
+
+    def rename(self, source: str, target: str) -> None:
+        """Atomic. A file replaces a file; a folder's target must not exist."""
+        patiently(lambda: _rename(source, target))
+
+    def remove(self, path: str) -> None:
+        """Delete a file, a link or an empty folder."""
+        is_folder = os.path.isdir(path) and not os.path.islink(path)
+        patiently(lambda: os.rmdir(path) if is_folder else os.unlink(path))
+
+    def is_link(self, path: str) -> bool:
+        return os.path.islink(path)
+
+    @contextmanager
+    def lock(self, path: str) -> Iterator[None]:
+        """Exclude other threads and processes. The system lets go when the holder dies."""
+        import filelock  # Slow to import, and not needed until the first save.
+
+        with filelock.FileLock(path).acquire(timeout=_LOCK_SECONDS, poll_interval=0.002):
+            yield

@@ -1,0 +1,90 @@
+"""Names that are safe, and distinct, on Windows, macOS and Linux alike."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from longsave.errors import InvalidRequest
+from longsave.stores.protocol import Leftover
+
+BACKUP_FOLDER = "_backup"
+KEPT_FOLDER = "_kept"
+WORK_FOLDER = ".longsave"
+MAX_BACKUPS = 9998  # Four digits, and one number spare for the backup that is due to go.
+
+_MAX_NAME_BYTES = 200  # File systems allow 255; the rest is for suffixes.
+_MAX_SLOT_BYTES = 800
+_UNSAFE_CHARACTER = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f\ud800-\udfff]')
+_DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE)
+_LEFTOVER_SUFFIXES = tuple(leftover.value.casefold() for leftover in Leftover)
+
+
+def fold(name: str) -> str:
+    """The form in which two names are equal if some file system takes them for one."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).upper().casefold())
+
+
+def is_metadata(file_name: str) -> bool:
+    return file_name.startswith("metadata.") and "/" not in file_name
+
+
+def name_problem(name: str) -> str | None:
+    """Why `name` cannot be a file or folder everywhere, or None if it can."""
+    if not name.strip():
+        return "is blank"
+    if unsafe := _UNSAFE_CHARACTER.search(name):
+        return f"contains {unsafe.group()!r}"
+    if name.endswith((".", " ")):
+        return "ends in a dot or a space"
+    if _DEVICE.fullmatch(name):
+        return "is a device on Windows"
+    if len(name.encode()) > _MAX_NAME_BYTES:
+        return f"is longer than {_MAX_NAME_BYTES} bytes"
+    return None
+
+
+def segment_problem(segment: str) -> str | None:
+    """Like `name_problem`, for one part of a slot's path."""
+    folded = fold(segment)
+    if folded in (BACKUP_FOLDER, KEPT_FOLDER, WORK_FOLDER) or folded.endswith(_LEFTOVER_SUFFIXES):
+        return "is reserved for backups and saves under way"
+    return name_problem(segment)
+
+
+def check_name(name: str, what: str) -> None:
+    if problem := name_problem(name):
+        raise InvalidRequest(f"the {what} {name!r} {problem}. Use letters, digits, spaces, '-' and '_'.")
+
+
+def check_slot(slot: str) -> None:
+    for segment in slot.split("/"):
+        if problem := segment_problem(segment):
+            raise InvalidRequest(
+                f"{slot!r} cannot name a slot: {segment!r} {problem}. Use a relative name of letters, "
+                "digits, spaces, '-' and '_', with '/' between its parts."
+            )
+    if len(slot.encode()) > _MAX_SLOT_BYTES:
+        raise InvalidRequest(f"the slot name {slot[:40]!r}... is longer than {_MAX_SLOT_BYTES} bytes.")
+
+
+def collides(slot: str, other: str) -> bool:
+    """Whether two different slots could not share one folder tree on every system."""
+    for ours, theirs in zip(slot.split("/"), other.split("/"), strict=False):
+        if ours != theirs:
+            return fold(ours) == fold(theirs)
+    return slot != other
+
+
+def collision(slot: str, other: str) -> InvalidRequest:
+    return InvalidRequest(
+        f"slot {slot!r} collides with {other!r}: names may not differ only in case, and one slot may not "
+        "lie inside another. Choose another name."
+    )
+
+
+def check_no_collision(slot: str, others: Iterable[str]) -> None:
+    for other in others:
+        if collides(slot, other):
+            raise collision(slot, other)

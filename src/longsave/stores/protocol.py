@@ -1,0 +1,97 @@
+"""What a store must do. Deciding what is worth keeping or recovering is the manager's job."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from longsave.errors import Conflict, NotFound, SaveError
+
+
+class Leftover(enum.Enum):
+    """What an interrupted commit left beside a slot."""
+
+    INCOMING = "_tmp"
+    OUTGOING = "_toDelete"
+
+
+Copy: TypeAlias = int | str | Leftover | None
+"""One copy of a slot: None for the current save, a backup's number, a kept save's label, or a leftover."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One copy of a slot, as it was at one moment.
+
+    `token` changes whenever the current save does; after a `metadata_only` read it means nothing.
+    Where something is there but cannot be given as files (a broken zip, a file past the limit),
+    `problem` says why, and the token still lets a commit move it aside.
+    """
+
+    files: Mapping[str, bytes]
+    token: str
+    problem: SaveError | None = None
+
+
+class Store(Protocol):
+    """Keeps each slot's files, replacing them all at once, with numbered backups and kept saves.
+
+    Subclass it and write the first five methods. The last three are for stores whose commit takes
+    several steps. Methods may be called from any thread, and raise `StoreFailed` when the medium fails.
+    """
+
+    def slots(self, prefix: str = "") -> Iterable[str]:
+        """The slots that start with `prefix` and have a current save or a leftover, in any order."""
+
+    def read(
+        self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False
+    ) -> Stored | None:
+        """One copy, or None if it is not there. No file longer than `max_bytes` is read into memory.
+
+        With `metadata_only`, just the files named `metadata.*`, at a cost that the rest does not affect.
+        """
+
+    def history(self, slot: str) -> list[int | str]:
+        """The numbers of the slot's backups and the labels of its kept saves, in any order."""
+
+    def commit(
+        self,
+        slot: str,
+        files: Mapping[str, bytes],
+        *,
+        expected: str | None,
+        backups: int,
+        keep_as: str | None = None,
+    ) -> str:
+        """Durably make `files` the current save, and return its token.
+
+        Raises `Conflict`, changing nothing, unless the current token is `expected` (None: no save).
+        The save it replaces is kept under the label `keep_as` if one is given. Otherwise, unless
+        `backups` is 0, it becomes backup 1, the others follow without gaps, and those past `backups` go.
+        Raises `InvalidRequest` for a new slot that is another's case twin, or inside or around another.
+        """
+
+    def remove(self, slot: str, copy: Copy = None) -> bool:
+        """Durably delete one copy, leaving the others as they are. False if it was not there."""
+
+    def lock(self, slot: str, *, write: bool) -> AbstractContextManager[object]:
+        """Keep other writers out of the slot. Re-entrant. With `write=False` it must work read-only."""
+        return nullcontext()
+
+    def leftovers(self, slot: str) -> list[Leftover]:
+        """The candidates for recovery."""
+        return []
+
+    def promote(self, slot: str, leftover: Leftover, *, backups: int, keep_as: str | None = None) -> None:
+        """Make a leftover the current save. What it replaces is treated as in `commit`."""
+        raise NotFound(f"slot {slot!r} has no leftover to recover.")
+
+
+def changed_meanwhile(slot: str) -> Conflict:
+    return Conflict(
+        f"someone else changed slot {slot!r} since it was read here. Load or read it again and repeat "
+        "the change, or pass force=True to replace it."
+    )

@@ -1,0 +1,160 @@
+"""A slot as one zip file."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from longsave.errors import CorruptData, SaveError, describe
+from longsave.limits import too_many_bytes
+from longsave.stores.disk import Disk
+from longsave.stores.local import LocalStore
+from longsave.stores.names import is_metadata
+from longsave.stores.protocol import Stored
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_BLOCK = 1 << 24
+
+
+class ZipStore(LocalStore):
+    """Each slot is one file, `<slot>.save`. One rename commits it, and cloud sync cannot mix two saves."""
+
+    _suffix = ".save"
+
+    def _slot_in(self, folder: str, name: str, is_folder: bool) -> str | None:
+        return name.removesuffix(self._suffix) if not is_folder and name.endswith(self._suffix) else None
+
+    def _read(self, path: str, max_bytes: int, metadata_only: bool) -> Stored | None:
+        size = self._disk.size(path)
+        if size is None:
+            return None
+        # Taken first: should the file change in between, the token is stale and a commit conflicts.
+        token = "" if metadata_only else self._token(path) or ""
+        source = _DiskFile(self._disk, path, size)
+        try:
+            return Stored(_unzip(io.BufferedReader(source), max_bytes, metadata_only), token)
+        except SaveError as error:
+            return Stored({}, token, error)
+        except Exception as error:  # zipfile has no one error for a damaged archive.
+            if source.failure is not None:
+                raise source.failure from None
+            problem = CorruptData(f"{os.path.basename(path)} is not a whole zip file ({describe(error)}).")
+            return Stored({}, token, problem)
+
+    def _token(self, path: str) -> str | None:
+        size = self._disk.size(path)
+        if size is None:
+            return None
+        content = hashlib.sha256()
+        for start in range(0, size, _BLOCK):
+            content.update(self._disk.read(path, start, min(_BLOCK, size - start)))
+        return content.hexdigest()
+
+    def _stage(self, path: str, files: Mapping[str, bytes]) -> str:
+        import zipfile
+
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name, raw in files.items():
+                entry = zipfile.ZipInfo(name)
+                entry.external_attr = 0o644 << 16
+                archive.writestr(entry, raw)
+        self._disk.write(path, buffer.getvalue())
+        return hashlib.sha256(buffer.getvalue()).hexdigest()
+
+    def _swap(self, slot: str, staged: str, backups: int, keep_as: str | None) -> None:
+        current = self._path(slot)
+        if not backups and keep_as is None:
+            self._disk.rename(staged, current)
+            self._disk.flush_folder(os.path.dirname(current))
+            return
+        # The old save is copied aside, not moved, so that the slot is never empty. FAT has no hard links.
+        old = self._disk.read(current)
+        with self._scratch(slot, "copy") as copy:
+            shifts, aside = self._make_way(slot, keep_as)
+            renames = [*shifts, (copy, aside)]
+            if keep_as is None and self._disk.size(aside) == len(old) and self._disk.read(aside) == old:
+                # An interrupted commit made this backup already. A second would push out an older one.
+                renames = []
+                self._disk.flush_folder(os.path.dirname(aside))
+            else:
+                self._disk.write(copy, old)
+                self._rename_all(renames)
+            try:
+                self._disk.rename(staged, current)
+            except OSError:
+                self._undo(renames)
+                raise
+            try:
+                self._disk.flush_folder(os.path.dirname(current))
+            except OSError:
+                with suppress(OSError):
+                    self._disk.rename(aside, current)
+                    self._undo(renames[:-1])
+                raise
+        if keep_as is None:
+            self._drop_backups_past(slot, backups)
+
+
+def _unzip(source: io.BufferedReader[_DiskFile], max_bytes: int, metadata_only: bool) -> dict[str, bytes]:
+    import zipfile
+
+    files = {}
+    room = max_bytes  # For all compressed entries together, or many small ones would add up to a bomb.
+    with zipfile.ZipFile(source) as archive:
+        entries = [entry for entry in archive.infolist() if not entry.is_dir()]
+        if sum(entry.compress_size for entry in entries) > source.raw.size:
+            raise CorruptData("the zip file declares more content than it has.")
+        for entry in entries:
+            if metadata_only and not is_metadata(entry.filename):
+                continue
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise CorruptData(f"{entry.filename!r} is zipped with a method other than store or deflate.")
+            if entry.compress_type == zipfile.ZIP_DEFLATED:
+                room -= entry.file_size
+            if entry.file_size > max_bytes or room < 0:
+                raise too_many_bytes(max_bytes).within(entry.filename)
+            with archive.open(entry) as file:
+                files[entry.filename] = file.read(entry.file_size + 1)
+    return files
+
+
+class _DiskFile(io.RawIOBase):
+    """Lets zipfile read just the parts that it needs, through the seam."""
+
+    def __init__(self, disk: Disk, path: str, size: int) -> None:
+        self._disk, self._position = disk, 0
+        self.name, self.size = path, size
+        self.failure: OSError | None = None  # zipfile would report a failing disk as a bad archive.
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = (0, self._position, self.size)[whence] + offset
+        if position < 0:
+            raise OSError("seek before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: WriteableBuffer) -> int:
+        view = memoryview(buffer)
+        if self._position >= self.size:
+            return 0
+        try:
+            data = self._disk.read(self.name, self._position, len(view))
+        except OSError as error:
+            self.failure = error
+            raise
+        view[: len(data)] = data
+        self._position += len(data)
+        return len(data)
