@@ -98,7 +98,7 @@ class Disk:
 
     def write(self, path: str, data: bytes) -> None:
         """Create a file with this content, and flush it."""
-        with patiently(lambda: open(path, "wb")) as file:  # noqa: SIM115
+        with patiently(lambda: open(path, "wb")) as file:
             file.write(data)
             file.flush()
             _flush(file.fileno())

@@ -208,9 +208,13 @@ class LocalStore(Store):
             for name, is_folder in self._namesakes(folder, segment, write):
                 found = self._slot_in(folder, name, is_folder)
                 if found is not None:
-                    if parent + found != slot:
+                    # The file "a.save" is no twin of the slot "a.save", but it is in a folder's way.
+                    in_the_way = fold(found) == fold(segment) or parent + segment != slot
+                    if in_the_way and parent + found != slot:
                         raise collision(slot, parent + found)
                 elif is_folder and (name != segment or parent + name == slot):
+                    if parent + segment != slot and fold(name) != fold(segment):
+                        continue
                     for inner in self._walk(f"{parent}{name}/"):
                         raise collision(slot, inner)
             parent += segment + "/"
@@ -223,12 +227,15 @@ class LocalStore(Store):
             # is there and its other case is not, this file system tells them apart and has no twin.
             name = segment + self._suffix
             here, other = (self._disk.size(os.path.join(folder, n)) for n in (name, name.swapcase()))
-            if here is not None and other is None:
+            if here is not None and other is None and not self._is_folder_for_a_file(folder, name):
                 return [(name, not self._suffix)]
         entries = (self._disk.entries(folder) or {}).items()
         return [
             (n, is_folder) for n, is_folder in entries if (n.lower() if n.isascii() else fold(n)) in twins
         ]
+
+    def _is_folder_for_a_file(self, folder: str, name: str) -> bool:
+        return bool(self._suffix) and self._disk.entries(os.path.join(folder, name)) is not None
 
     def _check_room_for(self, slot: str) -> None:
         self._check_is_own(slot, write=True)

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping
 
 from longsave.limits import too_many_bytes
-from longsave.stores.names import check_no_collision, is_metadata
+from longsave.stores.names import check_no_collision, check_slot, is_metadata
 from longsave.stores.protocol import Copy, Store, Stored, changed_meanwhile
 
 
@@ -29,6 +29,7 @@ class MemoryStore(Store):
     def read(
         self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False
     ) -> Stored | None:
+        check_slot(slot)
         with self._mutex:
             stored = self._slots.get(slot, {}).get(copy)
         if stored is None:
@@ -39,6 +40,7 @@ class MemoryStore(Store):
         return Stored(files, stored.token)
 
     def history(self, slot: str) -> list[int | str]:
+        check_slot(slot)
         with self._mutex:
             return [copy for copy in self._slots.get(slot, {}) if isinstance(copy, int | str)]
 
@@ -51,6 +53,7 @@ class MemoryStore(Store):
         backups: int,
         keep_as: str | None = None,
     ) -> str:
+        check_slot(slot)
         with self._mutex:
             held = self._slots.get(slot, {})
             old = held.get(None)
@@ -68,6 +71,7 @@ class MemoryStore(Store):
             return held[None].token
 
     def remove(self, slot: str, copy: Copy = None) -> bool:
+        check_slot(slot)
         with self._mutex:
             held = self._slots.get(slot, {})
             removed = held.pop(copy, None)

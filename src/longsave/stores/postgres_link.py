@@ -1,0 +1,185 @@
+"""Connections to PostgreSQL, and single statements that cannot hang on them."""
+
+from __future__ import annotations
+
+import math
+import os
+import selectors
+import threading
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+from longsave._extras import needs_extra
+from longsave.errors import InvalidRequest
+from longsave.stores.server import Interrupted, Refused
+
+with needs_extra("postgres", "PostgresStore"):
+    import psycopg
+    from psycopg import pq
+    from psycopg.conninfo import conninfo_to_dict
+    from psycopg.pq.abc import PGconn, PGresult
+
+Value: TypeAlias = str | bytes | int | None
+Row: TypeAlias = list[bytes | None]
+
+# SQLSTATEs: connection lost, transaction rolled back, too many connections, lock not granted, server going
+# down or coming up. And a unique violation: above READ COMMITTED, that is how a race for a new slot is lost.
+_PASSING_STATES = ("08", "40", "53300", "55P03", "57P", "23505")
+# libpq gives no SQLSTATE for a connection that was refused.
+_LASTING_REASONS = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf")
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+class Rejected(Refused):
+    """The server's error for a statement."""
+
+    def __init__(self, message: str, state: str) -> None:
+        super().__init__(message)
+        self.state = state
+
+
+class Pool(Protocol):
+    """The part of `psycopg_pool.ConnectionPool` that the store uses."""
+
+    def getconn(self, timeout: float | None = None) -> psycopg.Connection[Any]: ...
+
+    def putconn(self, conn: Any) -> None: ...
+
+
+class OwnPool:
+    """Connects on the caller's thread, when a connection is needed.
+
+    psycopg_pool connects in the background. There a wrong password shows only as a timeout, and after an
+    outage the next attempt can be minutes away.
+    """
+
+    def __init__(self, settings: dict[str, Any], size: int, timeout: float) -> None:
+        defaults = {"connect_timeout": math.ceil(timeout), "fallback_application_name": "longsave"}
+        self._settings: dict[str, Any] = defaults | settings | {"client_encoding": "UTF8"}
+        self._size = size
+        self._closed = False
+        self._start()
+
+    def _start(self) -> None:
+        self._process = os.getpid()
+        self._idle: list[psycopg.Connection[Any]] = []
+        self._room = threading.Semaphore(self._size)
+
+    def getconn(self, timeout: float | None = None) -> psycopg.Connection[Any]:
+        if self._process != os.getpid():
+            self._start()  # After a fork, the connections are the parent's.
+        if not self._room.acquire(timeout=timeout):
+            raise Interrupted(f"all {self._size} connections stayed busy")
+        try:
+            return self._take_idle() or psycopg.connect(**self._settings)
+        except BaseException:
+            self._room.release()
+            raise
+
+    def putconn(self, conn: psycopg.Connection[Any]) -> None:
+        broken = conn.closed
+        self._idle.append(conn)
+        if broken or self._closed:
+            self._close_idle()  # Whatever broke one has probably broken the rest.
+        self._room.release()
+
+    def close(self) -> None:
+        self._closed = True
+        if self._process == os.getpid():
+            self._close_idle()
+
+    def _take_idle(self) -> psycopg.Connection[Any] | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+    def _close_idle(self) -> None:
+        while connection := self._take_idle():
+            connection.close()
+
+
+def parse_url(url: str) -> dict[str, Any]:
+    """libpq's settings for a URL or a `key=value` string. The error quotes neither it nor libpq."""
+    try:
+        settings = conninfo_to_dict(url)
+    except (psycopg.Error, ValueError):
+        settings = None
+    # A bare '@' or '/' in a password makes libpq take the rest for a host or a database, and quote it.
+    authority, _, path = url.partition("://")[2].partition("?")[0].partition("/")
+    is_url = url.startswith(("postgres://", "postgresql://"))
+    if settings is None or (is_url and (authority.count("@") > 1 or "@" in path)):
+        raise InvalidRequest(
+            "the PostgreSQL URL cannot be read. Write it as postgresql://user:password@host:port/database, "
+            "with characters such as '@', '/' and '%' in the password percent-encoded."
+        )
+    return settings
+
+
+def run(pool: Pool, timeout: float, statement: str, values: Sequence[Value] = ()) -> list[Row]:
+    """Run one statement as its own transaction, in one round trip. Columns come back in binary."""
+    try:
+        connection = pool.getconn(timeout)
+    except psycopg.Error as error:
+        passing = isinstance(error, psycopg.OperationalError) and not getattr(pool, "closed", False)
+        lasting = not passing or any(reason in str(error) for reason in _LASTING_REASONS)
+        raise (Refused if lasting else Interrupted)(str(error)) from None
+    try:
+        if connection.pgconn.parameter_status(b"client_encoding") not in (b"UTF8", b"SQL_ASCII"):
+            raise InvalidRequest("the pool's connections do not use UTF-8. Give them client_encoding=UTF8.")
+        result = _exchange(connection.pgconn, timeout, statement, values)
+    except BaseException as error:
+        connection.close()  # An answer may still be on its way, and the next statement must not get it.
+        if isinstance(error, psycopg.Error | OSError):
+            raise Interrupted(str(error)) from None
+        raise
+    finally:
+        pool.putconn(connection)
+    return _rows(result)
+
+
+def _exchange(link: PGconn, timeout: float, statement: str, values: Sequence[Value]) -> PGresult:
+    # psycopg's cursors wait for ever on a connection that has gone silent, so this drives libpq itself.
+    # It also leaves out a borrowed connection's own settings for transactions, rows and adapters.
+    link.send_query_params(
+        statement.encode(),
+        [_binary(value) for value in values],
+        param_formats=[pq.Format.BINARY] * len(values) or None,
+        result_format=pq.Format.BINARY,
+    )
+    results: list[PGresult] = []
+    with _Selector() as selector:
+        selector.register(link.socket, selectors.EVENT_READ)
+
+        def wait(events: int) -> None:
+            selector.modify(link.socket, events)
+            if not selector.select(timeout):
+                raise Interrupted(f"no answer came for {timeout:g} seconds")
+            link.consume_input()
+
+        while link.flush():
+            wait(selectors.EVENT_READ | selectors.EVENT_WRITE)
+        while True:
+            while link.is_busy():
+                wait(selectors.EVENT_READ)
+            if (result := link.get_result()) is None:
+                # If the commit itself fails, its error follows the statement's rows.
+                return results[-1]
+            results.append(result)
+
+
+def _binary(value: Value) -> bytes | None:
+    if isinstance(value, int):
+        return min(max(value, -(1 << 63)), (1 << 63) - 1).to_bytes(8, signed=True)
+    return value.encode() if isinstance(value, str) else value
+
+
+def _rows(result: PGresult) -> list[Row]:
+    if result.status == pq.ExecStatus.FATAL_ERROR:
+        state = (result.error_field(pq.DiagnosticField.SQLSTATE) or b"08").decode()
+        message = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message
+        if state.startswith(_PASSING_STATES):
+            raise Interrupted(message.decode(errors="replace"))
+        raise Rejected(message.decode(errors="replace"), state)
+    columns = range(result.nfields)
+    return [[result.get_value(row, column) for column in columns] for row in range(result.ntuples)]

@@ -1,0 +1,275 @@
+"""Slots in S3, or in any server with its conditional puts.
+
+This is a stored format. Under the URL's prefix:
+
+`slots/<slot>.save`
+    The current save and its backups together, so that one conditional put commits and rotates them. A folder
+    whose name ends in `.save` and any number of `_` gets one more: some servers cannot have a folder and an
+    object of one name.
+`kept/<slot>/<label>.<id>`
+    A kept save, as the current save of an object of its own. It is written before the commit that keeps
+    it, and counts only while the slot's index names it.
+
+An object is:
+
+    8 bytes   `longsave`
+    4 bytes   the format, 1; a later one is refused (numbers are big-endian)
+    4 bytes   the length of the index
+    4 bytes   the CRC-32 of the index
+    the index, a JSON object
+    the current save, then each backup: its metadata and its payload, as in `longsave.stores.packing`
+    zero bytes, so that the object's size is a multiple of 1,024 exactly when it has no current save
+
+In the index, a key is left out when it would be empty, zero or false:
+
+    `nonce`     random, so that no two versions of an object are alike
+    `current`   an entry: `id` (16 hexadecimal digits), the lengths `metadata` and `payload` (always given),
+                `longest_metadata` and `longest` (of its files), and `unreadable` where the payload is
+                instead the whole of an object that could not be read
+    `backups`   entries, backup 1 first, with null for one that was deleted
+    `kept`      each kept save's label, with its id
+    `recent`    the ids of the last 32 commits, newest first
+    `held_by`   a slot that has claimed this name
+
+Names that differ only in case meet at one key. For each folder in a new slot's name, and for its last part
+if folding changes that, the object whose last part is the folded one is marked `held_by` that slot. A claim
+lapses when nothing is saved under it.
+
+A slot's object is emptied but never deleted, because a delete could take another writer's new save with it.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from longsave.errors import InvalidRequest
+from longsave.limits import too_many_bytes
+from longsave.stores.names import collision, fold, segment_problem
+from longsave.stores.packing import damaged, unpack
+from longsave.stores.protocol import Copy, Stored
+from longsave.stores.s3_bucket import Bucket
+from longsave.stores.s3_object import Entry, Fetched, Index, has_current_save
+from longsave.stores.server import RECENT_COMMITS, Commit, Overtaken, Place, Refused, ServerStore
+
+if TYPE_CHECKING:
+    from obstore.store import S3CredentialProvider
+
+__all__ = ["S3Store"]
+
+_URL = re.compile(r"s3://([A-Za-z0-9._-]+)(?:/([^?#]*))?")
+_SECRET_SETTING = re.compile(r"secret|token$|customer_key", re.IGNORECASE)
+
+
+class S3Store(ServerStore):
+    """Slots under `s3://bucket/prefix`, shared by any number of threads, processes and machines.
+
+    What is not given comes from the `AWS_*` environment variables, then from the machine's role.
+    `endpoint` is for servers other than Amazon's. `credential_provider`, `config` and `client_options`
+    go to obstore's `S3Store`; its `Boto3CredentialProvider` reads AWS profiles.
+
+    `timeout` is how many seconds one request may take, and for how long a failed call is repeated.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        endpoint: str | None = None,
+        region: str | None = None,
+        access_key_id: str | None = None,
+        secret_access_key: str | None = None,
+        session_token: str | None = None,
+        timeout: float = 10.0,
+        credential_provider: S3CredentialProvider | None = None,
+        config: Mapping[str, Any] | None = None,
+        client_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not (parts := _URL.fullmatch(url)):
+            raise InvalidRequest(
+                "the S3 URL cannot be used. Write it as s3://bucket/prefix, and give credentials and the "
+                "endpoint as arguments or in the AWS_* environment variables."
+            )
+        given = {
+            "endpoint": endpoint,
+            "region": region,
+            "access_key_id": access_key_id,
+            "secret_access_key": secret_access_key,
+            "session_token": session_token,
+        }
+        settings = {**(config or {}), **{name: value for name, value in given.items() if value is not None}}
+        inherited = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+        secrets = [
+            str(value) for name, value in (inherited | settings).items() if _SECRET_SETTING.search(name)
+        ]
+        super().__init__(url, timeout, secrets)
+        prefix = (parts[2] or "").strip("/")
+        try:
+            self._bucket = Bucket(
+                parts[1], prefix, settings, client_options or {}, credential_provider, timeout
+            )
+            return
+        except Refused as refusal:
+            reason = self._without_secrets(str(refusal))
+        raise InvalidRequest(f"the settings for {url} cannot be used: {reason}.")
+
+    def remove(self, slot: str, copy: Copy = None) -> bool:
+        removed = super().remove(slot, copy)
+        self._persist(f"delete from slot {slot!r}", lambda: self._sweep(slot))
+        return removed
+
+    def _slots(self, prefix: str) -> list[str]:
+        folder = prefix.rpartition("/")[0]
+        if folder and any(map(segment_problem, folder.split("/"))):
+            return []
+        return [slot for slot in self._slots_in(folder) if slot.startswith(prefix)]
+
+    def _slots_in(self, folder: str) -> Iterator[str]:
+        for key, size in self._bucket.listing(_key(f"{folder}/" if folder else "").rpartition("/")[0]):
+            slot = re.sub(r"(\.save_*)_/", r"\1/", key.removeprefix("slots/").removesuffix(".save"))
+            if (
+                key == _key(slot)
+                and has_current_save(size)
+                and not any(map(segment_problem, slot.split("/")))
+            ):
+                yield slot
+
+    def _read(self, slot: str, place: Place, max_bytes: int, metadata_only: bool) -> Stored | None:
+        found = self._bucket.fetch(_key(slot), brief=metadata_only or isinstance(place, str))
+        if isinstance(place, str):
+            if (id := self._kept(slot, found).get(place)) is None:
+                return None
+            found, place = self._bucket.fetch(_kept_key(slot, place, id), brief=metadata_only), None
+        if (entry := _entries(found.index).get(place)) is None:
+            return None
+        if entry.unreadable:
+            return damaged(entry.id)
+        if (entry.longest_metadata if metadata_only else entry.longest) > max_bytes:
+            return Stored({}, entry.id, too_many_bytes(max_bytes))
+        length = entry.metadata if metadata_only else entry.length
+        content = self._bucket.content(found, entry, length)
+        return unpack(entry.id, content) if len(content) == length else damaged(entry.id)
+
+    def _ids(self, slot: str) -> dict[Place, str]:
+        found = self._bucket.fetch(_key(slot), brief=True)
+        ids: dict[Place, str] = {place: entry.id for place, entry in _entries(found.index).items()}
+        ids.update(self._kept(slot, found).items())
+        return ids
+
+    def _commit(self, commit: Commit) -> Sequence[str]:
+        key = _key(commit.slot)
+        # A right guess makes the commit a single request. A wrong one fails the put's condition.
+        guess = self._bucket.recall(key) or Fetched(key)
+        if _token(guess.index) == commit.expected and commit.id not in guess.index.recent:
+            with suppress(Overtaken):
+                return self._apply(commit, guess)
+        found = self._bucket.fetch(key)
+        if _token(found.index) != commit.expected or commit.id in found.index.recent:
+            return found.index.recent
+        return self._apply(commit, found)
+
+    def _apply(self, commit: Commit, found: Fetched) -> Sequence[str]:
+        old, backups, kept = found.index.current, found.index.backups, self._kept(commit.slot, found)
+        if old is None:
+            self._claim_name(commit.slot, found)
+        elif commit.keep_as is not None:
+            key = _kept_key(commit.slot, commit.keep_as, old.id)
+            self._bucket.put(key, old, self._bucket.content(found, old))
+            kept = {**kept, commit.keep_as: old.id}
+        elif commit.backups:
+            backups = tuple(found.index.entries())[: commit.backups]
+        metadata, payload, longest_metadata, longest = commit.packed
+        index = Index(
+            current=Entry(commit.id, len(metadata), len(payload), longest_metadata, longest),
+            backups=backups,
+            kept=kept,
+            recent=(commit.id, *found.index.recent)[:RECENT_COMMITS],
+        )
+        self._bucket.replace(found, index, metadata + payload)
+        return index.recent
+
+    def _remove(self, slot: str, place: Place, id: str) -> bool:
+        found = self._bucket.fetch(_key(slot))
+        index = replace(found.index, kept=self._kept(slot, found))
+        if isinstance(place, str):
+            if index.kept.get(place) != id:
+                return False
+            index = replace(index, kept={label: each for label, each in index.kept.items() if label != place})
+        elif (entry := _entries(index).get(place)) is None or entry.id != id:
+            return False
+        elif place is None:
+            index = replace(index, current=None)
+        else:
+            index = replace(index, backups=tuple(None if each is entry else each for each in index.backups))
+        self._bucket.replace(found, index)
+        return True
+
+    def _kept(self, slot: str, found: Fetched) -> dict[str, str]:
+        """Each label with its id. Kept saves outlive an index that has become unreadable."""
+        return dict(self._kept_objects(slot)) if found.is_unreadable else found.index.kept
+
+    def _kept_objects(self, slot: str) -> list[tuple[str, str]]:
+        pattern = re.compile(re.escape(f"kept/{slot}/") + r"([^/]+)\.([0-9a-f]{16})")
+        matches = (pattern.fullmatch(key) for key, _ in self._bucket.listing(f"kept/{slot}"))
+        return [(match[1], match[2]) for match in matches if match]
+
+    def _sweep(self, slot: str) -> None:
+        """Delete kept objects that were removed from the index, or whose commit never happened."""
+        # Listed before the index is read. Then only a copy of the current save can still gain a label.
+        if objects := self._kept_objects(slot):
+            found = self._bucket.fetch(_key(slot), brief=True)
+            kept = self._kept(slot, found)
+            for label, id in objects:
+                if id not in (kept.get(label), _token(found.index)):
+                    self._bucket.delete(_kept_key(slot, label, id))
+
+    def _claim_name(self, slot: str, own: Fetched) -> None:
+        """Make sure that no other slot collides with this new one, or is about to."""
+        parts = slot.split("/")
+        for depth, part in enumerate(parts, 1):
+            name = "/".join((*parts[: depth - 1], fold(part)))
+            found = own if name == slot else self._bucket.fetch(_key(name), brief=True)
+            if found.index.current is not None:
+                raise collision(slot, name)
+            holder = found.index.held_by
+            if holder is not None and holder != slot:
+                theirs = holder.split("/")
+                if depth < min(len(parts), len(theirs)) and theirs[depth - 1] == part:
+                    continue
+                self._end_claim(slot, holder, depth)
+            if name != slot:
+                # Written even if it is ours already, to fail the put of anyone who is taking it over.
+                self._bucket.replace(found, replace(found.index, held_by=slot))
+
+    def _end_claim(self, slot: str, holder: str, depth: int) -> None:
+        parts = holder.split("/")
+        found = self._bucket.fetch(_key(holder), brief=True)
+        if found.index.current is not None:
+            raise collision(slot, holder)
+        if depth < len(parts):
+            for other in self._slots_in("/".join(parts[:depth])):
+                raise collision(slot, other)
+        # The holder may be between its claim and its put. Touching its object makes that put fail.
+        self._bucket.replace(found, found.index)
+
+
+def _key(slot: str) -> str:
+    return "slots/" + re.sub(r"(\.save_*)/", r"\1_/", slot) + ".save"
+
+
+def _kept_key(slot: str, label: str, id: str) -> str:
+    return f"kept/{slot}/{label}.{id}"
+
+
+def _token(index: Index) -> str | None:
+    return index.current.id if index.current else None
+
+
+def _entries(index: Index) -> dict[int | None, Entry]:
+    places = ((None, index.current), *enumerate(index.backups, 1))
+    return {place: entry for place, entry in places if entry is not None}

@@ -1,0 +1,219 @@
+"""Single requests to a bucket: settings, ranges, conditions and errors."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, cast
+
+from longsave._extras import needs_extra
+from longsave.errors import InvalidRequest, TooLarge
+from longsave.stores.s3_object import Entry, Fetched, Index, assemble, parse
+from longsave.stores.server import Interrupted, Overtaken, Refused
+
+with needs_extra("s3", "S3Store"):
+    from obstore import exceptions, store
+
+if TYPE_CHECKING:
+    from obstore import PutMode
+    from obstore.store import ClientConfig, S3Config, S3CredentialProvider
+
+_MAX_OBJECT_BYTES = 5 << 30  # The most that S3 takes in one put.
+_WHOLE_IF_SMALL = 128 << 10
+_INDEX_AND_METADATA = 4 << 10
+_REMEMBERED_OBJECTS, _REMEMBERED_BYTES = 256, 4 << 20
+_STATUS = re.compile(r"status code: (\d{3})")
+_CODE = re.compile(r"<Code>(\w+)</Code>")
+_PASSING_STATUSES = ("5", "408", "429")
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+
+
+class Bucket:
+    def __init__(
+        self,
+        name: str,
+        prefix: str,
+        settings: Mapping[str, Any],
+        client_options: Mapping[str, Any],
+        credential_provider: S3CredentialProvider | None,
+        timeout: float,
+    ) -> None:
+        settings = dict(settings)
+        if "endpoint" in settings and _ENDPOINT_VARIABLES[0] in os.environ:
+            settings["aws_endpoint_url_s3"] = settings["endpoint"]  # Or the variable would win.
+        endpoint = settings.get("endpoint") or next(filter(None, map(os.getenv, _ENDPOINT_VARIABLES)), None)
+        if endpoint is not None and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", endpoint, re.A):
+            raise InvalidRequest("the S3 endpoint cannot be used. Write it as https://host:port, no more.")
+        limit = timedelta(seconds=timeout)
+        options = {"timeout": limit, "connect_timeout": limit}
+        plain = {"allow_http": True} if endpoint and endpoint.startswith("http://") else {}
+        try:
+            self._client = store.S3Store(
+                name,
+                prefix=prefix or None,
+                config=cast("S3Config", settings),
+                client_options=cast("ClientConfig", {**options, **plain, **client_options}),
+                retry_config={"max_retries": 0},  # The store must know when a put was sent twice.
+                credential_provider=credential_provider,
+            )
+        except (exceptions.BaseError, ValueError, TypeError) as error:
+            raise Refused(_reason(error)) from None
+        self._latest: dict[str, Fetched] = {}
+        self._latest_bytes = 0
+        self._putting: set[str] = set()
+        self._mutex = threading.Condition()
+        self._timeout = timeout
+
+    def fetch(self, key: str, *, brief: bool = False) -> Fetched:
+        """An object's index and first bytes. With `brief`, only enough of them for the usual metadata."""
+        length = _INDEX_AND_METADATA if brief else _WHOLE_IF_SMALL
+        try:
+            with _translated():
+                try:
+                    answer = self._client.get(key, options={"range": (0, length)})
+                    meta, start = answer.meta, bytes(answer.bytes())
+                except exceptions.GenericError as error:
+                    # An empty object has no range to give.
+                    if "status code: 416" not in str(error) or (meta := self._client.head(key))["size"]:
+                        raise
+                    start = b""
+        except FileNotFoundError:
+            return Fetched(key)
+        etag = _etag(meta["e_tag"])
+        found = parse(key, etag, meta["size"], start, lambda begin, end: self._range(key, etag, begin, end))
+        if not brief:
+            self._remember(found)
+        return found
+
+    def recall(self, key: str) -> Fetched | None:
+        """The object as it was lately seen here, which saves a commit from fetching it again.
+
+        It may be out of date: use it only for a put, whose condition then fails.
+        """
+        with self._mutex:
+            return self._forget(key)
+
+    def content(self, found: Fetched, entry: Entry, length: int | None = None) -> bytes:
+        """An entry's bytes, or the first `length` of them. Fewer if the object is cut short."""
+        begin = found.offset(entry)
+        end = min(begin + (entry.length if length is None else length), found.size)
+        if end <= max(begin, len(found.start)):
+            return found.start[begin:end]
+        rest = self._range(found.key, _etag(found.etag), max(begin, len(found.start)), end)
+        return found.start[begin:] + rest
+
+    def replace(self, old: Fetched, index: Index, new: bytes = b"") -> None:
+        """Put an object in place of `old`, or raise `Overtaken`. `new` is the entry that `old` lacks."""
+        had = {entry.id for entry in old.index.entries()}
+        bodies = [
+            # Filling out an entry that was cut short keeps the others where the index says.
+            self.content(old, entry).ljust(entry.length, b"\xff") if entry.id in had else new
+            for entry in index.entries()
+        ]
+        raw, body_at = assemble(index, bodies)
+        etag = self._put(old.key, raw, "create" if old.etag is None else {"e_tag": old.etag})
+        self._remember(Fetched(old.key, etag, len(raw), raw, index, body_at))
+
+    def put(self, key: str, entry: Entry, content: bytes) -> None:
+        """Store one save as an object of its own."""
+        self._put(key, assemble(Index(current=entry), [content.ljust(entry.length, b"\xff")])[0], "overwrite")
+
+    def delete(self, key: str) -> None:
+        with suppress(FileNotFoundError), _translated():
+            self._client.delete(key)
+
+    def listing(self, folder: str) -> Iterator[tuple[str, int]]:
+        """The key and size of everything under `folder`, fetched a page at a time."""
+        try:
+            with _translated():
+                for page in self._client.list(folder, chunk_size=1000):
+                    yield from ((each["path"], each["size"]) for each in page)
+        except FileNotFoundError as error:
+            raise Refused(_reason(error)) from None
+
+    def _range(self, key: str, etag: str, begin: int, end: int) -> bytes:
+        try:
+            with _translated():
+                answer = self._client.get(key, options={"range": (begin, end), "if_match": etag})
+                return bytes(answer.bytes())
+        except FileNotFoundError:
+            raise Overtaken("the object was deleted while it was being read") from None
+
+    def _put(self, key: str, raw: bytes, mode: PutMode) -> str:
+        if len(raw) > _MAX_OBJECT_BYTES:
+            raise TooLarge(
+                f"{key!r} would be more than the {_MAX_OBJECT_BYTES:,} bytes that S3 takes at once, with its "
+                "backups. Compress the save, or keep fewer backups."
+            )
+        try:
+            with self._turn(key), _translated():
+                return _etag(self._client.put(key, raw, mode=mode, use_multipart=False)["e_tag"])
+        except FileNotFoundError:
+            raise Overtaken("the object was deleted while it was being replaced") from None
+
+    @contextmanager
+    def _turn(self, key: str) -> Iterator[None]:
+        """Puts that overlap on one key are safe, but Amazon refuses them and SeaweedFS stalls a second."""
+        with self._mutex:
+            if not self._mutex.wait_for(lambda: key not in self._putting, self._timeout):
+                raise Overtaken("an earlier write to the slot has had no answer")
+            self._putting.add(key)
+        try:
+            yield
+        finally:
+            with self._mutex:
+                self._putting.remove(key)
+                self._mutex.notify_all()
+
+    def _remember(self, found: Fetched) -> None:
+        with self._mutex:
+            self._forget(found.key)
+            if len(found.start) <= _REMEMBERED_BYTES:
+                self._latest[found.key] = found
+                self._latest_bytes += len(found.start)
+            while len(self._latest) > _REMEMBERED_OBJECTS or self._latest_bytes > _REMEMBERED_BYTES:
+                self._forget(next(iter(self._latest)))
+
+    def _forget(self, key: str) -> Fetched | None:
+        found = self._latest.pop(key, None)
+        if found is not None:
+            self._latest_bytes -= len(found.start)
+        return found
+
+
+def _etag(etag: str | None) -> str:
+    if not etag:
+        raise Refused("the server gives no ETags, and safe writes need them")
+    return etag
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    """Turn obstore's errors into failures, except FileNotFoundError for a key that is not there."""
+    try:
+        yield
+    except (exceptions.PreconditionError, exceptions.AlreadyExistsError):
+        raise Overtaken("other writers kept changing the slot") from None
+    except FileNotFoundError as error:
+        if "<Code>NoSuchBucket<" in str(error):  # Taken for an empty slot, this would start a new game.
+            raise Refused("there is no such bucket") from None
+        raise
+    except (exceptions.GenericError, exceptions.JoinError) as error:
+        status = _STATUS.search(str(error))
+        passing = status is None or status[1].startswith(_PASSING_STATUSES) or "RequestTimeout" in str(error)
+        raise (Interrupted if passing else Refused)(_reason(error)) from None
+    except (exceptions.BaseError, OSError, ValueError) as error:
+        raise Refused(_reason(error)) from None
+
+
+def _reason(error: Exception) -> str:
+    text = str(error)
+    # The body of a refusal can repeat the request's headers, the session token among them.
+    if status := _STATUS.search(text):
+        code = _CODE.search(text)
+        return f"the server answered {status[1]}" + (f" ({code[1]})" if code else "")
+    return re.sub(r"\?\S+", "", text.partition("\n")[0])  # A query can hold a web identity token.
