@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import selectors
 import threading
 from collections.abc import Sequence
@@ -27,6 +28,7 @@ Row: TypeAlias = list[bytes | None]
 _PASSING_STATES = ("08", "40", "53300", "55P03", "57P", "23505")
 # libpq gives no SQLSTATE for a connection that was refused.
 _LASTING_REASONS = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf")
+_SPILLED_PASSWORD = re.compile(r"postgres(ql)?://([^@/]*@[^@?]*@|[^@/?]*/[^@?]*@)")
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
@@ -106,9 +108,7 @@ def parse_url(url: str) -> dict[str, Any]:
     except (psycopg.Error, ValueError):
         settings = None
     # A bare '@' or '/' in a password makes libpq take the rest for a host or a database, and quote it.
-    authority, _, path = url.partition("://")[2].partition("?")[0].partition("/")
-    is_url = url.startswith(("postgres://", "postgresql://"))
-    if settings is None or (is_url and (authority.count("@") > 1 or "@" in path)):
+    if settings is None or _SPILLED_PASSWORD.match(url):
         raise InvalidRequest(
             "the PostgreSQL URL cannot be read. Write it as postgresql://user:password@host:port/database, "
             "with characters such as '@', '/' and '%' in the password percent-encoded."

@@ -155,6 +155,11 @@ CREATE TABLE longsave_copies (
     payload bytea NOT NULL,
     PRIMARY KEY (slot, id)
 );
+BEGIN
+    EXECUTE 'ALTER TABLE longsave_copies ALTER payload SET COMPRESSION lz4';
+EXCEPTION WHEN feature_not_supported OR syntax_error THEN
+    NULL;  -- This server has only its default method, which is slower.
+END;
 {_COLLISION}
 {_COMMIT}
 {_REMOVE}

@@ -233,6 +233,10 @@ class S3Store(ServerStore):
         parts = slot.split("/")
         for depth, part in enumerate(parts, 1):
             name = "/".join((*parts[: depth - 1], fold(part)))
+            if depth == len(parts) and name != slot:
+                with suppress(Overtaken):  # Nearly always, nobody has had this name.
+                    self._bucket.replace(Fetched(_key(name)), Index(held_by=slot))
+                    return
             found = own if name == slot else self._bucket.fetch(_key(name), brief=True)
             if found.index.current is not None:
                 raise collision(slot, name)

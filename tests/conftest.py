@@ -1,0 +1,93 @@
+"""Stores and servers for any test.
+
+`any_store` is each of the five stores in turn, empty. `server_store` is each of the two on a server, with
+`server` (to kill and start), `server_address` (to open it again, in any process) and `proxy` beside it.
+`shared_address` is each of the four that processes can share.
+"""
+
+from contextlib import AbstractContextManager, ExitStack
+
+import pytest
+from support import servers
+from support.proxy import Proxy
+
+pytest.register_assert_rewrite("support.stored")
+
+
+def _running(make):
+    try:
+        server = make()
+    except servers.Unavailable as reason:
+        servers.skip_or_fail(reason)
+    with server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    yield from _running(servers.Postgres)
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    yield from _running(servers.s3_server)
+
+
+@pytest.fixture
+def new_address(request, tmp_path_factory):
+    """Makes the address of an empty store: "folder", "zip", "postgres" or "s3"."""
+
+    def make(kind):
+        if kind in ("folder", "zip"):
+            return servers.Address(kind, str(tmp_path_factory.mktemp(kind) / "saves"))
+        return request.getfixturevalue(f"{kind}_server").new_address()
+
+    return make
+
+
+@pytest.fixture
+def opened():
+    """Opens an address, and closes the store when the test ends."""
+    with ExitStack() as stack:
+
+        def open_store(address, **options):
+            store = address.open(**options)
+            return stack.enter_context(store) if isinstance(store, AbstractContextManager) else store
+
+        yield open_store
+
+
+@pytest.fixture(params=["memory", "folder", "zip", "postgres", "s3"])
+def any_store(request, new_address, opened):
+    from longsave.stores import MemoryStore
+
+    return MemoryStore() if request.param == "memory" else opened(new_address(request.param))
+
+
+@pytest.fixture(params=["folder", "zip", "postgres", "s3"])
+def shared_address(request, new_address):
+    return new_address(request.param)
+
+
+@pytest.fixture(params=["postgres", "s3"])
+def server(request):
+    server = request.getfixturevalue(f"{request.param}_server")
+    yield server
+    server.start()  # In case the test killed it.
+
+
+@pytest.fixture
+def server_address(server):
+    return server.new_address()
+
+
+@pytest.fixture
+def server_store(server_address, opened):
+    return opened(server_address)
+
+
+@pytest.fixture
+def proxy(server):
+    """A network that can be made to fail. Open `server_address.through(proxy)` to be behind it."""
+    with Proxy(server.port) as proxy:
+        yield proxy

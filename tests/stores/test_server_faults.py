@@ -1,0 +1,281 @@
+"""Both server stores when the server dies, the line is cut or an answer never comes."""
+
+import gc
+import logging
+import threading
+import time
+import traceback
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import servers
+from support.stored import at_once, copies, files, read, save, value_in
+
+from longsave.errors import Conflict, InvalidRequest, StoreFailed
+from longsave.stores.server import RECENT_COMMITS
+
+SHORT = 0.5
+BOUND = 15  # Far above what SHORT allows, and far below a hang.
+KEPT = "0001-damaged"
+
+
+@pytest.fixture
+def far(server_address, proxy, opened):
+    """The same slots as `server_store`, behind the proxy."""
+    store = opened(server_address.through(proxy))
+    store.slots()
+    return store
+
+
+@pytest.fixture
+def impatient(server_address, proxy, opened, server_store):
+    server_store.slots()
+    return opened(server_address.through(proxy), timeout=SHORT)
+
+
+@pytest.fixture
+def commit_marker(server_address):
+    return b"FROM longsave_commit" if server_address.kind == "postgres" else b"PUT /"
+
+
+@pytest.fixture
+def remove_marker(server_address):
+    return b"SELECT longsave_remove" if server_address.kind == "postgres" else b"PUT /"
+
+
+def persistently(call):
+    """For a store with a short timeout, on a machine that may be busy."""
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            return call()
+        except StoreFailed:
+            if time.monotonic() > deadline:
+                raise
+
+
+def everything_in(error):
+    assert error.__cause__ is None and error.__context__ is None
+    return repr(error) + "".join(traceback.format_exception(error))
+
+
+@pytest.mark.parametrize("lost", ["lose_answer", "lose_request"])
+@pytest.mark.parametrize("before", [(), (1, 2)])
+def test_a_commit_that_is_cut_off_is_applied_once(far, server_store, proxy, commit_marker, lost, before):
+    token = save(far, "a", *before)
+    getattr(proxy, lost)(commit_marker)
+    token = far.commit("a", files(3), expected=token, backups=5)
+    assert proxy.sprung == 1
+    assert read(server_store, "a").token == token
+    assert copies(server_store, "a") == ({None: "3", 1: "2", 2: "1"} if before else {None: "3"})
+
+
+@pytest.mark.parametrize("before", [(), (1,)])
+def test_a_lost_answer_is_no_conflict_when_others_built_on_it(
+    far, server_store, proxy, commit_marker, before
+):
+    token = save(far, "a", *before)
+    proxy.lose_answer(commit_marker, then=lambda: save(server_store, "a", 3, 4, 5, 6))
+    token = far.commit("a", files(2), expected=token, backups=2)
+    assert copies(server_store, "a") == {None: "6", 1: "5", 2: "4"}
+    with pytest.raises(Conflict):
+        far.commit("a", files(7), expected=token, backups=2)
+
+
+@pytest.mark.parametrize("before", [(), (1,)])
+def test_a_lost_request_conflicts_when_another_got_in_first(far, server_store, proxy, commit_marker, before):
+    token = save(far, "a", *before)
+    proxy.lose_request(commit_marker, then=lambda: save(server_store, "a", 3, backups=0))
+    with pytest.raises(Conflict):
+        far.commit("a", files(2), expected=token, backups=2)
+    assert copies(server_store, "a") == {None: "3"}
+
+
+def test_an_outcome_that_cannot_be_known_is_not_called_a_conflict(far, server_store, proxy, commit_marker):
+    token = save(far, "a", 1)
+    proxy.lose_answer(commit_marker, then=lambda: save(server_store, "a", *range(RECENT_COMMITS)))
+    with pytest.raises(StoreFailed, match="whether it was applied"):
+        far.commit("a", files(2), expected=token, backups=2)
+    with pytest.raises(Conflict):  # With no answer lost, a token as old as this is simply stale.
+        server_store.commit("a", files(2), expected=token, backups=2)
+
+
+def test_repeating_a_commit_that_failed_but_was_applied_succeeds(
+    impatient, server_store, proxy, commit_marker
+):
+    token, saved = save(server_store, "a", 1), files(2)
+    persistently(lambda: read(impatient, "a"))
+    proxy.lose_answer(commit_marker, then=proxy.refuse)
+    with pytest.raises(StoreFailed):
+        impatient.commit("a", saved, expected=token, backups=2)
+    proxy.mend()
+    token = persistently(lambda: impatient.commit("a", saved, expected=token, backups=2))
+    assert read(server_store, "a").token == token
+    assert copies(server_store, "a") == {None: "2", 1: "1"}
+
+
+@pytest.mark.parametrize(
+    ("copy", "left"), [(None, {None: "4", 1: "2", 2: "1"}), (1, {None: "4", 1: "3", 2: "1"})]
+)
+def test_a_delete_sent_twice_spares_what_came_since(far, server_store, proxy, remove_marker, copy, left):
+    save(far, "a", 1, 2, 3)
+    proxy.lose_answer(remove_marker, then=lambda: save(server_store, "a", 4))
+    assert far.remove("a", copy) is True
+    assert copies(server_store, "a") == left
+
+
+@pytest.mark.parametrize("fault", ["refuse", "go_silent"])
+def test_a_dead_line_fails_in_time_and_the_store_recovers(impatient, proxy, fault):
+    token = persistently(lambda: save(impatient, "a", 1, backups=0))
+    getattr(proxy, fault)()
+    started = time.monotonic()
+    calls = [
+        lambda: impatient.commit("a", files(2), expected=token, backups=2),
+        lambda: read(impatient, "a"),
+        lambda: impatient.history("a"),
+        lambda: impatient.remove("a"),
+        impatient.slots,
+    ]
+    errors = at_once(lambda call: call(), calls)
+    assert time.monotonic() - started < BOUND
+    assert [type(error) for error in errors] == [StoreFailed] * len(calls)
+    proxy.mend()
+    persistently(lambda: impatient.commit("a", files(3), expected=token, backups=2))
+    assert persistently(lambda: copies(impatient, "a")) == {None: "3", 1: "1"}
+
+
+def test_connections_that_were_closed_while_idle_are_not_noticed(far, proxy):
+    at_once(lambda slot: save(far, slot, 1), "abcd")
+    proxy.cut()
+    save(far, "a", 2)
+    assert copies(far, "a") == {None: "2", 1: "1"}
+
+
+@pytest.mark.parametrize("fault", ["kill", "cut"])
+def test_every_acknowledged_save_survives(server, server_address, server_store, proxy, opened, fault):
+    if fault == "kill" and not server.survives_a_kill:
+        servers.skip_or_fail("moto keeps nothing across a restart: install SeaweedFS")
+    store = opened(server_address.through(proxy), timeout=2 * SHORT)
+    slots = ["a", "b", "c"]
+    under_way = threading.Barrier(len(slots) + 1, timeout=60)
+
+    def write_until_it_fails(slot):
+        token = save(server_store, slot, -2, -1, 0)
+        count = 0
+        while True:
+            count += 1
+            saved = files(count)
+
+            def commit(saved=saved, token=token):
+                return store.commit(slot, saved, expected=token, backups=2)
+
+            if count == 4:
+                under_way.wait()
+            try:
+                token = commit() if count > 3 else persistently(commit)
+            except StoreFailed:
+                return count, commit
+
+    with ThreadPoolExecutor(len(slots)) as threads:
+        writers = [threads.submit(write_until_it_fails, slot) for slot in slots]
+        under_way.wait()
+        time.sleep(0.05)
+        server.kill() if fault == "kill" else proxy.refuse()
+        failures = [writer.result(timeout=BOUND) for writer in writers]
+    server.start()
+    proxy.mend()
+    for slot, (count, commit) in zip(slots, failures, strict=True):
+        found = int(value_in(read(server_store, slot)))
+        assert found in (count - 1, count)
+        assert copies(server_store, slot) == {None: str(found), 1: str(found - 1), 2: str(found - 2)}
+        persistently(commit)
+        assert copies(server_store, slot) == {None: str(count), 1: str(count - 1), 2: str(count - 2)}
+
+
+def test_servers_can_start_at_once(server_address, opened):
+    stores = [opened(server_address) for _ in range(6)]
+    outcomes = at_once(lambda number: save(stores[number], f"s{number}", number), range(6))
+    assert {type(outcome) for outcome in outcomes} == {str}
+    assert sorted(stores[0].slots()) == [f"s{number}" for number in range(6)]
+
+
+def test_stores_on_one_server_are_separate(server, server_store, opened):
+    save(server_store, "a", 1)
+    other = opened(server.new_address())
+    assert (other.slots(), read(other, "a")) == ([], None)
+
+
+def test_a_metadata_read_leaves_the_payload_on_the_server(far, proxy):
+    token = None
+    for keep_as in (None, KEPT, None):
+        saved = files(1) | {"world.bin": bytes(500_000)}
+        token = far.commit("a", saved, expected=token, backups=2, keep_as=keep_as)
+    proxy.reset_counts()
+    for copy in (None, 1, KEPT):
+        assert list(read(far, "a", copy, metadata_only=True).files) == ["metadata.json"]
+    assert proxy.received < 30_000
+    assert read(far, "a", max_bytes=1000).problem is not None
+    assert proxy.received < 200_000
+
+
+def test_a_commit_is_one_request(far, server_store, server_address, proxy):
+    save(server_store, "old", 1, 2, 3)
+    token = read(far, "old").token
+    proxy.reset_counts()
+    far.commit("old", files(4), expected=token, backups=2)
+    far.commit("new", files(1), expected=None, backups=2)
+    sync = b"S\0\0\0\4"  # Ends each exchange with PostgreSQL.
+    assert proxy.sent.count(sync if server_address.kind == "postgres" else b" HTTP/1.1\r\n") == 2
+
+
+def test_memory_does_not_grow_with_the_slots_touched(server_store, monkeypatch):
+    if type(server_store).__name__ == "S3Store":
+        monkeypatch.setattr("longsave.stores.s3_bucket._REMEMBERED_OBJECTS", 8)
+
+    def held_after(numbers):
+        for number in numbers:
+            save(server_store, f"player-{number}", "x" * 2000)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        before, after = held_after(range(30)), held_after(range(30, 180))
+    finally:
+        tracemalloc.stop()
+    assert after - before < 150 * 60  # Less than a name for each.
+
+
+def test_a_closed_store_says_so(server_address):
+    with server_address.open() as store:
+        save(store, "a", 1)
+    store.close()
+    with pytest.raises(InvalidRequest, match="closed"):
+        read(store, "a")
+
+
+@pytest.mark.parametrize("timeout", [0, -1, float("inf"), float("nan")])
+def test_a_timeout_must_bound_something(server_address, timeout):
+    with pytest.raises(InvalidRequest, match="timeout"):
+        server_address.open(timeout=timeout)
+
+
+def test_an_outage_shows_no_secret(impatient, proxy, caplog):
+    caplog.set_level(logging.DEBUG)
+    proxy.refuse()
+    with pytest.raises(StoreFailed) as caught:
+        save(impatient, "a", 1)
+    shown = everything_in(caught.value) + repr(impatient) + caplog.text
+    assert "slot 'a'" in shown
+    assert servers.PASSWORD not in shown and servers.SECRET_KEY not in shown
+
+
+def test_wrong_credentials_are_named_but_not_shown(server, server_address, opened):
+    if not getattr(server, "checks_credentials", True):
+        servers.skip_or_fail("moto takes any credentials: install SeaweedFS")
+    wrong = server_address.dumps().replace("-for-tests", "-mistyped")
+    store = opened(servers.Address.loads(wrong), timeout=600)  # A refusal must not be waited out.
+    with pytest.raises(StoreFailed, match=r"password authentication failed|403") as caught:
+        read(store, "a")
+    assert "mistyped" not in everything_in(caught.value) + repr(store)
