@@ -1,0 +1,1 @@
+"""Class-free data: what passes between the game's objects and a format's bytes."""

@@ -1,0 +1,132 @@
+"""Data as columns: many values of one kind side by side, so that loops over them run inside C.
+
+A column stands for a sequence of plain values, its rows. `expand` gives those values.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import Any, TypeAlias, TypeVar
+
+from msgspec import Struct
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+Marks: TypeAlias = tuple[tuple[str, Any], ...]
+"""`$` keys that every row of a block has, with their values. A tuple stands for a list of names."""
+
+
+class Form(enum.IntEnum):
+    """How a block's columns make up its rows."""
+
+    OBJECT = 0  # One column for each key.
+    ROW = 1  # One column for each position in a list.
+    LIST = 2  # One column of all the items, cut up by `lengths`.
+    MAP = 3  # Like LIST, with a column of keys, which are text in plain data, and one of values.
+    PAIRS = 4  # Like MAP, for keys of any kind.
+    SAME = 5  # One column: what a converter made of each row.
+
+
+class Tag(enum.IntEnum):
+    """How a kind's name shows in plain data."""
+
+    HIDDEN = 0
+    INLINE = 1  # {"$type": name, ...fields}
+    WRAPPED = 2  # {"$type": name, "$value": ...}
+
+
+class Scalars(Struct, eq=False):
+    """Plain scalars, or bytes. `type` is that of every value, or None if nobody has looked."""
+
+    values: list[Any]
+    type: type | None = None
+
+
+class Block(Struct, eq=False):
+    """Lists or dicts that have one layout. Inside `model`, the columns may be bare lists instead."""
+
+    form: Form
+    size: int
+    columns: Sequence[Any]
+    keys: tuple[str, ...] = ()
+    marks: Marks = ()
+    lengths: Sequence[int] = ()
+
+
+class Mixed(Struct, eq=False):
+    """Each row is the next unused row of the part that its selector names."""
+
+    selectors: Sequence[int]
+    parts: Sequence[Column]
+
+
+class Named(Struct, eq=False):
+    name: str
+    tag: Tag
+    inner: Column
+
+
+class Refs(Struct, eq=False):
+    """Rows of a table. Sharing, cycles and unbounded depth all go through these."""
+
+    table: int
+    rows: Sequence[int]
+
+
+Column: TypeAlias = Scalars | Block | Mixed | Named | Refs
+
+
+class Columnar(Struct, eq=False):
+    """One value: a root column of one row, and tables, each a block or a mix of blocks.
+
+    `shallow_tree` promises that nothing is shared or deeply nested, which saves a format from looking.
+    """
+
+    root: Column
+    tables: Sequence[Block | Mixed] = ()
+    shallow_tree: bool = False
+
+
+def consume(steps: Iterable[object]) -> None:
+    deque(steps, maxlen=0)
+
+
+def cut(items: list[T], lengths: Sequence[int]) -> list[list[T]]:
+    return [items[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
+
+
+def pick(rows: list[T], numbers: Sequence[int]) -> list[T]:
+    if isinstance(numbers, range):
+        return rows[numbers.start : numbers.stop]
+    return list(map(rows.__getitem__, numbers))
+
+
+def group(values: Iterable[T], keys: list[K]) -> dict[K, list[T]]:
+    """The values under each key, keys in order of first appearance."""
+    groups: dict[K, list[T]] = {key: [] for key in dict.fromkeys(keys)}
+    consume(map(list.append, map(groups.__getitem__, keys), values))
+    return groups
+
+
+def merge(selectors: Iterable[K], parts: Iterable[tuple[K, Iterable[T]]]) -> list[T]:
+    """The reverse of `group`."""
+    sources = {key: iter(part) for key, part in parts}
+    return list(map(next, map(sources.__getitem__, selectors)))
+
+
+def descend(*columns: Column) -> Iterator[Column]:
+    """The columns and all that lie inside them, not following references."""
+    waiting = list(columns)
+    while waiting:
+        column = waiting.pop()
+        yield column
+        if isinstance(column, Block):
+            waiting += column.columns
+        elif isinstance(column, Mixed):
+            waiting += column.parts
+        elif isinstance(column, Named):
+            waiting.append(column.inner)

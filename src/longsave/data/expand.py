@@ -1,0 +1,180 @@
+"""Columns to plain data."""
+
+from __future__ import annotations
+
+from binascii import b2a_base64
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from operator import setitem
+from typing import Any, TypeAlias
+
+from longsave.data.columns import (
+    Block,
+    Column,
+    Columnar,
+    Form,
+    Marks,
+    Mixed,
+    Named,
+    Refs,
+    Scalars,
+    Tag,
+    consume,
+    cut,
+    descend,
+    merge,
+    pick,
+)
+from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, escape
+from longsave.errors import CorruptData
+
+MakeObjects: TypeAlias = Callable[[tuple[str, ...], Sequence[list[Any]], int], list[Any]]
+
+
+def make_dicts(keys: tuple[str, ...], columns: Sequence[list[Any]], size: int) -> list[Any]:
+    if size == 1:
+        return [{key: column[0] for key, column in zip(keys, columns, strict=True)}]
+    rows = list(map(dict.copy, repeat(dict.fromkeys(keys), size)))
+    for key, column in zip(keys, columns, strict=True):
+        consume(map(setitem, rows, repeat(key), column))
+    return rows
+
+
+def expand(columnar: Columnar, *, tagged: bool = False, objects: MakeObjects = make_dicts) -> Any:
+    """The plain data that `columnar` stands for.
+
+    With `tagged`, hidden names show too, so that no declared type is needed to tell the kinds.
+    `objects` may make something cheaper than dicts, for data that goes straight to an encoder.
+    """
+    try:
+        return _Expansion(columnar, tagged, objects).run()
+    except RecursionError:
+        raise CorruptData("the tables of converted values refer to each other too deeply.") from None
+
+
+def is_text(keys: Column) -> bool:
+    return isinstance(keys, Scalars) and (keys.type is str or set(map(type, keys.values)) <= {str})
+
+
+class _Expansion:
+    def __init__(self, columnar: Columnar, tagged: bool, objects: MakeObjects) -> None:
+        self._columnar, self._tagged, self._objects = columnar, tagged, objects
+        self._tables: dict[int, list[Any]] = {}
+        self._converting: set[int] = set()
+
+    def run(self) -> Any:
+        # Rows of tables start as empty shells, so that anything can point at them.
+        ordinary = {n: table for n, table in enumerate(self._columnar.tables) if not _is_converted(table)}
+        self._tables = {number: _shells(table) for number, table in ordinary.items()}
+        (root,) = self._rows(self._columnar.root)
+        contents = {number: self._rows(table, objects=make_dicts) for number, table in ordinary.items()}
+        for number, rows in contents.items():
+            for shell, row in zip(self._tables[number], rows, strict=True):
+                if isinstance(shell, dict):
+                    shell.update(row)
+                else:
+                    shell += row
+        return root
+
+    def _rows(self, column: Column, marks: Marks = (), objects: MakeObjects | None = None) -> list[Any]:
+        if isinstance(column, Block):
+            return self._block(column, (*marks, *column.marks), objects or self._objects)
+        if isinstance(column, Mixed):
+            parts = [self._rows(part, marks, objects) for part in column.parts]
+            return merge(column.selectors, enumerate(parts))
+        if isinstance(column, Refs):
+            rows = pick(self._table(column.table), column.rows)
+            if marks:
+                if not set(map(type, rows)) <= {dict}:
+                    raise CorruptData("a class name is attached to something that is not a record.")
+                consume(map(dict.update, rows, repeat(marks)))
+            return rows
+        if isinstance(column, Named):
+            if column.tag is Tag.INLINE:
+                return self._rows(column.inner, ((TYPE, column.name),), objects)
+            rows = self._rows(column.inner, (), objects)
+            if column.tag is Tag.HIDDEN and not self._tagged:
+                return rows
+            return [{TYPE: column.name, VALUE: row} for row in rows]
+        if column.type in (bytes, None):
+            return [b2a_base64(v, newline=False).decode() if type(v) is bytes else v for v in column.values]
+        return column.values
+
+    def _block(self, block: Block, marks: Marks, objects: MakeObjects) -> list[Any]:
+        if block.form is Form.SAME:
+            return [_boxed(row, shared=False) for row in self._rows(block.columns[0], objects=make_dicts)]
+        columns = [self._rows(column) for column in block.columns]
+        keys = block.keys
+        if block.form is Form.ROW:
+            return list(map(list, zip(*columns, strict=True))) if columns else [[] for _ in range(block.size)]
+        if block.form is Form.LIST:
+            keys, columns = (ITEMS,), [cut(columns[0], block.lengths)]
+            if not block.marks:
+                return columns[0]
+        elif block.form is Form.PAIRS or (
+            block.form is Form.MAP and self._tagged and columns[0] and not is_text(block.columns[0])
+        ):
+            keys, columns = (PAIRS,), [cut(list(map(list, zip(*columns, strict=True))), block.lengths)]
+        elif block.form is Form.MAP:
+            pairs = list(zip(_as_keys(columns[0]), columns[1], strict=True))
+            return [dict([*_fresh(marks), *each]) if marks else dict(each) for each in cut(pairs, block.lengths)]
+        constants = [
+            list(map(list, repeat(value, block.size))) if isinstance(value, tuple) else [value] * block.size
+            for _, value in marks
+        ]
+        return objects((*(key for key, _ in marks), *keys), [*constants, *columns], block.size)
+
+    def _table(self, number: int) -> list[Any]:
+        if number not in self._tables:
+            table = self._columnar.tables[number]
+            assert isinstance(table, Block)
+            if number in self._converting:  # Converted values that hold their like: boxes are the shells.
+                self._tables[number] = [{} for _ in range(table.size)]
+            else:
+                self._converting.add(number)
+                self._convert(number, table)
+        return self._tables[number]
+
+    def _convert(self, number: int, table: Block) -> None:
+        rows = self._rows(table.columns[0], objects=make_dicts)
+        if number in self._tables:
+            consume(map(setitem, self._tables[number], repeat(VALUE), rows))
+            return
+        uses: Counter[int] = Counter()
+        for column in descend(self._columnar.root, *self._columnar.tables):
+            if isinstance(column, Refs) and column.table == number:
+                uses.update(column.rows)
+        self._tables[number] = [_boxed(row, uses[index] > 1) for index, row in enumerate(rows)]
+
+
+def _is_converted(table: Column) -> bool:
+    return isinstance(table, Block) and table.form is Form.SAME
+
+
+def _shells(table: Column) -> list[Any]:
+    if isinstance(table, Mixed):
+        return merge(table.selectors, enumerate(map(_shells, table.parts)))
+    assert isinstance(table, Block)
+    if table.form is Form.ROW or (table.form is Form.LIST and not table.marks):
+        return [[] for _ in range(table.size)]
+    return [{} for _ in range(table.size)]
+
+
+def _boxed(row: Any, shared: bool) -> Any:
+    """A box gives a scalar an identity, and keeps a converted value's tag apart from its content's."""
+    if type(row) is dict and (TYPE in row or VALUE in row):
+        return {VALUE: row}
+    return {VALUE: row} if shared and type(row) not in NODES else row
+
+
+def _as_keys(keys: list[Any]) -> list[str]:
+    if not set(map(type, keys)) <= {str}:
+        if not all(type(key) is str or (type(key) is int and key.bit_length() <= 64) for key in keys):
+            raise CorruptData("a map has a key that is neither text nor an integer.")
+        keys = list(map(str, keys))
+    return list(map(escape, keys)) if "$" in "".join(keys) else keys
+
+
+def _fresh(marks: Marks) -> list[tuple[str, Any]]:
+    return [(key, list(value) if isinstance(value, tuple) else value) for key, value in marks]

@@ -1,0 +1,161 @@
+"""Plain data as a shallow tree that any encoder can write, and back.
+
+Data with shared or very deep values, or scalars that encoders choke on, becomes
+`{"$root": ..., "$shared": [...]}`. Other data is its own flat form.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+from longsave.data.plain import NODES, SCALARS, TYPE, VALUE, children, nodes
+from longsave.errors import CorruptData, SchemaMismatch
+from longsave.limits import Limits, too_deep
+
+ROOT, SHARED, REF, BIG_INT, TEXT = "$root", "$shared", "$ref", "$int", "$text"
+
+_TEXT_KEY = "$text:"
+_MAX_NESTING = 48
+_MAX_INT_BITS = 13_000  # Just under 4,000 digits. Longer ones go in hexadecimal, which parses in linear time.
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def flatten(root: Any) -> Any:
+    """The flat form. `root` is left as it is."""
+    return _Flattening(root).run()
+
+
+def is_flattened(tree: Any) -> bool:
+    return type(tree) is dict and ROOT in tree
+
+
+def link(tree: Any) -> Any:
+    """The plain data of a flat form, which is used up."""
+    if not is_flattened(tree):
+        return tree
+    shared = tree.get(SHARED)
+    if type(shared) is not list or not all(type(node) in NODES and not _is_stand_in(node) for node in shared):
+        raise CorruptData(f"{SHARED} is not a list of lists and objects.")
+    top = [tree[ROOT]]
+    waiting = [top, *shared]
+    try:
+        while waiting:
+            node = waiting.pop()
+            if type(node) is dict and _TEXT_KEY in "".join(node):
+                entries = list(node.items())
+                node.clear()
+                node.update((_unspell_key(key), child) for key, child in entries)
+            for key, child in node.items() if type(node) is dict else enumerate(node):
+                if type(child) in NODES:
+                    if _is_stand_in(child):
+                        node[key] = _resolve(child, shared)
+                    else:
+                        waiting.append(child)
+    except (TypeError, ValueError, AttributeError) as error:
+        raise CorruptData(f"an escaped value is malformed ({error}).") from None
+    return top[0]
+
+
+def check_tree(tree: Any, limits: Limits) -> Any:
+    """Refuse what is not plain data, or is too deep, in what a foreign parser made."""
+    level, depth = [tree], 0
+    while level:
+        if not set(map(type, level)) <= SCALARS | NODES:
+            raise CorruptData("it holds something that is not plain data.")
+        holders = list({id(node): node for node in level if type(node) in NODES}.values())
+        if holders and (depth := depth + 1) > limits.max_depth:
+            raise too_deep(limits.max_depth)
+        if not all(type(key) is str for node in holders if type(node) is dict for key in node):
+            raise CorruptData("it has a key that is not text.")
+        level = [child for node in holders for child in children(node)]
+    return tree
+
+
+def _is_stand_in(node: Any) -> bool:
+    return type(node) is dict and len(node) == 1 and (REF in node or BIG_INT in node or TEXT in node)
+
+
+def _resolve(stand_in: dict[str, Any], shared: list[Any]) -> Any:
+    ((mark, content),) = stand_in.items()
+    if mark == BIG_INT:
+        return int(content, 16)
+    if mark == TEXT:
+        return _unspell(content)
+    if type(content) is not int or not 0 <= content < len(shared):
+        raise CorruptData(f"a {REF} points outside {SHARED}.")
+    return shared[content]
+
+
+def _spell(text: str) -> str:
+    return text.encode("unicode_escape").decode("ascii")
+
+
+def _unspell(text: str) -> str:
+    return text.encode("ascii").decode("unicode_escape")
+
+
+def _unspell_key(key: str) -> str:
+    return _unspell(key.removeprefix(_TEXT_KEY)) if key.startswith(_TEXT_KEY) else key
+
+
+class _Flattening:
+    def __init__(self, root: Any) -> None:
+        self._root = root
+        self._numbers: dict[int, int] = {}
+        self._table: list[Any] = []
+        self._escaped = False
+        self._shared: set[int] = set()
+        seen = {id(root)}
+        for node in nodes(root):
+            for child in children(node):
+                if type(child) in NODES:
+                    (self._shared if id(child) in seen else seen).add(id(child))
+
+    def run(self) -> Any:
+        top = self._value(self._root, 0)
+        shared = [self._content(node, 1) for node in self._table]  # The table grows meanwhile.
+        return {ROOT: top, SHARED: shared} if shared or self._escaped else top
+
+    def _value(self, value: Any, depth: int) -> Any:
+        cls = type(value)
+        if cls in NODES:
+            if depth < _MAX_NESTING and id(value) not in self._shared:
+                return self._content(value, depth + 1)
+            number = self._numbers.setdefault(id(value), len(self._table))
+            if number == len(self._table):
+                self._table.append(value)
+            return {REF: number}
+        if cls is str:
+            if not value.isascii() and _SURROGATE.search(value):
+                self._escaped = True
+                return {TEXT: _spell(value)}
+        elif cls is int:
+            if value.bit_length() > _MAX_INT_BITS:
+                self._escaped = True
+                return {BIG_INT: format(value, "x")}
+        elif cls is float:
+            if not math.isfinite(value):
+                return {TYPE: "float", VALUE: spell_float(value)}
+        elif cls not in SCALARS:
+            raise SchemaMismatch(f"a {cls.__name__} is not plain data. Use to_data() to make it so.", value=value)
+        return value
+
+    def _content(self, node: Any, depth: int) -> Any:
+        if type(node) is list:
+            return [self._value(child, depth) for child in node]
+        return {self._key(key): self._value(child, depth) for key, child in node.items()}
+
+    def _key(self, key: Any) -> str:
+        if type(key) is not str:
+            raise SchemaMismatch(f"the key {key!r} is not text, as keys in plain data are.", value=key)
+        if key.isascii() or not _SURROGATE.search(key):
+            return key
+        self._escaped = True
+        return _TEXT_KEY + _spell(key)
+
+
+def spell_float(value: float) -> str:
+    """The text for an infinity or NaN, as .NET spells it."""
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

@@ -1,0 +1,159 @@
+"""Dicts and their relatives."""
+
+from __future__ import annotations
+
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from itertools import chain, repeat
+from typing import TYPE_CHECKING, Any
+
+from longsave.data.columns import Block, Form, Marks, Scalars, Tag, consume, cut, descend
+from longsave.data.expand import is_text
+from longsave.data.plain import FACTORY, PAIRS, is_mark, unescape
+from longsave.model.kinds import Composite, Leaf, Misfit, brief
+from longsave.model.scalars import INT_KEY
+from longsave.model.sequences import hashing_failed
+
+if TYPE_CHECKING:
+    from longsave.model.place import Place
+
+MAPPING_CLASSES: tuple[type, ...] = (dict, OrderedDict, Counter, defaultdict)
+
+
+class DictKind(Composite):
+    """An object, if every key can be read back from text. Otherwise a list of pairs."""
+
+    writes = frozenset({dict})
+    inspects = True
+
+    def __init__(self, cls: Any, key: Place, value: Place) -> None:
+        self.name = "dict" if cls is dict else f"collections.{cls.__name__}"
+        self.cls, self.key, self.value = cls, key, value
+        self.native = dict if cls is dict else None
+        self._values_of = cls.values
+        self._update = OrderedDict.update if cls is OrderedDict else dict.update
+
+    def __str__(self) -> str:
+        return f"{self.name}[{self.key}, {self.value}]"
+
+    @property
+    def places(self) -> Sequence[Place]:
+        return (self.key, self.value)
+
+    @cached_property
+    def text_key(self) -> Leaf | None:
+        """The kind that a key stands for when it is text."""
+        routes = list(self.key.members.values())
+        kind = routes[0].kind if len(routes) == 1 else self.key.members[str].kind if str in self.key.members else None
+        return kind if isinstance(kind, Leaf) and kind.keyable else None
+
+    @cached_property
+    def _text_place(self) -> Place:
+        return self.key.read_as(INT_KEY) if self.text_key and self.text_key.cls is int else self.key
+
+    def _are_text(self, keys: list[Any]) -> bool:
+        if self.text_key is None:
+            return False
+        routes = map(self.key.route, set(map(type, keys)))
+        if not all(route.kind is self.text_key and route.tag is Tag.HIDDEN for route in routes):
+            return False
+        return self.text_key.cls is not int or not keys or (min(keys) >= -(1 << 63) and max(keys) < 1 << 63)
+
+    def _marks_of(self, value: Any) -> Marks:
+        return ()
+
+    def layout_of(self, value: Any) -> Hashable:
+        return self._are_text(list(value)), self._marks_of(value)
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]] | None:
+        keys = list(chain.from_iterable(values))
+        try:
+            as_text = self._are_text(keys)
+        except Misfit:  # The key itself is reported, with its path, when its turn comes.
+            as_text = False
+        may_differ = self.cls is defaultdict or (not as_text and self.text_key is not None)
+        if may_differ and len(values) > 1 and len(set(map(self.layout_of, values))) > 1:
+            return None
+        columns = [keys, list(chain.from_iterable(map(self._values_of, values)))]
+        form, marks = Form.MAP if as_text else Form.PAIRS, self._marks_of(values[0])
+        return Block(form, len(values), columns, marks=marks, lengths=list(map(len, values))), self.places
+
+    def unpack(self, nodes: list[Any]) -> Block | None:
+        if type(nodes[0]) is not dict:
+            raise self.wrong_layout(nodes[0])
+        keys = list(chain.from_iterable(nodes))
+        if set(map(type, keys)) <= {str} and "$" not in "".join(keys):
+            columns = [keys, list(chain.from_iterable(map(dict.values, nodes)))]
+            return Block(Form.MAP, len(nodes), columns, lengths=list(map(len, nodes)))
+        if len(nodes) > 1:
+            return None
+        (node,) = nodes
+        marks = tuple((key, value) for key, value in node.items() if is_mark(key) and key != PAIRS)
+        pairs = [[unescape(k) if type(k) is str else k, v] for k, v in node.items() if not is_mark(k)]
+        form = Form.MAP if all(type(key) is str for key, _ in pairs) else Form.PAIRS
+        if PAIRS in node:
+            stored = node[PAIRS]
+            if type(stored) is not list or not all(type(p) in (list, tuple) and len(p) == 2 for p in stored):
+                raise Misfit(f"{PAIRS} must be a list of [key, value] lists.")
+            form, pairs = Form.PAIRS, [*stored, *pairs]
+        columns = [[key for key, _ in pairs], [value for _, value in pairs]]
+        return Block(form, 1, columns, marks=marks, lengths=[len(pairs)])
+
+    def open(self, block: Block) -> Sequence[Place | None]:
+        if block.form not in (Form.MAP, Form.PAIRS):
+            raise self.wrong_layout(block.form)
+        for key, _ in block.marks:
+            if key != FACTORY or self.cls is not defaultdict:
+                raise Misfit(f"{key!r} has no meaning in a {self.name}. Write a key of your own as '${key}'.")
+        if block.form is Form.PAIRS:
+            return self.places
+        if self._text_place is self.key and not isinstance(block.columns[0], list):
+            # Stored ints must load as they would from JSON, where they are text.
+            if not all(is_text(c) for c in descend(block.columns[0]) if isinstance(c, Scalars)):
+                raise self.wrong_layout("keyed by ints")
+        return (self._text_place, self.value)
+
+    def allocate(self, count: int) -> list[Any]:
+        return [self.cls() for _ in range(count)]
+
+    def fill(self, shells: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        keys, values = columns
+        try:
+            consume(map(self._update, shells, map(zip, cut(keys, block.lengths), cut(values, block.lengths))))
+        except Exception as error:
+            raise hashing_failed(error) from error
+        if sum(map(len, shells)) != len(keys):
+            raise Misfit(f"two of the keys {brief(keys)} are equal once loaded, so an entry would be lost.")
+
+
+class DefaultDictKind(DictKind):
+    """The factory is stored by name, unless it is the declared type of the values."""
+
+    @cached_property
+    def _usual_factory(self) -> type | None:
+        classes = [route.kind.cls for route in self.value.members.values()]
+        return classes[0] if len(classes) == 1 or classes == [float, int] else None
+
+    def _marks_of(self, value: defaultdict[Any, Any]) -> Marks:
+        factory = value.default_factory
+        if factory is self._usual_factory and factory is not None:
+            return ()
+        if factory is None:
+            return ((FACTORY, None),)
+        if not isinstance(factory, type):
+            raise Misfit(
+                f"a defaultdict's factory must be a class, such as list or a record, not {brief(factory)}. "
+                "Use one, or give the Schema a Converter, or mark the field Transient."
+            )
+        return ((FACTORY, self.value.anything.route(factory).kind.name),)
+
+    def _factory(self, block: Block) -> type | None:
+        if not block.marks:
+            return self._usual_factory
+        name = block.marks[0][1]
+        return None if name is None else self.value.anything.require(name).kind.cls
+
+    def fill(self, shells: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        consume(map(setattr, shells, repeat("default_factory"), repeat(self._factory(block))))
+        super().fill(shells, block, columns)

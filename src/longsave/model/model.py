@@ -1,0 +1,134 @@
+"""One declared type, and the ways between its values and class-free data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+from msgspec import Struct
+
+from longsave.data.collector import collector_paused
+from longsave.data.columns import Columnar
+from longsave.data.document import Document
+from longsave.data.expand import expand
+from longsave.errors import SchemaMismatch, describe
+from longsave.limits import Limits
+from longsave.model.aftercare import Aftercare
+from longsave.model.annotations import names_of_caller
+from longsave.model.compiler import Compiler
+from longsave.model.converters import Converter
+from longsave.model.fast_reader import FastReader
+from longsave.model.kinds import Misfit
+from longsave.model.place import Place
+from longsave.model.reader import Reader
+from longsave.model.records import Policy
+from longsave.model.trail import path_of
+from longsave.model.walker import check, trail_to
+from longsave.model.writer import Writer, holds_objects
+
+Warn = Callable[[str], None]
+
+
+class Written(Struct, frozen=True, eq=False):
+    """`maybe_shared()` gives, by id, the value's mutable parts that something outside it may hold too."""
+
+    columns: Columnar
+    maybe_shared: Callable[[], dict[int, Any]]
+
+
+class Model:
+    """Nothing is looked into until it is needed, so a type may be named before all its parts are defined."""
+
+    def __init__(
+        self,
+        annotation: Any,
+        types: Sequence[type | ModuleType] = (),
+        converters: Sequence[Converter[Any]] = (),
+        policy: Policy = Policy(ignore_extra=False, pascal=False),  # noqa: B008
+        allow_nan: bool = False,
+    ) -> None:
+        self._settings = (annotation, types, converters, policy, allow_nan, names_of_caller())
+        self._converters = converters
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        return Compiler(*self._settings)
+
+    @cached_property
+    def root(self) -> Place:
+        """The declared type. Raises `RegistrationsInvalid` if any annotation that it leads to cannot be read."""
+        first, *_ = self.compiler.declared_places([self.compiler.root])
+        return first
+
+    @cached_property
+    def _counts_references(self) -> bool:
+        return not any(holds_objects(self.compiler.kind_of(each.type, False)) for each in self._converters)
+
+    def write(self, value: Any) -> Written:
+        """Check the value and take it apart. The columns share nothing mutable with it."""
+        root = self.root
+        with collector_paused():
+            writer, columns = self._write(value, set())
+            if loose := writer.held_under_two_kinds():
+                # Such a value is written with the kinds of its content, so that it reads alike under both.
+                check(root, value)
+                kept_alive, (writer, columns) = writer, self._write(value, loose)
+                while more := writer.held_under_two_kinds() - loose:
+                    loose |= more
+                    writer, columns = self._write(value, loose)
+                del kept_alive
+            if writer.may_loop_through_a_converter():
+                Reader(Limits().max_bytes, lambda _: None).read(root, expand(columns))
+        return Written(columns, writer.maybe_shared)
+
+    def _write(self, value: Any, loose: set[int]) -> tuple[Writer, Columnar]:
+        writer = Writer(self._counts_references, loose, lambda cls: self.compiler.kind_of(cls, True))
+        try:
+            return writer, writer.write(self.root, value)
+        except Exception as error:
+            failure = error
+        check(self.root, value)
+        if isinstance(failure, Misfit | RuntimeError | AssertionError):
+            problem = str(failure) if isinstance(failure, Misfit) else describe(failure)
+            raise SchemaMismatch(f"{problem} Did another thread change the state meanwhile?") from failure
+        raise failure
+
+    def read(self, document: Document, limits: Limits, warn: Warn, *, hooks: bool = True) -> Any:
+        with collector_paused():
+            if document.columns is not None:
+                attempt = self._quickly(FastReader(document.columns.tables), document.columns.root)
+            elif document.draft is not None:
+                attempt = self._quickly(FastReader(), document.draft)
+            else:
+                attempt = None
+            if attempt is None:
+                return self.parse(document.plain(), limits, warn, hooks=hooks)
+            return self._finished(*attempt, hooks)
+
+    def parse(self, data: Any, limits: Limits, warn: Warn, *, hooks: bool = True) -> Any:
+        with collector_paused():
+            attempt = self._quickly(FastReader(may_share=True), [data])
+            return self._finished(*attempt or self.carefully(data, limits, warn), hooks)
+
+    def carefully(self, data: Any, limits: Limits, warn: Warn) -> tuple[Any, Aftercare]:
+        reader = Reader(limits.max_bytes, warn)
+        return reader.read(self.root, data), reader.aftercare
+
+    def _quickly(self, reader: FastReader, column: Any) -> tuple[Any, Aftercare] | None:
+        root = self.root
+        with suppress(Exception):  # Whatever it was, the careful reader meets it again and explains it.
+            return reader.read(root, column), reader.aftercare
+        return None
+
+    def _finished(self, value: Any, aftercare: Aftercare, hooks: bool) -> Any:
+        try:
+            aftercare.run(self.root, value, hooks=hooks)
+        except Misfit as misfit:
+            raise SchemaMismatch(str(misfit), value=value) from misfit.__cause__
+        return value
+
+    def path_to(self, value: Any, target: Any) -> str:
+        return path_of(trail_to(self.root, value, target))

@@ -1,0 +1,230 @@
+"""Plain data to objects, one at a time. This reader defines what data means, and knows the path to an error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Generator
+from typing import Any
+
+from longsave.data.columns import Block
+from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
+from longsave.errors import MigrationFailed, SaveError
+from longsave.limits import too_many_bytes
+from longsave.model.aftercare import Aftercare
+from longsave.model.converters import Converted
+from longsave.model.kinds import Composite, Leaf, Misfit, brief
+from longsave.model.markers import Unknown
+from longsave.model.place import Place, Route
+from longsave.model.records import Record
+from longsave.model.trail import Trail, mismatch, path_of, shown
+from longsave.model.unknown import fill_unknowns
+
+_MAX_KEY_TUPLES = 10_000  # Hashing nested tuples recurses in C with no guard, and repeats shared ones.
+
+
+class _Making:
+    """An object on its way. Until it has a value, it stands in for itself in the columns of its holders."""
+
+    __slots__ = ("block", "columns", "has_value", "is_whole", "kind", "node", "trail", "tuples", "value")
+
+    def __init__(self, kind: Composite, node: Any, trail: Trail | None) -> None:
+        self.kind, self.node, self.trail = kind, node, trail
+        self.value: Any = self
+        self.has_value = self.is_whole = False
+        self.tuples = 0
+        self.block: Block
+        self.columns: list[list[Any]] = []
+
+
+def _value_of(item: Any) -> Any:
+    return item.value if type(item) is _Making else item
+
+
+class Reader:
+    """Depth first, on a stack of its own, so that what is not in a cycle is whole before its holder is made."""
+
+    def __init__(self, max_bytes: int, warn: Callable[[str], None]) -> None:
+        self.aftercare = Aftercare()
+        self._max_bytes, self._warn = max_bytes, warn
+        self._made: dict[tuple[int, Any], _Making] = {}
+        self._unfinished = 0  # Counts references to objects that do not have all their content yet.
+        self._postponed: list[_Making] = []
+        self._unknowns: list[tuple[Unknown, dict[str, Any]]] = []
+        self._gone: set[tuple[Place, str]] = set()
+        self._dropped: set[tuple[Composite, str]] = set()
+
+    def read(self, root: Place, data: Any) -> Any:
+        value, is_new = self._begin(data, root, None)
+        stack = [self._make(value)] if is_new else []
+        while stack:
+            inner = next(stack[-1], None)
+            if inner is None:
+                stack.pop()
+            else:
+                stack.append(self._make(inner))
+        for making in [making for making in self._postponed if not self._complete(making)]:
+            self._complete(making)  # A record that holds a converted value that holds the record.
+        if self._unknowns:
+            mutable = (making for making in self._made.values() if making.kind.identity)
+            fill_unknowns(self._unknowns, {id(making.node): making.value for making in mutable})
+        for _, values in self.aftercare.contracts:
+            values[:] = map(_value_of, values)
+        return _value_of(value)
+
+    def _begin(self, node: Any, place: Place, trail: Trail | None) -> tuple[Any, bool]:
+        """The value of a scalar, or else a `_Making` and whether it is still to be made."""
+        try:
+            route, node = self._route(node, place)
+            if route is None:
+                return node, False
+            kind, is_new = route.kind, False
+            if isinstance(kind, Leaf):
+                (value,) = kind.load([node])
+            else:
+                assert isinstance(kind, Composite)
+                value, is_new = self._making(node, kind, trail)
+        except Misfit as misfit:
+            raise self._error(misfit, trail, node) from misfit.__cause__
+        if route.contracts:
+            self.aftercare.contracts.append((route.contracts, [value]))
+        return value, is_new
+
+    def _route(self, node: Any, place: Place) -> tuple[Route | None, Any]:
+        """How to read the node, and what to read. No route means that it is a value already."""
+        cls = type(node)
+        if cls is dict:
+            if TYPE in node:
+                return self._tagged(node, place)
+            if VALUE in node and place.converted is not None:
+                return place.converted, node
+        if cls in SCALARS or cls in NODES:
+            return place.natural.get(cls) or place.untagged(node), node
+        if cls is tuple and tuple not in place.members and not place.is_open and list in place.natural:
+            return place.natural[list], node
+        route = place.route(cls)
+        if isinstance(route.kind, Leaf):
+            return route, route.kind.dump([node if route.coerce is None else route.coerce(node)])[0]
+        if cls in (tuple, set, frozenset):  # These may hold more plain data.
+            return route, node
+        self.aftercare.needs_full_check = True
+        return None, node
+
+    def _tagged(self, node: dict[str, Any], place: Place) -> tuple[Route | None, Any]:
+        name = node[TYPE]
+        if Unknown in place.members and type(name) is str:
+            if (place, name) in self._gone or place.named(name) is None:
+                self._gone.add((place, name))
+                return place.members[Unknown], node
+        route = place.require(name)
+        kind = route.kind
+        if kind.tag_inline and not (kind.native and VALUE in node):
+            return route, node
+        if node.keys() != {TYPE, VALUE}:
+            raise Misfit(f"a {kind} is stored as its {TYPE} and a {VALUE}, not as {brief(node)}.")
+        inner = node[VALUE]
+        if not isinstance(kind, Converted) and type(inner) not in kind.writes | kind.also_reads:
+            raise Misfit(f"{brief(inner)} is not the data of a {kind}.")
+        return route, inner
+
+    def _making(self, node: Any, kind: Composite, trail: Trail | None) -> tuple[_Making, bool]:
+        if type(node) in SCALARS:  # The data of a converted value, which has no identity unless it is boxed.
+            return _Making(kind, node, trail), True
+        key = (id(node), kind.cls if kind.identity else kind)
+        making = self._made.get(key)
+        if making is None:
+            making = self._made[key] = _Making(kind, node, trail)
+            return making, True
+        self._unfinished += not making.is_whole
+        self.aftercare.needs_full_check |= making.kind is not kind
+        return making, False
+
+    def _make(self, making: _Making) -> Generator[_Making, None, None]:
+        kind, trail, before = making.kind, making.trail, self._unfinished
+        if kind.cls is Unknown:
+            making.value, making.has_value, making.is_whole = Unknown(making.node[TYPE], {}), True, True
+            self._unknowns.append((making.value, making.node))
+            return
+        places = self._open(making)
+        block, waits = making.block, False
+        for number, place in enumerate(places):
+            column: list[Any] = []
+            making.columns.append(column)
+            if place is None:
+                self._drop(making, number)
+                continue
+            verbatim = place.verbatim
+            for index, node in enumerate(block.columns[number]):
+                if type(node) not in verbatim:
+                    node, is_new = self._begin(node, place, Trail(trail, kind, block, number, index))
+                    if is_new:
+                        yield node
+                    if type(node) is _Making:
+                        waits |= not node.has_value
+                        self._count_tuples(making, node, hashed=kind.inspects and not number)
+                        node = node.value
+                column.append(node)
+            waits |= kind.inspects and not number and self._unfinished != before
+        if waits:
+            self._postponed.append(making)
+            self._unfinished += 1
+            if kind.fillable and isinstance(kind, Record):  # Its other fields may be needed for a hash.
+                self._finish(making)
+        else:
+            self._finish(making)
+            self.aftercare.note(kind, [making.value])
+        making.is_whole = self._unfinished == before
+
+    def _open(self, making: _Making) -> Any:
+        kind = making.kind
+        try:
+            block = kind.unpack([making.node])
+            assert block is not None
+            if isinstance(kind, Record) and kind.is_outdated(block):
+                block = kind.migrated(block)
+            making.block, places = block, kind.open(block)
+            if kind.fillable:
+                (making.value,), making.has_value = kind.allocate(1), True
+        except Misfit as misfit:
+            record = kind if isinstance(kind, Record) and type(making.node) is dict else None
+            raise mismatch(misfit, making.trail, making.node, record) from misfit.__cause__
+        except MigrationFailed as error:
+            raise error.within(f"at {shown(path_of(making.trail))}") from error.__cause__
+        return places
+
+    def _count_tuples(self, holder: _Making, held: _Making, hashed: bool) -> None:
+        if issubclass(held.kind.cls, tuple):
+            if hashed and held.tuples > _MAX_KEY_TUPLES and not isinstance(holder.kind, Converted):
+                raise mismatch(Misfit("a set member or dict key has too many nested tuples."), holder.trail, None)
+            holder.tuples = min(holder.tuples + held.tuples + 1, _MAX_KEY_TUPLES + 1)
+
+    def _drop(self, making: _Making, number: int) -> None:
+        key = making.block.keys[number]
+        if (making.kind, key) not in self._dropped:
+            self._dropped.add((making.kind, key))
+            path = shown(path_of(making.trail, key))
+            self._warn(f"dropped the stored field {brief(key)}, which {making.kind} no longer has (at {path}).")
+
+    def _finish(self, making: _Making) -> None:
+        try:
+            if making.kind.fillable:
+                making.kind.fill([making.value], making.block, making.columns)
+            else:
+                (making.value,), making.has_value = making.kind.build(making.block, making.columns), True
+        except Misfit as misfit:
+            raise self._error(misfit, making.trail, making.node) from misfit.__cause__
+
+    def _complete(self, making: _Making) -> bool:
+        """Finish what had to wait, if all that it holds has a value by now."""
+        making.columns = [list(map(_value_of, column)) for column in making.columns]
+        ready = not any(type(value) is _Making for column in making.columns for value in column)
+        if not ready and not (making.kind.fillable and isinstance(making.kind, Record)):
+            problem = "a value that is made from its content, such as a converted one, is part of that content."
+            raise mismatch(Misfit(f"{problem} Store a name or an id for the link back."), making.trail, None)
+        self._finish(making)
+        if ready:
+            self.aftercare.note(making.kind, [making.value])
+        return ready
+
+    def _error(self, misfit: Misfit, trail: Trail | None, node: Any) -> SaveError:
+        if misfit.claimed_bytes > self._max_bytes:
+            return too_many_bytes(self._max_bytes).within(f"at {shown(path_of(trail))}")
+        return mismatch(misfit, trail, node)

@@ -1,0 +1,216 @@
+"""Lists, tuples, sets and deques."""
+
+from __future__ import annotations
+
+import sys
+from collections import deque
+from collections.abc import Hashable, Sequence
+from itertools import chain, repeat
+from operator import attrgetter, itemgetter
+from typing import TYPE_CHECKING, Any
+
+from longsave.data.columns import Block, Form, Marks, consume, cut
+from longsave.data.plain import ITEMS, MAXLEN
+from longsave.errors import describe
+from longsave.model.kinds import Composite, Leaf, Misfit
+
+if TYPE_CHECKING:
+    from longsave.model.place import Place
+
+
+def _listed(rows: list[Any], marks: Marks = ()) -> Block:
+    items = list(rows[0]) if len(rows) == 1 else list(chain.from_iterable(rows))
+    return Block(Form.LIST, len(rows), [items], marks=marks, lengths=list(map(len, rows)))
+
+
+def _dotnet_keys(count: int) -> tuple[str, ...]:
+    return tuple(f"Item{number + 1}" for number in range(count))
+
+
+def hashing_failed(error: Exception) -> Misfit:
+    return Misfit(
+        f"a set member or dict key could not be hashed ({describe(error)}). A __hash__ may use only saved "
+        "fields, as it runs before __after_load__."
+    )
+
+
+class ListKind(Composite):
+    name = "list"
+    cls: type = list
+    native: type | None = list
+    writes: frozenset[type] = frozenset({list})
+
+    def __init__(self, item: Place) -> None:
+        self.item = item
+
+    def __str__(self) -> str:
+        return f"{self.name}[{self.item}]"
+
+    @property
+    def places(self) -> Sequence[Place]:
+        return (self.item,)
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]] | None:
+        return _listed(values), self.places
+
+    def unpack(self, nodes: list[Any]) -> Block | None:
+        if type(nodes[0]) is dict:
+            return self._unpack_object(nodes[0]) if len(nodes) == 1 else None
+        return _listed(nodes)
+
+    def _unpack_object(self, node: dict[str, Any]) -> Block:
+        raise self.wrong_layout(node)
+
+    def open(self, block: Block) -> Sequence[Place | None]:
+        if block.form is not Form.LIST or block.marks:
+            raise self.wrong_layout(block.form)
+        return self.places
+
+    def allocate(self, count: int) -> list[Any]:
+        return list(map(self.cls, repeat((), count)))
+
+    def fill(self, shells: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        consume(map(list.extend, shells, cut(columns[0], block.lengths)))
+
+    def build(self, block: Block, columns: Sequence[list[Any]]) -> list[Any]:
+        return cut(columns[0], block.lengths)
+
+
+class TupleKind(ListKind):
+    """A tuple of any length."""
+
+    name, cls, native = "tuple", tuple, None
+    also_reads = frozenset({dict})
+    identity = fillable = False
+
+    def __str__(self) -> str:
+        return f"tuple[{self.item}, ...]"
+
+    def _unpack_object(self, node: dict[str, Any]) -> Block:
+        return _listed([_dotnet_items(self, node)])
+
+    def build(self, block: Block, columns: Sequence[list[Any]]) -> list[Any]:
+        return list(map(tuple, cut(columns[0], block.lengths)))
+
+
+def _dotnet_items(kind: Composite, node: dict[str, Any]) -> list[Any]:
+    keys = _dotnet_keys(len(node))
+    if not node or node.keys() != set(keys):
+        raise kind.wrong_layout(node)
+    return [node[key] for key in keys]
+
+
+class SetKind(ListKind):
+    name, native = "set", None
+    cls: type = set
+    inspects = True
+
+    def fill(self, shells: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        try:
+            consume(map(set.update, shells, cut(columns[0], block.lengths)))
+        except Exception as error:
+            raise hashing_failed(error) from error
+        self._check_none_lost(shells, columns[0])
+
+    def build(self, block: Block, columns: Sequence[list[Any]]) -> list[Any]:
+        try:
+            sets = list(map(self.cls, cut(columns[0], block.lengths)))
+        except Exception as error:
+            raise hashing_failed(error) from error
+        self._check_none_lost(sets, columns[0])
+        return sets
+
+    def _check_none_lost(self, sets: list[Any], members: list[Any]) -> None:
+        # Equal scalars are one member by any measure, as when a migration maps two ids to one.
+        if sum(map(len, sets)) != len(members):
+            if not all(isinstance(self.item.route(cls).kind, Leaf) for cls in set(map(type, members))):
+                if len(sets) > 1 or len(sets[0]) != len(set(map(id, members))):
+                    raise Misfit("two members of this set are equal once loaded, so one would be lost.")
+
+
+class FrozenSetKind(SetKind):
+    name, cls = "frozenset", frozenset
+    identity = fillable = False
+
+
+class DequeKind(ListKind):
+    name, cls, native = "collections.deque", deque, None
+    writes = frozenset({list, dict})
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]] | None:
+        bound, *others = set(map(attrgetter("maxlen"), values))
+        return None if others else (_listed(values, () if bound is None else ((MAXLEN, bound),)), self.places)
+
+    def layout_of(self, value: deque[Any]) -> Hashable:
+        return value.maxlen
+
+    def _unpack_object(self, node: dict[str, Any]) -> Block:
+        if node.keys() != {MAXLEN, ITEMS} or type(node[ITEMS]) is not list:
+            raise self.wrong_layout(node)
+        return _listed([node[ITEMS]], ((MAXLEN, node[MAXLEN]),))
+
+    def open(self, block: Block) -> Sequence[Place | None]:
+        if block.form is not Form.LIST or any(key != MAXLEN for key, _ in block.marks):
+            raise self.wrong_layout(block.form)
+        for _, bound in block.marks:
+            if type(bound) is not int or not max(block.lengths, default=0) <= bound <= sys.maxsize:
+                raise Misfit(f"{MAXLEN} must be a whole number, no less than the number of items.")
+        return self.places
+
+    def fill(self, shells: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        bound = dict(block.marks).get(MAXLEN)
+        consume(map(deque.__init__, shells, cut(columns[0], block.lengths), repeat(bound)))
+
+    def build(self, block: Block, columns: Sequence[list[Any]]) -> list[Any]:
+        return Composite.build(self, block, columns)
+
+
+class FixedTupleKind(Composite):
+    """A tuple with a declared type for each position. For .NET it is an object: Item1, Item2 and so on."""
+
+    name, cls = "tuple", tuple
+    also_reads = frozenset({list, dict})
+    identity = fillable = False
+
+    def __init__(self, items: Sequence[Place], for_dotnet: bool) -> None:
+        self._items = items
+        self._keys = _dotnet_keys(len(items)) if for_dotnet else ()
+        self._form = Form.OBJECT if self._keys else Form.ROW
+        self.writes = frozenset({dict if self._keys else list})
+
+    def __str__(self) -> str:
+        return f"tuple[{', '.join(map(str, self._items)) or '()'}]"
+
+    @property
+    def places(self) -> Sequence[Place]:
+        return self._items
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]]:
+        return self._block(values), self._items
+
+    def unpack(self, nodes: list[Any]) -> Block:
+        return self._block([_dotnet_items(self, node) for node in nodes] if type(nodes[0]) is dict else nodes)
+
+    def _block(self, rows: list[Any]) -> Block:
+        if set(map(len, rows)) != {len(self._items)}:
+            raise Misfit(f"expected the {len(self._items)} items of a {self}, got {len(rows[0])}.")
+        columns = [list(map(itemgetter(index), rows)) for index in range(len(self._items))]
+        return Block(self._form, len(rows), columns, self._keys)
+
+    def open(self, block: Block) -> Sequence[Place | None]:
+        if (block.form, block.keys, block.marks, len(block.columns)) != (
+            self._form,
+            self._keys,
+            (),
+            len(self._items),
+        ):
+            raise self.wrong_layout(block.form)
+        return self._items
+
+    def build(self, block: Block, columns: Sequence[list[Any]]) -> list[Any]:
+        return list(zip(*columns, strict=True)) if columns else [()] * block.size
+
+
+SEQUENCE_KINDS: dict[type, type[ListKind]] = {
+    kind.cls: kind for kind in (ListKind, TupleKind, SetKind, FrozenSetKind, DequeKind)
+}

@@ -1,0 +1,105 @@
+"""Carrying an object whose class is gone: its plain data is kept as it was, and written back as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from longsave.data.columns import Block, Form
+from longsave.data.plain import NODES, TYPE, VALUE, Exact
+from longsave.model.kinds import Composite, Kind, Misfit
+from longsave.model.markers import Unknown
+from longsave.model.scalars import Native
+from longsave.model.sequences import ListKind
+
+if TYPE_CHECKING:
+    from longsave.model.place import Place
+
+
+class RawDict(dict[str, Any]):
+    """Plain data, as opposed to a dict of the game's."""
+
+
+class RawList(list[Any]):
+    """Plain data, as opposed to a list of the game's."""
+
+
+class RawDictKind(Composite):
+    """Only ever written: what it stores loads as whatever it says it is."""
+
+    name = "dict"
+    cls: type = RawDict
+    writes = frozenset()
+
+    def __init__(self, raw: Callable[[], Place]) -> None:
+        self._raw = raw
+
+    def layout_of(self, value: Any) -> Hashable:
+        return tuple(value)
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]] | None:
+        if len(set(map(self.layout_of, values))) > 1:
+            return None
+        return self._block(values)
+
+    def _block(self, rows: list[Any]) -> tuple[Block, Sequence[Place]]:
+        keys = tuple(rows[0])
+        if not all(type(key) is str for key in keys):
+            raise Misfit("the data of an Unknown has a key that is not text.")
+        block = Block(Form.OBJECT, len(rows), [[row[key] for row in rows] for key in keys], keys)
+        return block, [self._raw()] * len(keys)
+
+    def unpack(self, nodes: list[Any]) -> Block | None:
+        raise self.wrong_layout(nodes[0])
+
+    def open(self, block: Block) -> Sequence[Place | None]:
+        raise self.wrong_layout(block.form)
+
+    def step(self, block: Block, column: int, index: int) -> str:
+        return "." + block.keys[column]
+
+
+class UnknownKind(RawDictKind):
+    name, cls = "longsave.Unknown", Unknown
+
+    def layout_of(self, value: Unknown) -> Hashable:
+        return value.name, tuple(value.data)
+
+    def _block(self, rows: list[Any]) -> tuple[Block, Sequence[Place]]:
+        block, places = super()._block([unknown.data for unknown in rows])
+        block.marks = ((TYPE, rows[0].name),)
+        return block, places
+
+
+def raw_kinds(raw: Callable[[], Place]) -> list[Kind]:
+    """What the data of an Unknown may hold, besides anything that `Any` may."""
+    items, number = ListKind(raw()), Native(Exact)
+    items.cls, items.writes, number.writes = RawList, frozenset(), frozenset()
+    return [RawDictKind(raw), items, number, UnknownKind(raw)]
+
+
+def fill_unknowns(unknowns: Sequence[tuple[Unknown, dict[str, Any]]], loaded: Mapping[int, Any]) -> None:
+    """Copy each one's data. `loaded` has the objects that were made elsewhere, by the id of their data."""
+    copies: dict[int, Any] = {}
+    waiting: list[tuple[Any, Any]] = []
+
+    def carried(node: Any) -> Any:
+        if type(node) not in NODES:
+            return node
+        if id(node) in loaded:
+            return loaded[id(node)]
+        if type(node) is dict and node.keys() == {TYPE, VALUE} and id(node[VALUE]) in loaded:
+            return loaded[id(node[VALUE])]
+        if id(node) not in copies:
+            copies[id(node)] = RawDict() if type(node) is dict else RawList()
+            waiting.append((copies[id(node)], node))
+        return copies[id(node)]
+
+    for unknown, node in unknowns:
+        unknown.data.update((key, carried(child)) for key, child in node.items() if key != TYPE)
+    while waiting:
+        copy, node = waiting.pop()
+        if type(node) is dict:
+            copy.update((key, carried(child)) for key, child in node.items())
+        else:
+            copy.extend(map(carried, node))
