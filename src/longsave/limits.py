@@ -29,6 +29,4 @@ def too_many_bytes(max_bytes: int) -> TooLarge:
 
 
 def too_deep(max_depth: int) -> TooLarge:
-    return TooLarge(
-        f"the data is nested more than {max_depth} deep. If that is expected, raise Limits(max_depth=...)."
-    )
+    return TooLarge(f"the data is nested more than {max_depth} deep. If that is expected, raise Limits(max_depth=...).")

@@ -81,9 +81,7 @@ class LocalStore(Store):
         with self._reporting("list the slots"):
             return {slot for slot in self._walk("", prefix) if slot.startswith(prefix)}
 
-    def read(
-        self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False
-    ) -> Stored | None:
+    def read(self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False) -> Stored | None:
         with self.lock(slot, write=False):
             return self._read(self._path(slot, copy), max_bytes, metadata_only)
 
@@ -230,9 +228,7 @@ class LocalStore(Store):
             if here is not None and other is None and not self._is_folder_for_a_file(folder, name):
                 return [(name, not self._suffix)]
         entries = (self._disk.entries(folder) or {}).items()
-        return [
-            (n, is_folder) for n, is_folder in entries if (n.lower() if n.isascii() else fold(n)) in twins
-        ]
+        return [(n, is_folder) for n, is_folder in entries if (n.lower() if n.isascii() else fold(n)) in twins]
 
     def _is_folder_for_a_file(self, folder: str, name: str) -> bool:
         return bool(self._suffix) and self._disk.entries(os.path.join(folder, name)) is not None

@@ -26,9 +26,7 @@ class MemoryStore(Store):
         with self._mutex:
             return [slot for slot, held in self._slots.items() if None in held and slot.startswith(prefix)]
 
-    def read(
-        self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False
-    ) -> Stored | None:
+    def read(self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False) -> Stored | None:
         check_slot(slot)
         with self._mutex:
             stored = self._slots.get(slot, {}).get(copy)

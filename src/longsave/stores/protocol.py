@@ -46,9 +46,7 @@ class Store(Protocol):
     def slots(self, prefix: str = "") -> Iterable[str]:
         """The slots that start with `prefix` and have a current save or a leftover, in any order."""
 
-    def read(
-        self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False
-    ) -> Stored | None:
+    def read(self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False) -> Stored | None:
         """One copy, or None if it is not there. No file longer than `max_bytes` is read into memory.
 
         With `metadata_only`, just the files named `metadata.*`, at a cost that the rest does not affect.

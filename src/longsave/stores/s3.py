@@ -104,15 +104,11 @@ class S3Store(ServerStore):
         }
         settings = {**(config or {}), **{name: value for name, value in given.items() if value is not None}}
         inherited = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-        secrets = [
-            str(value) for name, value in (inherited | settings).items() if _SECRET_SETTING.search(name)
-        ]
+        secrets = [str(value) for name, value in (inherited | settings).items() if _SECRET_SETTING.search(name)]
         super().__init__(url, timeout, secrets)
         prefix = (parts[2] or "").strip("/")
         try:
-            self._bucket = Bucket(
-                parts[1], prefix, settings, client_options or {}, credential_provider, timeout
-            )
+            self._bucket = Bucket(parts[1], prefix, settings, client_options or {}, credential_provider, timeout)
             return
         except Refused as refusal:
             reason = self._without_secrets(str(refusal))
@@ -132,11 +128,7 @@ class S3Store(ServerStore):
     def _slots_in(self, folder: str) -> Iterator[str]:
         for key, size in self._bucket.listing(_key(f"{folder}/" if folder else "").rpartition("/")[0]):
             slot = re.sub(r"(\.save_*)_/", r"\1/", key.removeprefix("slots/").removesuffix(".save"))
-            if (
-                key == _key(slot)
-                and has_current_save(size)
-                and not any(map(segment_problem, slot.split("/")))
-            ):
+            if key == _key(slot) and has_current_save(size) and not any(map(segment_problem, slot.split("/"))):
                 yield slot
 
     def _read(self, slot: str, place: Place, max_bytes: int, metadata_only: bool) -> Stored | None:

@@ -107,9 +107,7 @@ class ServerStore(Store):
             return []  # No slot has these, and they cannot be sent.
         return self._persist("list the slots", lambda: self._slots(prefix))[0]
 
-    def read(
-        self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False
-    ) -> Stored | None:
+    def read(self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False) -> Stored | None:
         check_slot(slot)
         if isinstance(copy, Leftover):
             return None

@@ -1,0 +1,190 @@
+"""Packing content into a save's files, and opening them again with every checksum verified."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longsave.archive.content import Content
+from longsave.archive.format import METADATA, Format, candidates, keyless_format, unrecognised, with_overhead
+from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
+from longsave.errors import CorruptData, MissingProviderFile, SaveError, WrongKey
+from longsave.formats.serializer import NoData, SerializerContext
+from longsave.limits import Limits
+from longsave.signing import Seal
+from longsave.stores.names import fold, is_metadata, name_problem
+
+_METADATA_DEPTH = 64
+
+
+class Head(Struct, frozen=True):
+    """What a save is, without its content.
+
+    The manifest's entries describe the files as they are, even where those were edited or it had none.
+    `attachments` are the other files in the slot: a screenshot, say.
+    """
+
+    format: Format
+    manifest: Manifest
+    attachments: Mapping[str, bytes] = {}
+    is_legacy: bool = False
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Equal for two copies of one save, however their whitespace and attachments differ."""
+        return (self.manifest.checksum, *(entry.sha256 or "" for entry in self.manifest.entries or ()))
+
+
+class Opened(Struct, frozen=True):
+    head: Head
+    contents: dict[str, Content]
+
+
+class Archive:
+    def __init__(
+        self,
+        formats: Sequence[Format],
+        limits: Limits,
+        *,
+        editable: bool = False,
+        keys_by_name: Callable[[], Mapping[str, str]] = dict,
+    ) -> None:
+        """The first format is the one written. `keys_by_name` is for saves with no manifest to say."""
+        self.formats, self.limits, self.editable, self._keys_by_name = formats, limits, editable, keys_by_name
+        self._metadata_limits = Limits(max(limits.max_bytes, 1 << 15), max(limits.max_depth, _METADATA_DEPTH))
+
+    @property
+    def max_file_bytes(self) -> int:
+        return with_overhead(self._metadata_limits.max_bytes)
+
+    def pack(
+        self,
+        head: Head,
+        contents: Sequence[Content],
+        sealer: Callable[[bytes], Seal] | None = None,
+    ) -> tuple[Head, dict[str, bytes]]:
+        """The files of a save, and its head with the entries, seal and checksum filled in."""
+        files = {}
+        for content in contents:
+            try:
+                files[content.file_name] = content.file(self.limits)
+            except SaveError as error:
+                raise error.within(content.file_name) from error.__cause__
+        manifest = replace(
+            head.manifest,
+            entries=tuple(Entry(each.key, each.version, each.file_name, each.sha256) for each in contents),
+            notes={each.key: each.notes for each in contents if each.notes},
+            global_notes={name: note for each in contents for name, note in each.global_notes.items()},
+        )
+        if sealer is not None:
+            manifest = replace(manifest, seal=sealer(sealed_digest(manifest)))
+        tree, format = to_tree(manifest), head.format
+        raw = format.codec.write_tree(tree, SerializerContext(METADATA, 1, limits=self._metadata_limits))
+        files[format.metadata_name] = format.wrap(raw, self._metadata_limits.max_bytes)
+        taken = set(map(fold, files))
+        attachments = {name: raw for name, raw in head.attachments.items() if fold(name.partition("/")[0]) not in taken}
+        return Head(format, replace(manifest, checksum=tree["Checksum"]), attachments), {
+            **attachments,
+            **files,
+        }
+
+    def head(self, files: Mapping[str, bytes]) -> Head:
+        """From the metadata file alone."""
+        wrong_key = None
+        for format in candidates(self.formats, files):
+            try:
+                manifest = self._manifest(format, files[format.metadata_name])
+            except WrongKey as error:
+                wrong_key = error.within(format.metadata_name)
+            except SaveError as error:
+                raise error.within(format.metadata_name) from error.__cause__
+            else:
+                return Head(format, manifest, is_legacy=manifest.entries is None)
+        raise wrong_key or unrecognised(self.formats, files)
+
+    def open(self, files: Mapping[str, bytes]) -> Opened:
+        head = self.head(files)
+        format, manifest = head.format, head.manifest
+        if manifest.entries is None:
+            contents = self._unlisted(head, files)
+            used = {content.file_name for content in contents}
+        else:
+            contents = [self._listed(head, entry, files) for entry in manifest.entries]
+            used = {entry.file_name for entry in manifest.entries}
+        ours = {each.metadata_name for each in self.formats}
+        attachments = {
+            name: raw
+            for name, raw in files.items()
+            if name not in used and name not in ours and not keyless_format(name) and _stays_inside(name)
+        }
+        entries = tuple(Entry(each.key, each.version, each.file_name, each.sha256) for each in contents)
+        head = Head(format, replace(manifest, entries=entries), attachments, head.is_legacy)
+        return Opened(head, {content.key: content for content in contents})
+
+    def _manifest(self, format: Format, file: bytes) -> Manifest:
+        raw = format.unwrap(file, self._metadata_limits.max_bytes)
+        version, tree = format.codec.read_tree(raw, SerializerContext(METADATA, 1, limits=self._metadata_limits))
+        manifest = from_tree(tree, editable=self._accepts_edits(format))
+        if version != 1:
+            raise CorruptData(f"its envelope has version {version}, and only 1 exists.")
+        return manifest
+
+    def _accepts_edits(self, format: Format) -> bool:
+        return self.editable and not format.encrypts  # There, a mismatch means that files were swapped.
+
+    def _listed(self, head: Head, entry: Entry, files: Mapping[str, bytes]) -> Content:
+        if entry.file_name not in files:
+            raise MissingProviderFile(f"{entry.file_name}, which holds {entry.key!r}, is missing.")
+        name = entry.file_name.removesuffix(head.format.extension)
+        content = self._content(head, entry.key, entry.version, name, entry.file_name, files, entry.sha256)
+        if head.manifest.has_checksums and content.sha256 != entry.sha256 and not self._accepts_edits(head.format):
+            raise altered(entry.file_name)
+        return content
+
+    def _content(
+        self,
+        head: Head,
+        key: str,
+        version: int,
+        name: str,
+        file_name: str,
+        files: Mapping[str, bytes],
+        sha256: str | None,
+    ) -> Content:
+        format, manifest = head.format, head.manifest
+        try:
+            raw = format.unwrap(files[file_name], self.limits.max_bytes)
+            is_canonical = format.codec.may_be_canonical(raw) and hashlib.sha256(raw).hexdigest() == sha256
+            raw = raw if is_canonical else format.codec.canonical(raw, self.limits)
+        except WrongKey:
+            raise CorruptData(f"{file_name} is encrypted with another key than the rest of the save.") from None
+        except SaveError as error:
+            raise error.within(file_name) from error.__cause__
+        content = Content(key, version, name, raw, format, manifest.notes.get(key, {}), manifest.global_notes)
+        if is_canonical and sha256 is not None:
+            content.sha256 = sha256
+        return content
+
+    def _unlisted(self, head: Head, files: Mapping[str, bytes]) -> list[Content]:
+        """With no manifest, every file that parses is some provider's, and one that is expected must parse."""
+        contents, keys = [], self._keys_by_name()
+        for file_name in sorted(files):
+            name = file_name.removesuffix(head.format.extension)
+            if name != file_name and not is_metadata(file_name) and not name_problem(file_name):
+                with suppress(*[] if name in keys else [CorruptData]):
+                    content = self._content(head, keys.get(name, name), 1, name, file_name, files, None)
+                    try:
+                        content.version = content.parse(self.limits)[0]
+                    except NoData as error:
+                        content.version = error.version
+                    contents.append(content)
+        expected = {content.key for content in contents if content.name in keys}
+        return [content for content in contents if content.name in keys or content.key not in expected]
+
+
+def _stays_inside(name: str) -> bool:
+    return all(part not in ("", ".", "..") for part in name.replace("\\", "/").split("/"))

@@ -1,0 +1,84 @@
+"""One provider's part of a save, between the codec and the transforms."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from longsave.archive.format import Format
+from longsave.data.document import Document
+from longsave.errors import CorruptData, SaveError
+from longsave.formats.serializer import NoData, SerializerContext
+from longsave.limits import Limits
+
+
+class Content:
+    """`raw` is what the codec writes or reads. `name` is the file's, without its extension.
+
+    `notes` and `global_notes` are a custom serializer's stored metadata.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        version: int,
+        name: str,
+        raw: bytes,
+        format: Format,
+        notes: Mapping[str, str],
+        global_notes: Mapping[str, str],
+    ) -> None:
+        self.key, self.version, self.name, self.raw, self.format = key, version, name, raw, format
+        self.notes, self.global_notes = dict(notes), dict(global_notes)
+        self._file: bytes | None = None
+
+    @classmethod
+    def encode(
+        cls,
+        key: str,
+        version: int,
+        name: str,
+        document: Document,
+        format: Format,
+        limits: Limits,
+        schema: Any = None,
+        global_notes: Mapping[str, str] | None = None,
+    ) -> Content:
+        context = SerializerContext(key, version, schema, {}, dict(global_notes or {}), limits)
+        raw = format.codec.write(document, context)
+        return cls(key, version, name, raw, format, context.metadata, context.global_metadata)
+
+    @property
+    def file_name(self) -> str:
+        return self.name + self.format.extension
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.raw).hexdigest()
+
+    def file(self, limits: Limits) -> bytes:
+        """The bytes to store. They are kept, so that an unchanged provider is not compressed again."""
+        if self._file is None:
+            self._file = self.format.wrap(self.raw, limits.max_bytes)
+        return self._file
+
+    def parse(self, limits: Limits, schema: Any = None) -> tuple[int, Document]:
+        """The version that the file claims, and what it holds."""
+        context = SerializerContext(self.key, self.version, schema, dict(self.notes), dict(self.global_notes), limits)
+        try:
+            return self.format.codec.read(self.raw, context)
+        except SaveError as error:
+            raise error.within(self.file_name) from error.__cause__
+
+    def document(self, limits: Limits, schema: Any = None) -> Document:
+        try:
+            version, document = self.parse(limits, schema)
+        except NoData as error:
+            if error.version == self.version:
+                raise
+            version = error.version
+        if version != self.version:
+            raise CorruptData(f"{self.file_name} is at version {version}, and the manifest says {self.version}.")
+        return document

@@ -1,0 +1,208 @@
+"""What the metadata file says, in the layout of Workes.SaveSystem with our own keys beside theirs."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct
+
+from longsave.errors import CorruptData, SaveError, VersionTooNew
+from longsave.formats.blob import FORMAT
+from longsave.formats.json import member
+from longsave.signing import Seal
+from longsave.stores.names import fold, is_metadata, name_problem
+
+_OUR_KEYS = ("Format", "SaveVersion", "Generation", "Parent", "Keeps", "Seal", "Checksum")
+_REQUIRED = object()
+
+
+class Entry(Struct, frozen=True):
+    key: str
+    version: int
+    file_name: str
+    sha256: str | None
+
+
+class Menu(Struct, frozen=True):
+    """`tree` is flat plain data."""
+
+    version: int
+    tree: Any
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    """`entries` is None for a save from before there were manifests, and `version` for one that .NET wrote.
+
+    `parent` is the `checksum` of the save that this one replaces, and `keeps` the reason, if any, for which
+    that save is to be kept. With those, recovery can finish an interrupted commit as it was meant.
+    """
+
+    save_id: str
+    created_at: datetime
+    written_at: datetime
+    generation: int
+    version: int | None
+    entries: tuple[Entry, ...] | None
+    menu: Menu | None = None
+    global_notes: dict[str, str] = {}
+    notes: dict[str, dict[str, str]] = {}
+    parent: str | None = None
+    keeps: str | None = None
+    seal: Seal | None = None
+    checksum: str = ""
+    has_checksums: bool = True
+
+
+class Altered(CorruptData):
+    """A checksum does not match what is otherwise readable: damage, or an edit by hand."""
+
+
+def altered(what: str) -> Altered:
+    return Altered(
+        f"{what} does not match its checksum: it is damaged, or was edited by hand. To accept an edit, run "
+        "`longsave accept` on the save, or use SaveManager(editable=True)."
+    )
+
+
+def _hash(tree: Any) -> bytes:
+    # The standard library's spelling of numbers and text is the one that will not change.
+    return hashlib.sha256(json.dumps(tree, separators=(",", ":")).encode()).digest()
+
+
+def sealed_digest(manifest: Manifest) -> bytes:
+    """What a seal vouches for: all that decides what loads, and nothing that a copy changes."""
+    entries = sorted([entry.key, entry.version, entry.sha256 or ""] for entry in manifest.entries or ())
+    menu = None if manifest.menu is None else [manifest.menu.version, manifest.menu.tree]
+    notes = [
+        sorted(manifest.global_notes.items()),
+        sorted((k, sorted(v.items())) for k, v in manifest.notes.items()),
+    ]
+    return _hash(["longsave manifest 1", manifest.version, entries, menu, notes])
+
+
+def to_tree(manifest: Manifest) -> dict[str, Any]:
+    menu, seal = manifest.menu, manifest.seal
+    tree = {
+        "SaveId": manifest.save_id,
+        "CreatedAtUtc": manifest.created_at.isoformat(),
+        "LastWrittenAtUtc": manifest.written_at.isoformat(),
+        "SerializerMetadata": {"Global": manifest.global_notes, "Providers": manifest.notes},
+        "ProviderManifest": [
+            {
+                "SaveKey": entry.key,
+                "SchemaVersion": entry.version,
+                "FileName": entry.file_name,
+                "Sha256": entry.sha256,
+            }
+            for entry in manifest.entries or ()
+        ],
+        "ApplicationMetadata": menu and {"SchemaVersion": menu.version, "Data": menu.tree},
+        "Format": FORMAT,
+        "SaveVersion": manifest.version,
+        "Generation": manifest.generation,
+        "Parent": manifest.parent,
+        "Keeps": manifest.keeps,
+        "Seal": seal and {"Sequence": seal.sequence, "Subject": seal.subject, "Signature": seal.signature.hex()},
+    }
+    return {**tree, "Checksum": _hash(tree).hex()}
+
+
+def from_tree(tree: Any, *, editable: bool) -> Manifest:
+    if type(tree) is not dict:
+        raise CorruptData("its data is not an object.")
+    if type(number := tree.get("Format")) is int and number > FORMAT:
+        raise VersionTooNew(
+            f"it is format {number}, from a newer longsave; this one reads format {FORMAT}. Update the game."
+        )
+    try:
+        checksum = _hash({key: value for key, value in tree.items() if key != "Checksum"}).hex()
+        # Any one of our keys is witness to the rest, so that damage to a name cannot switch the checks off.
+        is_ours = any(key in tree for key in _OUR_KEYS)
+        if is_ours and tree.get("Checksum") != checksum and not editable:
+            raise altered("it")
+        return _manifest(tree, checksum, is_ours)
+    except SaveError:
+        raise
+    except (ValueError, OverflowError) as error:
+        raise CorruptData(f"a value in it is malformed ({error}).") from None
+
+
+def _manifest(tree: dict[str, Any], checksum: str, is_ours: bool) -> Manifest:
+    serializer = _get(tree, "SerializerMetadata", dict, None) or {}
+    notes = _get(serializer, "Providers", dict, None) or {}
+    listed = _get(tree, "ProviderManifest", list, _REQUIRED if is_ours else None)
+    menu, seal = _get(tree, "ApplicationMetadata", dict, None), _get(tree, "Seal", dict, None)
+    save_id = _get(tree, "SaveId", str)
+    if not save_id.strip():
+        raise CorruptData("its SaveId is blank.")
+    if menu is not None and member(menu, "Data", menu) is menu:
+        raise CorruptData("its ApplicationMetadata has no Data.")
+    return Manifest(
+        save_id=save_id,
+        created_at=_moment(tree, "CreatedAtUtc"),
+        written_at=_moment(tree, "LastWrittenAtUtc"),
+        generation=_get(tree, "Generation", int, None) or 0,
+        version=None if tree.get("SaveVersion") is None else _version(tree, "SaveVersion"),
+        entries=_entries(listed) if listed or is_ours else None,
+        menu=None if menu is None else Menu(_version(menu, "SchemaVersion"), member(menu, "Data")),
+        global_notes=_notes(_get(serializer, "Global", dict, None) or {}),
+        notes={key: _notes(_get(notes, key, dict)) for key in notes},
+        parent=_get(tree, "Parent", str, None),
+        keeps=_get(tree, "Keeps", str, None),
+        seal=None if seal is None else _seal(seal),
+        checksum=checksum,
+        has_checksums=is_ours,
+    )
+
+
+def _get(node: Any, name: str, cls: type, default: Any = _REQUIRED) -> Any:
+    value = member(node, name) if type(node) is dict else None
+    if value is None and default is not _REQUIRED:
+        return default
+    if type(value) is not cls:
+        raise CorruptData(f"its {name} is missing, or is not of type {cls.__name__}.")
+    return value
+
+
+def _version(node: Any, name: str) -> int:
+    version: int = _get(node, name, int)
+    if not 0 < version < 1 << 31:
+        raise CorruptData(f"a {name} in it is out of range. Versions start at 1.")
+    return version
+
+
+def _moment(tree: dict[str, Any], name: str) -> datetime:
+    moment = datetime.fromisoformat(_get(tree, name, str, None) or datetime.min.isoformat())
+    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
+
+
+def _notes(node: dict[str, Any]) -> dict[str, str]:
+    return {name: _get(node, name, str) for name in node}
+
+
+def _seal(node: dict[str, Any]) -> Seal:
+    sequence = _get(node, "Sequence", int)
+    if not 0 <= sequence < 1 << 63:
+        raise CorruptData("its seal's Sequence is out of range.")
+    return Seal(sequence, _get(node, "Subject", str), bytes.fromhex(_get(node, "Signature", str)))
+
+
+def _entries(listed: list[Any]) -> tuple[Entry, ...]:
+    entries = tuple(
+        Entry(
+            _get(each, "SaveKey", str),
+            _version(each, "SchemaVersion"),
+            _get(each, "FileName", str),
+            _get(each, "Sha256", str, None),
+        )
+        for each in listed
+    )
+    for entry in entries:
+        if name_problem(entry.file_name) or is_metadata(fold(entry.file_name)) or not entry.key.strip():
+            raise CorruptData(f"its manifest has the unsafe file name {entry.file_name!r}, or a blank key.")
+    if min(len({each.key for each in entries}), len({each.file_name for each in entries})) < len(entries):
+        raise CorruptData("its manifest lists a key or a file twice.")
+    return entries

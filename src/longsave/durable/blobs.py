@@ -1,0 +1,104 @@
+"""Encoding, decoding and hashing values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from longsave.data.collector import collector_paused
+from longsave.data.columns import Columnar
+from longsave.data.document import Document
+from longsave.data.expand import expand
+from longsave.errors import InvalidRequest
+from longsave.formats.blob import FORMAT, read_blob, read_header, write_blob
+from longsave.limits import Limits
+from longsave.model.classless import without_classes
+from longsave.model.compare import check_same
+from longsave.model.digest import digest_of
+from longsave.model.walker import UnlistedClasses
+from longsave.schema.schema import Schema, as_schema, load, log_warning, model_of
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+_DEFAULT_LIMITS = Limits()
+_ANYTHING: Schema[Any] = Schema(Any, allow_nan=True)
+
+
+def take_apart(value: Any, schema: Any) -> tuple[Schema[Any], Columnar]:
+    """Without a schema, a record or an enum member is taken by its own class, and anything else as Any."""
+    as_any = schema is None and model_of(_ANYTHING).compiler.built_ins.name_of(type(value)) is not None
+    known = as_schema(Any if as_any else type(value) if schema is None else schema)
+    try:
+        return known, model_of(known).write(value).columns
+    except UnlistedClasses as error:
+        if not as_any:
+            raise
+        known = Schema(Any, types=error.classes)  # There is no schema in which the game could list them.
+    return known, model_of(known).write(value).columns
+
+
+def as_bytes(blob: bytes) -> bytes:
+    if not isinstance(blob, bytes | bytearray | memoryview):
+        raise InvalidRequest(f"a blob is bytes, not {type(blob).__name__}.")
+    return bytes(blob)
+
+
+def encode(value: Any, schema: Any = None, *, version: int | None = None, limits: Limits = _DEFAULT_LIMITS) -> bytes:
+    """The blob of a value, deeply checked, and stamped with `version`, by default the schema's."""
+    if version is not None and (type(version) is not int or not 0 <= version < 1 << 31):
+        raise InvalidRequest(f"a blob's version is a whole number from 0 up, not {version!r}.")
+    with collector_paused():
+        known, columns = take_apart(value, schema)
+        return write_blob(Document.of_columns(columns), known.version if version is None else version, limits)
+
+
+@overload
+def decode(blob: bytes, schema: None = None, *, limits: Limits = ...) -> Any: ...
+@overload
+def decode(blob: bytes, schema: Schema[T], *, limits: Limits = ...) -> T: ...
+@overload
+def decode(blob: bytes, schema: TypeForm[T], *, limits: Limits = ...) -> T: ...
+def decode(blob: bytes, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS) -> Any:
+    """The value in a blob, migrated and deeply checked.
+
+    Without a schema, built-in kinds come back as themselves, records as dicts and enum members as names.
+    """
+    with collector_paused():
+        unpacked = read_blob(as_bytes(blob), limits)
+        if schema is not None:
+            return load(as_schema(schema), unpacked.document, unpacked.version, limits, log_warning)
+        model, columns = model_of(_ANYTHING), unpacked.document.columns
+        data = unpacked.document.plain() if columns is None else expand(columns, tagged=True)
+        return model.parse(without_classes(data, model.compiler.built_ins.is_value_name), limits, log_warning)
+
+
+def version(blob: bytes) -> int:
+    """The version that a blob is stamped with."""
+    return read_header(as_bytes(blob)).version
+
+
+def format(blob: bytes) -> int:
+    """The number of the format that a blob is written in, which may be newer than `current_format()`."""
+    return read_header(as_bytes(blob)).format
+
+
+def current_format() -> int:
+    """The format that this release writes. Every later release reads it."""
+    return FORMAT
+
+
+def digest(value: Any, schema: Any = None) -> bytes:
+    """32 bytes of SHA-256 over what the value is, the same in every process and release.
+
+    It is blind to the order of dicts, sets and fields, and not to `1` against `1.0` or a Decimal's scale.
+    """
+    with collector_paused():
+        return digest_of(take_apart(value, schema)[1])
+
+
+def verify_roundtrip(value: Any, schema: Any = None) -> None:
+    """Encode and decode a value, and raise `SchemaMismatch` naming the first part that came back different."""
+    known, _ = take_apart(value, schema)
+    check_same(model_of(known).root, value, decode(encode(value, known), known))

@@ -1,0 +1,1 @@
+"""Class-free data to bytes, and back."""

@@ -1,0 +1,95 @@
+"""A game's own serializer, held to the promises that the built-in ones keep."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from longsave.data.document import Document
+from longsave.data.flat import check_tree, flatten, link
+from longsave.data.plain import NODES, Exact, copy_plain
+from longsave.errors import CorruptData, InvalidRequest, ProviderFailed, SaveError, describe
+from longsave.formats.binary import Binary, BinaryCodec
+from longsave.formats.json import Json, JsonCodec
+from longsave.formats.serializer import Codec, Serializer, SerializerContext
+from longsave.limits import too_deep
+
+
+def codec_of(serializer: Serializer) -> Codec:
+    if type(serializer) is Json:
+        return JsonCodec(serializer.indent)
+    if type(serializer) is Binary:
+        return BinaryCodec()
+    if isinstance(serializer, type) or not all(hasattr(serializer, n) for n in ("extension", "dumps", "loads")):
+        raise InvalidRequest(f"{serializer!r} is not a serializer. Pass Json(), Binary() or one of your own.")
+    return CustomCodec(serializer)
+
+
+class CustomCodec(Codec):
+    def __init__(self, serializer: Serializer) -> None:
+        self._serializer, self._name = serializer, type(serializer).__name__
+        self.extension = serializer.extension
+
+    def write(self, document: Document, context: SerializerContext) -> bytes:
+        return self._write(flatten(document.plain()), context, for_provider=True)
+
+    def write_tree(self, tree: Any, context: SerializerContext) -> bytes:
+        return self._write(tree, context, for_provider=False)
+
+    def _write(self, tree: Any, context: SerializerContext, for_provider: bool) -> bytes:
+        check_tree(tree, context.limits)
+        try:
+            if for_provider and hasattr(self._serializer, "write_metadata"):
+                self._serializer.write_metadata(context)
+            raw = self._serializer.dumps(copy_plain(tree), context)
+            if not isinstance(raw, bytes):
+                raise TypeError(f"dumps returned a {type(raw).__name__}, not bytes")
+            notes = [*context.metadata.items(), *context.global_metadata.items()]
+            if not all(type(key) is str and type(value) is str for key, value in notes):
+                raise TypeError("its metadata may hold only strings")
+            stored = context if for_provider else replace(context, metadata={}, global_metadata={})
+            again = self._serializer.loads(raw, stored)
+        except Exception as error:
+            raise ProviderFailed(f"the serializer {self._name} failed on {context.key!r}: {describe(error)}") from error
+        if (path := _first_difference(tree, again)) is not None:
+            raise ProviderFailed(
+                f"the serializer {self._name} does not read back what it wrote for {context.key!r}, at "
+                f"{path or 'the root'}. It must keep every value, type and key order."
+            )
+        return raw
+
+    def read(self, raw: bytes, context: SerializerContext) -> tuple[int, Document]:
+        return context.version, Document.of_plain(link(self._read(raw, context, for_provider=True)))
+
+    def read_tree(self, raw: bytes, context: SerializerContext) -> tuple[int, Any]:
+        return context.version, self._read(raw, context, for_provider=False)
+
+    def _read(self, raw: bytes, context: SerializerContext, for_provider: bool) -> Any:
+        try:
+            if for_provider and hasattr(self._serializer, "validate_metadata"):
+                self._serializer.validate_metadata(context)
+            tree = self._serializer.loads(raw, context)
+        except SaveError:
+            raise
+        except RecursionError:
+            raise too_deep(context.limits.max_depth) from None
+        except Exception as error:
+            raise CorruptData(f"the serializer {self._name} refused it ({describe(error)}).") from error
+        return check_tree(tree, context.limits)
+
+
+def _first_difference(ours: Any, theirs: Any) -> str | None:
+    if type(ours) is Exact and isinstance(theirs, float):
+        return None if Decimal(repr(theirs)) == Decimal(ours.text) else ""
+    if type(ours) is not type(theirs):
+        return ""
+    if type(ours) not in NODES:
+        return None if repr(ours) == repr(theirs) else ""
+    keys = list(ours) if type(ours) is dict else list(range(len(ours)))
+    if len(ours) != len(theirs) or (type(ours) is dict and keys != list(theirs)):
+        return ""
+    for key in keys:
+        if (path := _first_difference(ours[key], theirs[key])) is not None:
+            return f"[{key!r}]{path}"
+    return None

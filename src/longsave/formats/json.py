@@ -1,0 +1,188 @@
+"""JSON files, in the envelope that Workes.SaveSystem uses."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from longsave.data.columns import Columnar, Scalars, descend
+from longsave.data.document import Document
+from longsave.data.expand import expand, make_dicts
+from longsave.data.flat import flatten, is_flattened, link
+from longsave.data.plain import MAX_DIGITS, Exact, number, too_many_digits
+from longsave.errors import CorruptData, InvalidRequest, SaveError
+from longsave.formats.serializer import Codec, NoData, SerializerContext
+from longsave.limits import Limits, too_deep
+
+_DEEPEST_WRITTEN = 80  # Flat data and shallow trees both stay under this.
+_WORTH_A_STRUCT = 64
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+
+
+def _exact_text(value: Any) -> msgspec.Raw:
+    if type(value) is not Exact:
+        raise TypeError(f"a {type(value).__name__} is not plain data")
+    return msgspec.Raw(value.text)
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_exact_text)
+_quick_decoder = msgspec.json.Decoder()
+_exact_decoder = msgspec.json.Decoder(float_hook=number)
+
+
+class Json:
+    """Saves that people can read and diff, and that .NET games can share. `indent=None` is compact."""
+
+    extension = ".json"
+
+    def __init__(self, indent: int | None = 2) -> None:
+        if indent is not None and (type(indent) is not int or indent < 1):
+            raise InvalidRequest(f"indent is a number of spaces, or None for compact JSON, not {indent!r}.")
+        self.indent = indent
+
+    def __repr__(self) -> str:
+        return f"Json(indent={self.indent})"
+
+    def dumps(self, data: Any, context: SerializerContext, /) -> bytes:
+        """The bytes of one file."""
+        codec = JsonCodec(self.indent)
+        return codec.laid_out(codec.write_tree(data, context))
+
+    def loads(self, raw: bytes, context: SerializerContext, /) -> Any:
+        """The data of one file."""
+        return _parse(raw, _exact_decoder, context.limits)[1]
+
+
+class JsonCodec(Codec):
+    extension = Json.extension
+
+    def __init__(self, indent: int | None) -> None:
+        self._indent = indent
+
+    def write(self, document: Document, context: SerializerContext) -> bytes:
+        columns = document.columns
+        # Python's bound on digits is what stops msgspec from writing an int that it could not read.
+        if columns is not None and columns.shallow_tree and 0 < sys.get_int_max_str_digits() <= MAX_DIGITS:
+            with suppress(ValueError):  # A lone surrogate, or such an int.
+                raw = self.write_tree(expand(columns, objects=_make_structs), context)
+                if len(raw) < MAX_DIGITS or b"-" not in raw or not _has_long_negative(columns):
+                    return raw
+        return self.write_tree(flatten(document.plain()), context)
+
+    def write_tree(self, tree: Any, context: SerializerContext) -> bytes:
+        raw = _encoder.encode({"SchemaVersion": context.version, "Data": tree})
+        if context.limits.max_depth < _DEEPEST_WRITTEN:
+            _check_depth(raw, context.limits)
+        return raw
+
+    def read(self, raw: bytes, context: SerializerContext) -> tuple[int, Document]:
+        version, draft = _parse(raw, _quick_decoder, context.limits)
+
+        def plain() -> Any:
+            return link(_parse(raw, _exact_decoder, context.limits)[1])
+
+        if is_flattened(draft):
+            link(draft)  # Only to notice damage now.
+            return version, Document(plain)
+        return version, Document(plain, draft=[draft])
+
+    def read_tree(self, raw: bytes, context: SerializerContext) -> tuple[int, Any]:
+        return _parse(raw, _exact_decoder, context.limits)
+
+    def laid_out(self, canonical: bytes) -> bytes:
+        return canonical if self._indent is None else msgspec.json.format(canonical, indent=self._indent)
+
+    def may_be_canonical(self, raw: bytes) -> bool:
+        return raw.startswith(b'{"')
+
+    def canonical(self, raw: bytes, limits: Limits) -> bytes:
+        with _parsing(raw, limits) as text:
+            return msgspec.json.format(text, indent=-1)
+
+
+def member(node: dict[str, Any], name: str, default: Any = None) -> Any:
+    """A member of the envelope or the metadata, whose names .NET matches in any case."""
+    if name in node:
+        return node[name]
+    return next((value for key, value in node.items() if key.lower() == name.lower()), default)
+
+
+def _parse(raw: bytes, decoder: msgspec.json.Decoder[Any], limits: Limits) -> tuple[int, Any]:
+    with _parsing(raw, limits) as text:
+        envelope = decoder.decode(text)
+    version = member(envelope, "SchemaVersion") if type(envelope) is dict else None
+    if type(version) is not int or not 0 < version < 1 << 31:
+        raise CorruptData('it is not an object with a "SchemaVersion" of 1 or more.')
+    data = member(envelope, "Data", envelope)
+    if data is envelope:
+        error = NoData('it has no "Data".')
+        error.version = version
+        raise error
+    return version, data
+
+
+@contextmanager
+def _parsing(raw: bytes, limits: Limits) -> Iterator[bytes]:
+    text = raw.removeprefix(codecs.BOM_UTF8)
+    _check_depth(text, limits)
+    try:
+        yield text
+    except SaveError:
+        raise
+    except RecursionError:
+        raise too_deep(limits.max_depth) from None
+    except (msgspec.DecodeError, ValueError) as error:
+        if "out of range" in str(error) or "digits" in str(error):
+            raise too_many_digits() from None
+        found = re.search(r"\(byte ([0-9]+)\)", str(error))
+        line = text.count(b"\n", 0, int(found[1]) if found else len(text)) + 1
+        raise CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {error}.") from None
+
+
+def _check_depth(text: bytes, limits: Limits) -> None:
+    """On the bytes, before a parser can recurse."""
+    if len(text) <= limits.max_depth:
+        return
+    if b"\\" in text:
+        text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    brackets = text.translate(_AS_BRACKETS, _NOT_STRUCTURE)
+    if brackets.count(b'""') * 2 == brackets.count(b'"'):
+        brackets = brackets.translate(None, b'"')
+    else:
+        brackets = b"".join(brackets.replace(b'""', b"").split(b'"')[::2])
+    # Each pass takes off the innermost level. What is left unclosed, in a cut file, is nesting too.
+    levels = 0
+    while b"[]" in brackets and levels <= limits.max_depth:
+        if b"[" * (limits.max_depth - levels + 2) in brackets:
+            raise too_deep(limits.max_depth)
+        brackets, levels = brackets.replace(b"[]", b""), levels + 1
+    if max(levels, brackets.count(b"[")) > limits.max_depth:
+        raise too_deep(limits.max_depth)
+
+
+def _has_long_negative(columnar: Columnar) -> bool:
+    """msgspec counts the sign as a digit when it reads, and not when it writes."""
+    columns = descend(columnar.root, *columnar.tables)
+    ints = (column.values for column in columns if isinstance(column, Scalars) and column.type is int)
+    return any(min(values).bit_length() > MAX_DIGITS * 3 for values in ints)
+
+
+def _make_structs(keys: tuple[str, ...], columns: Sequence[list[Any]], size: int) -> list[Any]:
+    """Rows that encode as objects, and cost a quarter of what dicts do."""
+    if size < _WORTH_A_STRUCT or not keys or not all(re.fullmatch(r"[\w$]+", key, re.ASCII) for key in keys):
+        return make_dicts(keys, columns, size)
+    return list(map(_struct_with(keys), *columns))
+
+
+@lru_cache(maxsize=256)
+def _struct_with(keys: tuple[str, ...]) -> Any:
+    names = {f"f{index}": key for index, key in enumerate(keys)}
+    return msgspec.defstruct("Row", list(names), rename=names, gc=False)

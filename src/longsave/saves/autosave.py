@@ -1,0 +1,74 @@
+"""Saving every so often, to a few slots in turn."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from longsave.errors import InvalidRequest, SaveError, StoreFailed
+from longsave.saves.reading import SlotReader
+from longsave.saves.results import SaveInfo, SlotName
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+
+class Autosave:
+    """What `SaveManager.autosave` returns. Call `tick()` from the game loop."""
+
+    def __init__(
+        self,
+        name: str,
+        every: float | timedelta,
+        keep: int,
+        start: Callable[[Sequence[str]], Future[SaveInfo]],
+        raise_unseen: Callable[[], None],
+    ) -> None:
+        self._seconds = every.total_seconds() if isinstance(every, timedelta) else every
+        if not isinstance(self._seconds, int | float) or not self._seconds >= 0 or type(keep) is not int or keep < 1:
+            raise InvalidRequest("autosave takes `every` in seconds or as a timedelta, and keeps 1 slot or more.")
+        self._slots = tuple(SlotName(f"{name}-{number}") for number in range(1, keep + 1))
+        self._start, self._raise_unseen = start, raise_unseen
+        self._last_time = time.monotonic()
+        self._last: Future[SaveInfo] | None = None
+
+    @property
+    def slots(self) -> tuple[SlotName, ...]:
+        """The slots that it saves to."""
+        return self._slots
+
+    def tick(self) -> Future[SaveInfo] | None:
+        """Start a save if one is due and the last has finished. Raises a failure that nobody has seen."""
+        self._raise_unseen()
+        if time.monotonic() - self._last_time < self._seconds or (self._last is not None and not self._last.done()):
+            return None
+        return self.save_now()
+
+    def save_now(self) -> Future[SaveInfo]:
+        """Start a save at once, as at a checkpoint, and count the time from here."""
+        self._last_time = time.monotonic()
+        self._last = self._start(self._slots)
+        return self._last
+
+
+def write_to_oldest(reader: SlotReader, slots: Sequence[str], write: Callable[[str], SaveInfo]) -> SaveInfo:
+    """Empty slots come first. One that refuses, being damaged or newer, is left as it is and passed over."""
+
+    def written_at(slot: str) -> datetime:
+        try:
+            head = reader.head(slot)
+        except SaveError:
+            head = None
+        return datetime.min.replace(tzinfo=UTC) if head is None else head.manifest.written_at
+
+    *earlier, last = sorted(slots, key=written_at)
+    for slot in earlier:
+        try:
+            return write(slot)
+        except StoreFailed:
+            raise
+        except SaveError:
+            continue
+    return write(last)

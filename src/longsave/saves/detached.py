@@ -1,0 +1,179 @@
+"""The part of `SaveManager` that reads and writes saves without live state, for servers and tools."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import replace
+
+from longsave.errors import Conflict, InvalidRequest, SaveError, Status
+from longsave.saves.keeping import Reason
+from longsave.saves.memory import Seen
+from longsave.saves.names import copy_name
+from longsave.saves.reading import Fetched
+from longsave.saves.registry import Registration
+from longsave.saves.results import LoadResult, SaveInfo, SlotName, failed, info_of
+from longsave.saves.slots import S, SlotOperations
+from longsave.saves.snapshot import Snapshot, origin_of
+from longsave.saves.upgrading import Part, Upgraded
+from longsave.saves.writing import Draft
+
+_TRIES_TO_UPGRADE = 50
+
+
+class Reading:
+    """One load under way, which collects its warnings. `fetch` may run on another thread than `build`."""
+
+    def __init__(self, manager: SlotOperations[Any], slot: str, copy: int | str | None) -> None:
+        self._manager, self.slot, self.copy = manager, slot, copy
+        self.warnings: list[str] = []
+        self.fetched: Fetched[dict[str, Part]]
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        self._manager._warn(message)
+
+    def fetch(self, *, fallback: bool = False, repair: bool = True) -> None:
+        manager = self._manager
+        manager._wait()
+        parse = manager._upgrader.parse
+        self.fetched = manager._reader.fetch(self.slot, self.copy, parse, self.warn, fallback=fallback, repair=repair)
+
+    def build(self) -> Upgraded:
+        fetched = self.fetched
+        place = copy_name(self.slot, fetched.backup or self.copy)
+        if not fetched.head.manifest.has_checksums:
+            self.warn(f"{place} has no checksums, so damage to it may go unnoticed. The next save adds them.")
+        try:
+            upgraded = self._manager._upgrader.build(fetched.head, fetched.parsed, lambda m: self.warn(f"{place}: {m}"))
+        except SaveError as error:
+            raise error.within(place) from error.__cause__
+        fetched.parsed.clear()
+        if fetched.seen is not None and upgraded.dropped_fields:
+            fetched.seen.keep = fetched.seen.keep or Reason.DROPPED
+        return upgraded
+
+    def result(self, upgraded: Upgraded, verb: str) -> LoadResult:
+        fetched = self.fetched
+        message = f"{copy_name(self.slot, fetched.backup or self.copy)} {verb}."
+        info = info_of(fetched.head.manifest)
+        return LoadResult(Status.OK, message, None, info, fetched.backup, upgraded.migrated, self.warnings)
+
+
+class DetachedOperations(SlotOperations[S]):
+    def validate(self, slot: S | SlotName, *, backup: int | None = None) -> LoadResult:
+        """What `try_load` would say, without calling a provider or changing the store."""
+        reading = None
+        try:
+            reading = Reading(self, *self._loadable(slot, backup))
+            reading.fetch(repair=False)
+            return reading.result(reading.build(), "would load")
+        except SaveError as error:
+            return failed(error, [] if reading is None else reading.warnings)
+
+    def read(self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False) -> Snapshot:
+        """A save as a `Snapshot`, leaving the live state alone. Thread-safe."""
+        reading = Reading(self, *self._loadable(slot, backup))
+        reading.fetch(fallback=fallback)
+        return self._with_defaults(self._snapshot_of(reading, reading.build()))
+
+    def write(self, slot: S | SlotName, snapshot: Snapshot, *, force: bool = False) -> SaveInfo:
+        """Save a snapshot, leaving the live state alone. Thread-safe.
+
+        Raises `Conflict` if the slot changed since the snapshot was read from it. Any other snapshot needs
+        an empty slot, or `force`.
+        """
+        name = self._names.slot(slot)
+        return self._write_snapshot(name, snapshot, self._draft_of(snapshot), force)
+
+    async def aread(self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False) -> Snapshot:
+        """`read`, waiting for the store on another thread."""
+        import asyncio
+
+        reading = Reading(self, *self._loadable(slot, backup))
+        await asyncio.to_thread(reading.fetch, fallback=fallback)
+        return self._with_defaults(self._snapshot_of(reading, reading.build()))
+
+    async def awrite(self, slot: S | SlotName, snapshot: Snapshot, *, force: bool = False) -> SaveInfo:
+        """`write`, waiting for the store on another thread. The snapshot is encoded before the first wait."""
+        import asyncio
+
+        name = self._names.slot(slot)
+        return await asyncio.to_thread(self._write_snapshot, name, snapshot, self._draft_of(snapshot), force)
+
+    def upgrade(self, slot: S | SlotName) -> LoadResult:
+        """Rewrite a save at today's versions and in today's format, unless it is so already.
+
+        No provider is called, the old save is kept if it was migrated, and the save's time stays. If someone
+        else writes the slot meanwhile, it starts again from their save.
+        """
+        name = self._names.slot(slot)
+        self._registry.check()
+        for _ in range(_TRIES_TO_UPGRADE):
+            with suppress(Conflict):
+                return self._upgrade_once(name)
+        return self._upgrade_once(name)
+
+    def _upgrade_once(self, slot: str) -> LoadResult:
+        reading = Reading(self, slot, None)
+        reading.fetch()
+        upgraded, head = reading.build(), reading.fetched.head
+        is_current = head.format is self._format and head.manifest.has_checksums and not upgraded.dropped_fields
+        if is_current and head.manifest.version is not None and not self._upgrader.is_older(head.manifest):
+            return reading.result(upgraded, "is up to date")
+        snapshot = self._snapshot_of(reading, upgraded)
+        self._write_snapshot(slot, snapshot, replace(self._draft_of(snapshot), keeps_time=True), force=False)
+        known, seen = self._memory.slots.get(slot), origin_of(snapshot).seen
+        if seen is not None and known is not None and known.head is not None and known.head.identity == head.identity:
+            self._memory.slots[slot] = seen  # It is still the save that this manager loaded.
+        result = reading.result(upgraded, "was upgraded")
+        return LoadResult(result.status, result.message, None, snapshot.info, None, result.migrated, result.warnings)
+
+    def _snapshot_of(self, reading: Reading, upgraded: Upgraded) -> Snapshot:
+        snapshot = Snapshot(upgraded.states, menu=next(iter(upgraded.menu), None))
+        origin, manifest = origin_of(snapshot), reading.fetched.head.manifest
+        origin.slot, origin.seen, origin.carried = reading.slot, reading.fetched.seen, upgraded.carried
+        origin.stored_menu, snapshot.info = manifest.menu, info_of(manifest)
+        return snapshot
+
+    def _with_defaults(self, snapshot: Snapshot) -> Snapshot:
+        for entry in self._registry.in_order():
+            if entry.key not in snapshot and entry.has_default:
+                snapshot[entry.key] = entry.call("default_state")
+        return snapshot
+
+    def _entries_of(self, snapshot: Snapshot) -> dict[Registration, Any]:
+        origin_of(snapshot)
+        self._registry.check()
+        for key in snapshot:
+            if key not in self._registry.entries:
+                raise InvalidRequest(f"the snapshot has the key {key!r}, and no such provider is registered.")
+        return {
+            entry: snapshot[entry.key] for entry in self._registry.in_order(memory_too=True) if entry.key in snapshot
+        }
+
+    def _draft_of(self, snapshot: Snapshot) -> Draft:
+        states = {entry: state for entry, state in self._entries_of(snapshot).items() if entry.persist}
+        origin = origin_of(snapshot)
+        if self._registry.menu is None:
+            if snapshot.menu is not None:
+                raise InvalidRequest("the snapshot has menu data, and no schema for it. Call register_menu.")
+            menu = origin.stored_menu
+        else:
+            menu = None if snapshot.menu is None else self._encoder.menu(snapshot.menu)
+        contents = self._encoder.encode(states, self._warn, [])
+        return self._encoder.draft(list(contents.values()), origin.carried or {}, menu)
+
+    def _write_snapshot(self, slot: str, snapshot: Snapshot, draft: Draft, force: bool) -> SaveInfo:
+        self._wait()
+        origin = origin_of(snapshot)
+        if origin.seen is None:
+            origin.slot, origin.seen = slot, Seen()
+        is_own = origin.slot == slot
+        written = self._writer.write(slot, draft, origin.seen if is_own else Seen(), self._warn, force=force)
+        assert written.head is not None
+        info = info_of(written.head.manifest)
+        if is_own:
+            origin.seen, snapshot.info = written, info
+        return info

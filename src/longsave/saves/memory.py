@@ -1,0 +1,48 @@
+"""What a manager, or a snapshot, remembers of a slot."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from longsave.archive.archive import Head
+from longsave.errors import SaveError
+from longsave.saves.keeping import Reason
+
+
+class Seen(Struct, kw_only=True):
+    """A slot as it was last loaded or saved here. With no `token`, it was empty.
+
+    `head` is the save that the next one follows from, which after a fallback is a backup's. `keep` is why the
+    save in place must not simply rotate out. `failure` is that of the last load. `attempts` are saves whose
+    commit reported an error, and may have landed all the same.
+    """
+
+    token: str | None = None
+    head: Head | None = None
+    keep: Reason | None = None
+    failure: SaveError | None = None
+    attempts: list[tuple[str, ...]] = []
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.slots: dict[str, Seen] = {}
+        self._saved_since_reset: set[str] | None = None
+
+    def start_afresh(self) -> None:
+        self._saved_since_reset = set()
+
+    def is_first_save_of_new_game(self, slot: str) -> bool:
+        return self._saved_since_reset is not None and slot not in self._saved_since_reset
+
+    def loaded(self) -> None:
+        self._saved_since_reset = None
+
+    def saved(self, slot: str, seen: Seen) -> None:
+        self.slots[slot] = seen
+        if self._saved_since_reset is not None:
+            self._saved_since_reset.add(slot)
+
+    def failed(self, slot: str, error: SaveError) -> None:
+        # A copy without the traceback, which would keep all the loaded data alive.
+        self.slots[slot] = Seen(failure=type(error)(str(error)))

@@ -1,0 +1,100 @@
+"""How a game hands over its state: a `Provider` of its own, or a `Cell`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from longsave.errors import RegistrationsInvalid, describe
+from longsave.schema.schema import Schema
+
+T = TypeVar("T")
+
+_UNMADE: Any = object()
+
+
+class Provider(ABC, Generic[T]):
+    """One part of the game's state, saved under `key` in its own file.
+
+    `schema` is a `Schema` or a bare type. A lower `priority` is captured and restored first. The methods
+    are only ever called on the thread that called the manager.
+    """
+
+    key: str
+    schema: Any
+    priority: int = 0
+
+    @abstractmethod
+    def capture(self) -> T:
+        """The state to save. It need not be a copy. Also called before a restore, to be able to undo that."""
+
+    @abstractmethod
+    def restore(self, state: T) -> None:
+        """Take over a state that has been loaded and checked."""
+
+    def before_save(self) -> None:
+        """Called just before this provider is captured for a save or a snapshot."""
+
+    def after_load(self) -> None:
+        """Called once every provider is restored."""
+
+    def default_state(self) -> T:
+        """The state for a new game, and for a save from before this provider existed. Optional."""
+        raise NotImplementedError
+
+    def revision(self) -> object:
+        """Anything that differs whenever the state does, such as a counter. None means "always save me"."""
+        return None
+
+
+class Cell(Provider[T]):
+    """A provider that simply holds its state, in `value`. `SaveManager.track` makes one."""
+
+    schema: Schema[T]
+
+    def __init__(self, key: str, schema: Schema[T], default: Callable[[], T] | None, priority: int) -> None:
+        if default is not None and not callable(default):
+            raise RegistrationsInvalid(f"the default of {key!r} must be a function, such as lambda: {default!r}.")
+        self.key, self.schema, self.priority, self._default = key, schema, priority, default
+        self._value: T = _UNMADE
+
+    def __repr__(self) -> str:
+        return f"Cell({self.key!r}, {self.schema!r})"
+
+    @property
+    def value(self) -> T:
+        """The state. A load puts a new object here, so read it again afterwards."""
+        if self._value is _UNMADE:
+            self._value = self.default_state()
+        return self._value
+
+    @value.setter
+    def value(self, state: T) -> None:
+        self._value = state
+
+    def capture(self) -> T:
+        """The value itself."""
+        return self.value
+
+    def restore(self, state: T) -> None:
+        """Replace the value."""
+        self._value = state
+
+    def default_state(self) -> T:
+        """A new value, from the `default` that `track` was given, or else from calling the type."""
+        if self._default is not None:
+            return self._default()
+        try:
+            made: T = self.schema.type()
+        except TypeError as error:
+            raise RegistrationsInvalid(
+                f"{self.key!r} needs a value, and calling its type gave {describe(error)}. Set the cell's value "
+                "first, or give track() a default=."
+            ) from error
+        return made
+
+
+def held_by(cell: Cell[T]) -> T:
+    """What `restore` would have to be given to leave the cell as it is, even if its value is not made yet."""
+    return cell._value

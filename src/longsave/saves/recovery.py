@@ -1,0 +1,130 @@
+"""Which copy is a slot's save, when an interrupted commit has left more than one, or none in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from longsave.archive.archive import Archive, Opened
+from longsave.archive.format import UnknownFormat
+from longsave.archive.manifest import Manifest
+from longsave.errors import CorruptData, MissingProviderFile, RecoveryFailed, SaveError
+from longsave.saves.keeping import Keeper, Reason
+from longsave.stores.protocol import Copy, Leftover, Store, Stored
+
+
+def is_damage(error: SaveError) -> bool:
+    """As opposed to a save that may be whole, and that this manager cannot read."""
+    return isinstance(error, CorruptData | MissingProviderFile) and not isinstance(error, UnknownFormat)
+
+
+def open_stored(archive: Archive, stored: Stored) -> Opened:
+    if stored.problem is not None:
+        raise stored.problem
+    return archive.open(stored.files)
+
+
+def open_whole(archive: Archive, stored: Stored) -> Opened:
+    """Like `open_stored`, but what no checksum vouches for must also parse."""
+    opened = open_stored(archive, stored)
+    if not opened.head.manifest.has_checksums or archive.editable:
+        for content in opened.contents.values():
+            content.document(archive.limits)
+    return opened
+
+
+class Verdict(Struct, frozen=True):
+    """The copy that is the save, what to do with the one in place, and the leftovers that can go."""
+
+    chosen: Leftover | None
+    discard: tuple[Leftover, ...] = ()
+    keep: Reason | None = None
+    warning: str | None = None
+
+
+class Recovery:
+    def __init__(self, store: Store, archive: Archive, keeper: Keeper, backups: int) -> None:
+        self._store, self._archive, self._keeper, self._backups = store, archive, keeper, backups
+
+    def verdict(self, slot: str) -> Verdict:
+        """What `recover` would do. Versions play no part: an old save is as good a candidate as any."""
+        leftovers = self._store.leftovers(slot)
+        if not leftovers:
+            return Verdict(None)
+        main = self._read(slot, None)
+        whole = {each: self._whole(self._read(slot, each)) for each in leftovers}
+        incoming = whole.get(Leftover.INCOMING)
+        torn = Leftover.INCOMING in whole and incoming is None
+        warning = "a save was interrupted before it was complete, so the one before it is used." if torn else None
+        if main is None:
+            for chosen in Leftover:
+                if whole.get(chosen) is not None:
+                    return Verdict(chosen, tuple(each for each in leftovers if each is not chosen), None, warning)
+            raise _stuck("what an interrupted save left behind is damaged, and there is no other save")
+        current = self._whole(main)
+        if incoming is not None and _is_child(incoming, self._manifest(main)):
+            keep = Reason.UNREADABLE if current is None else Reason.named(incoming.keeps)
+            return Verdict(Leftover.INCOMING, tuple(e for e in leftovers if e is Leftover.OUTGOING), keep)
+        if current is None:
+            if incoming is not None and incoming.keeps is None:
+                raise _stuck("the save is damaged, and the one that an interrupted save left may not be its successor")
+            return Verdict(None)  # With the save itself damaged, every other copy is evidence.
+        if incoming is not None:
+            if incoming.save_id != current.save_id and incoming.keeps is None:
+                raise _stuck("an interrupted save left a copy from another playthrough beside the save")
+            warning = "an interrupted save left a copy that does not follow from the save, which is used instead."
+        return Verdict(None, tuple(leftovers), None, warning)
+
+    def recover(self, slot: str, warn: Callable[[str], None]) -> bool:
+        """Finish or undo an interrupted commit. False if there was none."""
+        if not self._store.leftovers(slot):
+            return False
+        with self._store.lock(slot, write=True):
+            verdict = self.verdict(slot)
+            if verdict.chosen is not None:
+                label = verdict.keep and self._keeper.next_label(slot, verdict.keep)
+                self._store.promote(slot, verdict.chosen, backups=self._backups, keep_as=label)
+            for leftover in verdict.discard:
+                self._store.remove(slot, leftover)
+        if verdict.warning is not None:
+            warn(f"slot {slot!r}: {verdict.warning}")
+        return verdict.chosen is not None or bool(verdict.discard)
+
+    def keep_all(self, slot: str) -> None:
+        """Pass each leftover through the slot, so that the next commit has only one save to move aside."""
+        for leftover in reversed(self._store.leftovers(slot)):
+            label = self._keeper.next_label(slot, Reason.UNREADABLE)
+            self._store.promote(slot, leftover, backups=self._backups, keep_as=label)
+
+    def _read(self, slot: str, copy: Copy) -> Stored | None:
+        return self._store.read(slot, copy, max_bytes=self._archive.max_file_bytes)
+
+    def _whole(self, stored: Stored | None) -> Manifest | None:
+        try:
+            return None if stored is None else open_whole(self._archive, stored).head.manifest
+        except SaveError as error:
+            if not is_damage(error):
+                raise
+        return None
+
+    def _manifest(self, stored: Stored) -> Manifest | None:
+        try:
+            return self._archive.head(stored.files).manifest
+        except SaveError:
+            return None
+
+
+def _is_child(candidate: Manifest, current: Manifest | None) -> bool:
+    if current is None:
+        return False
+    if candidate.has_checksums:
+        return candidate.parent == current.checksum
+    return candidate.save_id == current.save_id and candidate.written_at > current.written_at
+
+
+def _stuck(problem: str) -> RecoveryFailed:
+    return RecoveryFailed(
+        f"{problem}. Nothing was changed. Load a backup, or remove the folder ending in _tmp or _toDelete that "
+        "you do not want; a save with force=True keeps them all."
+    )

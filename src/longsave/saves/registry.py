@@ -1,0 +1,172 @@
+"""The providers of one manager: their names, capturing them, and restoring all of them or none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec import Struct
+
+from longsave.archive.format import METADATA
+from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, describe
+from longsave.saves.provider import Cell, Provider, held_by
+from longsave.schema.schema import Schema, as_schema, model_of, rebuild
+from longsave.stores.names import check_name, fold, is_metadata
+
+MENU_KEY = "__workes_application_metadata"
+
+
+class Registration(Struct, frozen=True, eq=False):
+    """`name` is that of the provider's file, without its extension."""
+
+    key: str
+    schema: Schema[Any]
+    provider: Any
+    name: str
+    persist: bool
+
+    @property
+    def label(self) -> str:
+        return "the menu data" if self.key == MENU_KEY else f"provider {self.key!r}"
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        """A provider need not inherit from `Provider`, so the optional methods may be absent."""
+        try:
+            return getattr(self.provider, method)(*arguments) if hasattr(self.provider, method) else None
+        except Exception as error:
+            if isinstance(error, RegistrationsInvalid) and isinstance(self.provider, Cell):
+                raise
+            raise ProviderFailed(f"{self.label}: {method}() raised {describe(error)}") from error
+
+    @property
+    def has_default(self) -> bool:
+        method = getattr(self.provider, "default_state", None)
+        return method is not None and getattr(method, "__func__", None) is not Provider.default_state
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except SaveError as error:
+            raise error.within(self.label) from error.__cause__
+
+
+class _MenuProvider(Struct):
+    capture: Callable[[], Any]
+    restore: Callable[[Any], object] | None
+
+
+class Registry:
+    def __init__(self, file_name: Callable[[str], str] | None) -> None:
+        self._file_name = file_name
+        self.entries: dict[str, Registration] = {}
+        self.menu: Registration | None = None
+
+    def add(self, provider: Any, persist: bool) -> Registration:
+        key = getattr(provider, "key", None)
+        has_methods = all(callable(getattr(provider, name, None)) for name in ("capture", "restore"))
+        if isinstance(provider, type) or not (isinstance(key, str) and hasattr(provider, "schema") and has_methods):
+            raise RegistrationsInvalid(
+                f"{provider!r} is not a provider: that is an object with a key, a schema, capture() and restore()."
+            )
+        if key in self.entries:
+            raise RegistrationsInvalid(f"the key {key!r} is registered already. Unregister it, or choose another.")
+        if not key.strip() or key == MENU_KEY:
+            raise InvalidRequest(f"the key {key!r} is blank or reserved. Choose another.")
+        if not isinstance(getattr(provider, "priority", 0), int):
+            raise RegistrationsInvalid(f"the priority of {key!r} must be a whole number.")
+        name = self._name_for(key) if persist else ""
+        self.entries[key] = Registration(key, as_schema(provider.schema), provider, name, persist)
+        return self.entries[key]
+
+    def set_menu(self, schema: Any, capture: Callable[[], Any], restore: Callable[[Any], object] | None) -> None:
+        if self.menu is not None or not callable(capture):
+            raise RegistrationsInvalid("register_menu is called once, with a schema and a function that captures.")
+        self.menu = Registration(MENU_KEY, as_schema(schema), _MenuProvider(capture, restore), "", True)
+
+    def remove(self, provider_or_key: Any) -> bool:
+        by_key = isinstance(provider_or_key, str)
+        for key, entry in self.entries.items():
+            if key == provider_or_key if by_key else entry.provider is provider_or_key:
+                del self.entries[key]
+                return True
+        return False
+
+    def _name_for(self, key: str) -> str:
+        try:
+            name = key if self._file_name is None else self._file_name(key)
+        except Exception as error:
+            raise InvalidRequest(f"file_name({key!r}) raised {describe(error)}") from error
+        if not isinstance(name, str):
+            raise InvalidRequest(f"file_name({key!r}) must return text, not {name!r}.")
+        check_name(name, "provider key" if self._file_name is None else f"file name for {key!r},")
+        if fold(name) == METADATA or is_metadata(fold(name)):
+            raise InvalidRequest(f"the name {name!r} is reserved for the save's own metadata. Choose another key.")
+        for other in self.entries.values():
+            if fold(other.name) == fold(name):
+                raise InvalidRequest(f"the keys {key!r} and {other.key!r} would share one file on some systems.")
+        return name
+
+    def keys_by_name(self) -> dict[str, str]:
+        return {entry.name: key for key, entry in self.entries.items() if entry.persist}
+
+    def saved(self, key: str) -> Registration | None:
+        entry = self.entries.get(key)
+        return entry if entry is not None and entry.persist else None
+
+    def in_order(self, *, memory_too: bool = False) -> list[Registration]:
+        chosen = [entry for entry in self.entries.values() if entry.persist or memory_too]
+        return sorted(chosen, key=lambda entry: getattr(entry.provider, "priority", 0))
+
+    def check(self) -> None:
+        """The checks that need no capture."""
+        for entry in self.entries.values():
+            provider = entry.provider
+            version = provider.schema.version if isinstance(provider.schema, Schema) else 1
+            if (provider.key, version) != (entry.key, entry.schema.version):
+                raise RegistrationsInvalid(
+                    f"{entry.label} changed its key or its schema's version after it was registered. "
+                    "Unregister it, and register it again."
+                )
+        for entry in [*self.entries.values(), *filter(None, [self.menu])]:
+            try:
+                _ = model_of(entry.schema).root
+            except SaveError as error:
+                raise error.within(entry.label) from error.__cause__
+
+
+def restore_all(states: Mapping[Registration, Any]) -> None:
+    """Restore in the order given, then run the hooks. If anything raises, put back what was there."""
+    undo = {entry: _undoing(entry) for entry in states}
+    touched = []
+    try:
+        for entry, state in states.items():
+            touched.append(entry)
+            entry.call("restore", state)
+        for entry in states:
+            entry.call("after_load")
+    except BaseException as error:
+        for entry in touched:
+            try:
+                undo[entry]()
+            except SaveError as second:
+                error.add_note(f"It could not all be undone: {second}")
+        raise
+
+
+def _undoing(entry: Registration) -> Callable[[], object]:
+    provider = entry.provider
+    if type(provider) is Cell:
+        held = held_by(provider)
+        return lambda: provider.restore(held)
+    try:
+        state = entry.call("capture")
+    except SaveError:  # Before a first load there may be no state, and so nothing to put back.
+        return lambda: None
+    try:
+        before = model_of(entry.schema).write(state).columns
+    except SaveError:
+        return lambda: entry.call("restore", state)
+    # A copy, because a restore may change the captured objects in place.
+    return lambda: entry.call("restore", rebuild(entry.schema, before))

@@ -1,0 +1,82 @@
+"""The state of several providers, apart from the live game."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, MutableMapping
+from typing import Any, TypeVar, overload
+
+from msgspec import Struct
+
+from longsave.archive.manifest import Menu
+from longsave.errors import InvalidRequest
+from longsave.saves.memory import Seen
+from longsave.saves.provider import Provider
+from longsave.saves.results import SaveInfo
+from longsave.saves.upgrading import Part
+
+T = TypeVar("T")
+
+
+class Origin(Struct):
+    """What a snapshot has besides values: the slot that it was read from, and what it must carry along."""
+
+    slot: str | None = None
+    seen: Seen | None = None
+    carried: dict[str, Part] | None = None
+    stored_menu: Menu | None = None
+    priorities: dict[str, int] = {}
+
+
+class Snapshot(MutableMapping[str, Any]):
+    """Providers' states by key. `snapshot[cell]` is `snapshot[cell.key]`, with the cell's type.
+
+    `menu` is the menu data that `write` stores, if there is any. `info` is that of the save which it was
+    last read from or written as.
+    """
+
+    def __init__(self, states: Mapping[Any, Any] | None = None, *, menu: Any = None) -> None:
+        self._states: dict[str, Any] = {}
+        self._origin = Origin()
+        self.menu = menu
+        self.info: SaveInfo | None = None
+        for key, state in (states or {}).items():
+            self[key] = state
+
+    def __repr__(self) -> str:
+        return f"Snapshot({self._states!r})"
+
+    @overload
+    def __getitem__(self, key: Provider[T], /) -> T: ...
+    @overload
+    def __getitem__(self, key: str, /) -> Any: ...
+    def __getitem__(self, key: str | Provider[Any], /) -> Any:
+        return self._states[_text(key)]
+
+    @overload
+    def __setitem__(self, key: Provider[T], state: T, /) -> None: ...
+    @overload
+    def __setitem__(self, key: str, state: Any, /) -> None: ...
+    def __setitem__(self, key: str | Provider[Any], state: Any, /) -> None:
+        text = _text(key)
+        if not isinstance(text, str) or not text.strip():
+            raise InvalidRequest(f"a snapshot's keys are providers, or their keys, which {key!r} is not.")
+        self._states[text] = state
+
+    def __delitem__(self, key: str | Provider[Any], /) -> None:
+        del self._states[_text(key)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._states)
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+
+def _text(key: Any) -> Any:
+    return getattr(key, "key", key)
+
+
+def origin_of(snapshot: Snapshot) -> Origin:
+    if not isinstance(snapshot, Snapshot):
+        raise InvalidRequest(f"expected a Snapshot, not a {type(snapshot).__name__}. Wrap it: Snapshot({{...}}).")
+    return snapshot._origin

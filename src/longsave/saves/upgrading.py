@@ -1,0 +1,202 @@
+"""From a save's class-free content to today's objects. Nothing here touches a provider or a store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from longsave.archive.archive import Head, Opened
+from longsave.archive.manifest import Manifest, Menu
+from longsave.data.collector import collector_paused
+from longsave.data.document import Document
+from longsave.data.flat import link
+from longsave.data.plain import copy_plain
+from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, SaveError
+from longsave.formats.serializer import NoData
+from longsave.limits import Limits
+from longsave.saves.registry import Registry
+from longsave.schema.actions import Action
+from longsave.schema.migration import Chain, Step, check_version, run_step
+from longsave.schema.schema import Schema, chain_of, load, migrate
+
+Warn = Callable[[str], None]
+
+
+class SaveMigration(Step):
+    """A step of the whole save, which can rename, split and merge providers.
+
+    Its actions see `{key: {"version": n, "data": ...}}`. `needs={"player": 3}` first brings that provider's
+    data to that version. For a provider that is no longer registered, give its old `Schema` in place of a number.
+    """
+
+    def __init__(
+        self,
+        from_version: int,
+        *actions: Action,
+        to: int | None = None,
+        needs: Mapping[str, int | Schema[Any]] | None = None,
+    ) -> None:
+        super().__init__(from_version, actions, to)
+        self._needs = dict(needs or {})
+        for key, need in self._needs.items():
+            if not isinstance(need, Schema):
+                check_version(need, f"what a SaveMigration needs of {key!r}")
+
+    @property
+    def needs(self) -> Mapping[str, int | Schema[Any]]:
+        """The versions that providers are brought to before the actions run."""
+        return dict(self._needs)
+
+
+class Part(Struct, frozen=True, eq=False):
+    """One provider's data at some version. `name` is that of the file which it came from."""
+
+    version: int
+    document: Document
+    name: str
+
+
+class Upgraded(Struct, frozen=True):
+    """`carried` is the data of providers that are not registered. `menu` holds one value, or none."""
+
+    states: dict[str, Any]
+    menu: list[Any]
+    carried: dict[str, Part]
+    migrated: dict[str, tuple[int, int]]
+    dropped_fields: bool
+
+
+class Upgrader:
+    def __init__(
+        self,
+        registry: Registry,
+        limits: Limits,
+        version: int,
+        migrations: Iterable[SaveMigration],
+        assume_version: int | None,
+        missing_file: Literal["error", "skip"],
+    ) -> None:
+        self._registry, self._limits, self._missing_file = registry, limits, missing_file
+        self.chain = Chain(version, migrations, SaveMigration)
+        if missing_file not in ("error", "skip"):
+            raise InvalidRequest(f'missing_file is "error" or "skip", not {missing_file!r}.')
+        if assume_version is not None and assume_version not in range(1, version + 1):
+            raise InvalidRequest(f"assume_version must be from 1 to {version}, not {assume_version!r}.")
+        self._assumed = 1 if version == 1 else assume_version
+
+    def is_older(self, manifest: Manifest) -> bool:
+        """Whether a load would migrate any of it. Raises `VersionTooNew` if any of it is from a later game."""
+        version = manifest.version or self._assumed or 0
+        chains: list[tuple[str, Chain[Any], int]] = [("the whole save", self.chain, version)]
+        # Under an older whole-save version, a key may be another provider's than it is today.
+        for entry in manifest.entries or () if version == self.chain.version else ():
+            if (known := self._registry.saved(entry.key)) is not None:
+                chains.append((known.label, chain_of(known.schema), entry.version))
+        if manifest.menu is not None and (menu := self._registry.menu) is not None:
+            chains.append((menu.label, chain_of(menu.schema), manifest.menu.version))
+        for label, chain, stored in chains:
+            try:
+                chain.check_not_newer(stored)
+            except SaveError as error:
+                raise error.within(label) from None
+        return any(stored < chain.version for _, chain, stored in chains)
+
+    def parse(self, opened: Opened) -> dict[str, Part]:
+        self.is_older(opened.head.manifest)
+        parts = {}
+        with collector_paused():
+            for key, content in opened.contents.items():
+                known = self._registry.saved(key)
+                try:
+                    document = content.document(self._limits, known and known.schema)
+                except NoData as error:
+                    if known is not None and content.version < known.schema.version:
+                        raise MigrationFailed(f"{known.label} cannot be migrated. {error}") from None
+                    raise
+                parts[key] = Part(content.version, document, content.name)
+        return parts
+
+    def build(self, head: Head, parts: dict[str, Part], warn: Warn) -> Upgraded:
+        stored = {key: part.version for key, part in parts.items()}
+        states, migrated, dropped = {}, {}, []
+        with collector_paused():
+            parts = self._whole_save_steps(head.manifest, parts)
+            for entry in self._registry.in_order():
+                if (part := parts.pop(entry.key, None)) is not None:
+                    notices: list[str] = []
+                    with entry.named_in_errors():
+                        states[entry.key] = load(
+                            entry.schema, part.document, part.version, self._limits, notices.append
+                        )
+                    dropped += [f"{entry.label}: {notice}" for notice in notices]
+                    if (first := min(stored.get(entry.key, part.version), part.version)) < entry.schema.version:
+                        migrated[entry.key] = (first, entry.schema.version)
+                elif head.is_legacy and self._missing_file == "error":
+                    raise MissingProviderFile(
+                        f"there is no file for {entry.label}, and no manifest to say whether there ever was. "
+                        'To load without it, use SaveManager(missing_file="skip").'
+                    )
+            menu = self.menu(head.manifest.menu, dropped.append)
+        for notice in dropped:
+            warn(notice)
+        return Upgraded(states, menu, parts, migrated, bool(dropped))
+
+    def menu(self, stored: Menu | None, warn: Warn) -> list[Any]:
+        known = self._registry.menu
+        if stored is None or known is None:
+            return []
+        with known.named_in_errors():
+            document = Document.of_plain(link(copy_plain(stored.tree)))
+            return [load(known.schema, document, stored.version, self._limits, warn)]
+
+    def _whole_save_steps(self, manifest: Manifest, parts: dict[str, Part]) -> dict[str, Part]:
+        version = manifest.version or self._assumed
+        if version is None:
+            raise MigrationFailed(
+                "it has no whole-save version, as when a .NET game wrote it last, and this game is at version "
+                f"{self.chain.version}. Say which it is with SaveManager(assume_version=...)."
+            )
+        try:
+            steps = self.chain.route(version)
+            if not steps:
+                return dict(parts)
+            save = {key: {"version": part.version, "data": part.document.plain()} for key, part in parts.items()}
+            for step in steps:
+                self._meet_needs(step, save)
+                save = _checked(step, run_step(step, save))
+        except SaveError as error:
+            raise error.within("the whole save") from error.__cause__
+        names = {key: part.name for key, part in parts.items()}
+        return {k: Part(v["version"], Document.of_plain(v["data"]), names.get(k, k)) for k, v in save.items()}
+
+    def _meet_needs(self, step: SaveMigration, save: dict[str, Any]) -> None:
+        for key, need in step.needs.items():
+            target = need.version if isinstance(need, Schema) else need
+            if key not in save or save[key]["version"] == target:
+                continue
+            known = self._registry.saved(key)
+            schema = need if isinstance(need, Schema) else None if known is None else known.schema
+            if schema is None or save[key]["version"] > target:
+                raise MigrationFailed(
+                    f"{step!r} needs {key!r} at version {target}, and nothing leads there from version "
+                    f"{save[key]['version']}. For a provider that is gone, give its old Schema in needs."
+                )
+            try:
+                save[key] = {
+                    "version": target,
+                    "data": migrate(schema, save[key]["data"], save[key]["version"], target),
+                }
+            except SaveError as error:
+                raise error.within(f"provider {key!r}") from error.__cause__
+
+
+def _checked(step: SaveMigration, save: Any) -> dict[str, Any]:
+    def is_part(key: Any, part: Any) -> bool:
+        is_shaped = isinstance(key, str) and isinstance(part, dict) and part.keys() == {"version", "data"}
+        return is_shaped and type(part["version"]) is int and part["version"] >= 1
+
+    if not isinstance(save, dict) or not all(is_part(key, part) for key, part in save.items()):
+        raise MigrationFailed(f'{step!r} must leave the save as {{key: {{"version": n, "data": ...}}}}.')
+    return save

@@ -1,0 +1,1 @@
+"""A type with its version, and the migrations that lead to it."""

@@ -1,0 +1,180 @@
+"""`Schema`, and turning values into plain data and back."""
+
+from __future__ import annotations
+
+import builtins
+import logging
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+
+from longsave.data.collector import collector_paused
+from longsave.data.columns import Columnar
+from longsave.data.document import Document
+from longsave.data.expand import expand
+from longsave.errors import RegistrationsInvalid
+from longsave.limits import Limits
+from longsave.model.catalog import check_listing
+from longsave.model.converters import Converter
+from longsave.model.model import Model
+from longsave.model.records import Policy
+from longsave.schema.migration import Chain, Migration, run_step
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+
+class Schema(Generic[T]):
+    """A type, the version of its saved form, and the migrations that lead there. Immutable.
+
+    `types` lists the classes, modules and packages that a save may name besides those that the annotations
+    reach. `extra="ignore"` drops stored fields that a record no longer has, with a warning.
+    `naming="pascal"` stores `is_magic` as `IsMagic`.
+    """
+
+    __slots__ = ("_chain", "_model", "_settings")
+
+    def __init__(
+        self,
+        type: TypeForm[T],
+        *,
+        version: int = 1,
+        migrations: Iterable[Migration] = (),
+        types: Iterable[builtins.type | ModuleType] = (),
+        converters: Iterable[Converter[Any]] = (),
+        extra: Literal["error", "ignore"] = "error",
+        naming: Literal["pascal"] | None = None,
+        allow_nan: bool = False,
+    ) -> None:
+        listed, converting = tuple(types), tuple(converters)
+        check_listing(listed)
+        if extra not in ("error", "ignore") or naming not in (None, "pascal"):
+            raise RegistrationsInvalid('extra is "error" or "ignore", and naming is None or "pascal".')
+        if len({each.type for each in converting if isinstance(each, Converter)}) < len(converting):
+            raise RegistrationsInvalid("converters lists Converter objects, one for each class.")
+        self._chain = Chain(version, migrations, Migration)
+        self._model = Model(type, listed, converting, Policy(extra == "ignore", naming == "pascal"), allow_nan)
+        self._settings = (type, listed, converting, extra, naming, allow_nan)
+
+    def __repr__(self) -> str:
+        name = self.type.__name__ if isinstance(self.type, builtins.type) else self.type
+        return f"Schema({name}, version={self.version})"
+
+    @property
+    def type(self) -> Any:
+        """The class or annotation of the values."""
+        return self._settings[0]
+
+    @property
+    def version(self) -> int:
+        """The version that is written, and the newest that is read."""
+        return self._chain.version
+
+    @property
+    def migrations(self) -> tuple[Migration, ...]:
+        """The steps, as they were given."""
+        return tuple(self._chain.steps.values())
+
+    @property
+    def types(self) -> tuple[builtins.type | ModuleType, ...]:
+        """The listed classes, modules and packages."""
+        return self._settings[1]
+
+    @property
+    def converters(self) -> tuple[Converter[Any], ...]:
+        """The converters, as they were given."""
+        return self._settings[2]
+
+    @property
+    def extra(self) -> Literal["error", "ignore"]:
+        """What becomes of a stored field that its record no longer has."""
+        return self._settings[3]
+
+    @property
+    def naming(self) -> Literal["pascal"] | None:
+        """How field names are stored."""
+        return self._settings[4]
+
+    @property
+    def allow_nan(self) -> bool:
+        """Whether any float may be NaN."""
+        return self._settings[5]
+
+
+def model_of(schema: Schema[Any]) -> Model:
+    return schema._model
+
+
+def chain_of(schema: Schema[Any]) -> Chain[Migration]:
+    return schema._chain
+
+
+def as_schema(given: Any) -> Schema[Any]:
+    """A bare type is a schema at version 1."""
+    if isinstance(given, Schema):
+        return given
+    try:
+        hash(given)
+    except TypeError:
+        return Schema(given)
+    return Schema(given) if isinstance(given, str) else _schema_of_type(given)
+
+
+@lru_cache(maxsize=256)
+def _schema_of_type(annotation: Any) -> Schema[Any]:
+    return Schema(annotation)
+
+
+def log_warning(message: str) -> None:
+    logging.getLogger("longsave").warning("%s", message)
+
+
+def migrate(schema: Schema[Any], data: Any, version: int, target: int | None = None) -> Any:
+    """Plain data of `version` brought to `target`, by default today's version. `data` is used up."""
+    for step in chain_of(schema).route(version, target):
+        data = run_step(step, data)
+    return data
+
+
+def load(schema: Schema[T], document: Document, version: int, limits: Limits, warn: Callable[[str], None]) -> T:
+    value: T
+    with collector_paused():
+        if chain_of(schema).route(version):
+            value = model_of(schema).parse(migrate(schema, document.plain(), version), limits, warn)
+        else:
+            value = model_of(schema).read(document, limits, warn)
+    return value
+
+
+def rebuild(schema: Schema[T], columns: Columnar) -> T:
+    return load(schema, Document.of_columns(columns), schema.version, Limits(), log_warning)
+
+
+def copy_value(schema: Schema[T], value: T) -> T:
+    """What a save and a load would give."""
+    return rebuild(schema, model_of(schema).write(value).columns)
+
+
+def to_data(value: Any, schema: Any) -> Any:
+    """The plain data of `value`, deeply checked: what it looks like in a JSON save, with shared values shared."""
+    with collector_paused():
+        return expand(model_of(as_schema(schema)).write(value).columns)
+
+
+@overload
+def parse(data: Any, schema: Schema[T], *, version: int | None = None) -> T: ...
+@overload
+def parse(data: Any, schema: TypeForm[T], *, version: int | None = None) -> T: ...
+def parse(data: Any, schema: Any, *, version: int | None = None) -> Any:
+    """The value that plain data stands for, deeply checked, with defaults filled and hooks run.
+
+    The data may hold ready values anywhere, such as a Decimal or a record. It is not changed. Data of an
+    older `version` is migrated first.
+    """
+    known = as_schema(schema)
+    if version is not None:
+        return load(known, Document.of_plain(data), version, Limits(), log_warning)
+    return model_of(known).parse(data, Limits(), log_warning)
