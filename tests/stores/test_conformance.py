@@ -244,9 +244,7 @@ def test_a_prefix_is_plain_text_not_a_folder(store):
         "eu//",
         "../",
     ):
-        assert sorted(store.slots(prefix)) == sorted(name for name in names if name.startswith(prefix)), (
-            prefix
-        )
+        assert sorted(store.slots(prefix)) == sorted(name for name in names if name.startswith(prefix)), prefix
 
 
 def test_unsafe_names_are_refused(store):

@@ -197,9 +197,7 @@ def test_a_pool_that_cannot_serve_is_refused(address, postgres):
         postgres.PostgresStore(pool).slots()
 
 
-@pytest.mark.parametrize(
-    "password", ["hun@ter2", "hun/ter2", "hun%ter2", "hun/?ter2", "h?un@ter2", "hun\ud800ter2"]
-)
+@pytest.mark.parametrize("password", ["hun@ter2", "hun/ter2", "hun%ter2", "hun/?ter2", "h?un@ter2", "hun\ud800ter2"])
 def test_a_url_that_cannot_be_read_is_not_quoted(postgres, password):
     url = f"postgresql://me:{password}@127.0.0.1/game"
     with pytest.raises(InvalidRequest, match="percent-encoded") as caught:

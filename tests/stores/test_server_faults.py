@@ -72,9 +72,7 @@ def test_a_commit_that_is_cut_off_is_applied_once(far, server_store, proxy, comm
 
 
 @pytest.mark.parametrize("before", [(), (1,)])
-def test_a_lost_answer_is_no_conflict_when_others_built_on_it(
-    far, server_store, proxy, commit_marker, before
-):
+def test_a_lost_answer_is_no_conflict_when_others_built_on_it(far, server_store, proxy, commit_marker, before):
     token = save(far, "a", *before)
     proxy.lose_answer(commit_marker, then=lambda: save(server_store, "a", 3, 4, 5, 6))
     token = far.commit("a", files(2), expected=token, backups=2)
@@ -101,9 +99,7 @@ def test_an_outcome_that_cannot_be_known_is_not_called_a_conflict(far, server_st
         server_store.commit("a", files(2), expected=token, backups=2)
 
 
-def test_repeating_a_commit_that_failed_but_was_applied_succeeds(
-    impatient, server_store, proxy, commit_marker
-):
+def test_repeating_a_commit_that_failed_but_was_applied_succeeds(impatient, server_store, proxy, commit_marker):
     token, saved = save(server_store, "a", 1), files(2)
     persistently(lambda: read(impatient, "a"))
     proxy.lose_answer(commit_marker, then=proxy.refuse)
@@ -115,9 +111,7 @@ def test_repeating_a_commit_that_failed_but_was_applied_succeeds(
     assert copies(server_store, "a") == {None: "2", 1: "1"}
 
 
-@pytest.mark.parametrize(
-    ("copy", "left"), [(None, {None: "4", 1: "2", 2: "1"}), (1, {None: "4", 1: "3", 2: "1"})]
-)
+@pytest.mark.parametrize(("copy", "left"), [(None, {None: "4", 1: "2", 2: "1"}), (1, {None: "4", 1: "3", 2: "1"})])
 def test_a_delete_sent_twice_spares_what_came_since(far, server_store, proxy, remove_marker, copy, left):
     save(far, "a", 1, 2, 3)
     proxy.lose_answer(remove_marker, then=lambda: save(server_store, "a", 4))

@@ -250,9 +250,7 @@ class SeaweedFS(S3):
 
     def __init__(self, program):
         self._program = program
-        names = [
-            f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")
-        ]
+        names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
         self._ports = dict(zip(names, free_ports(len(names)), strict=True))
         self.port = self._ports["s3.port"]
 
@@ -264,9 +262,7 @@ class SeaweedFS(S3):
     def _stop(self):
         super()._stop()
         for part in ("master", "volume", "filer", "s3"):  # No option moves these sockets.
-            Path(f"/tmp/seaweedfs-{part}-grpc-{self._ports[f'{part}.port.grpc']}.sock").unlink(
-                missing_ok=True
-            )
+            Path(f"/tmp/seaweedfs-{part}-grpc-{self._ports[f'{part}.port.grpc']}.sock").unlink(missing_ok=True)
 
     def _launch(self, **how):
         options = {

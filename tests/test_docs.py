@@ -1,0 +1,29 @@
+import re
+
+import pytest
+from support.docs import ROOT, check_page
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+NEEDS_SERVERS = "servers.md"  # Run by the server tests, which have them.
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name != NEEDS_SERVERS], ids=lambda page: page.name)
+def test_the_code_on_a_page_runs_and_prints_what_the_page_says(page, tmp_path):
+    check_page(page, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_a_page_whose_output_is_wrong_fails(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nprint(1 + 1)\n```\n\n```text\n3\n```\n")
+    with pytest.raises(AssertionError, match="the page says"):
+        check_page(page, tmp_path)
