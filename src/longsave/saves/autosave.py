@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from longsave.errors import InvalidRequest, SaveError, StoreFailed
+from longsave.errors import InvalidRequest, ProviderFailed, SaveError, StoreFailed
 from longsave.saves.reading import SlotReader
 from longsave.saves.results import SaveInfo, SlotName
 
@@ -53,7 +53,9 @@ class Autosave:
         return self._last
 
 
-def write_to_oldest(reader: SlotReader, slots: Sequence[str], write: Callable[[str], SaveInfo]) -> SaveInfo:
+def write_to_oldest(
+    reader: SlotReader, slots: Sequence[str], write: Callable[[str], SaveInfo], warn: Callable[[str], None]
+) -> SaveInfo:
     """Empty slots come first. One that refuses, being damaged or newer, is left as it is and passed over."""
 
     def written_at(slot: str) -> datetime:
@@ -67,8 +69,8 @@ def write_to_oldest(reader: SlotReader, slots: Sequence[str], write: Callable[[s
     for slot in earlier:
         try:
             return write(slot)
-        except StoreFailed:
+        except (StoreFailed, ProviderFailed):  # Not the slot's fault, so the next would fare no better.
             raise
-        except SaveError:
-            continue
+        except SaveError as error:
+            warn(f"autosave passed over a slot, and will until that is deleted: {error}")
     return write(last)

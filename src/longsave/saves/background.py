@@ -7,6 +7,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -39,16 +40,23 @@ class BackgroundWriter:
     def submit(self, job: Callable[[], T]) -> Future[T]:
         future: _Watched[T] = _Watched()
         future.set_running_or_notify_cancel()  # What has been captured is promised, so it cannot be cancelled.
-        if not threading.main_thread().is_alive() and self._thread is None:
-            self._run(future, job)  # In an exit handler, nobody would wait for a new thread.
-            return future
         with self._idle:
-            if self._thread is None:
-                thread = threading.Thread(target=self._work, name="longsave writer", daemon=False)
-                thread.start()
-                self._thread = thread
-            self._jobs.append((future, job))
+            if self._thread is not None or self._start():
+                self._jobs.append((future, job))
+                return future
+        self._run(future, job)
         return future
+
+    def _start(self) -> bool:
+        if not threading.main_thread().is_alive():  # In an exit handler, nobody would wait for a new thread.
+            return False
+        thread = threading.Thread(target=self._work, name="longsave writer", daemon=False)
+        try:
+            thread.start()
+        except RuntimeError:  # There are no threads to be had, as in a browser.
+            return False
+        self._thread = thread
+        return True
 
     def wait(self) -> None:
         if self._thread not in (None, threading.current_thread()):  # A future's callback runs on the writer.
@@ -56,8 +64,11 @@ class BackgroundWriter:
                 self._idle.wait_for(lambda: self._thread is None)
 
     def raise_unseen(self) -> None:
-        while self._failed and self._failed[0].done():
-            future = self._failed.popleft()
+        while self._failed:
+            with self._idle:
+                if not (self._failed and self._failed[0].done()):
+                    return
+                future = self._failed.popleft()
             if not future.is_seen:
                 future.result()
 
@@ -69,7 +80,8 @@ class BackgroundWriter:
                     self._idle.notify_all()
                     return
                 future, job = self._jobs.popleft()
-            self._run(future, job)
+            with suppress(BaseException):  # From a callback. If the writer died, all calls would wait for ever.
+                self._run(future, job)
 
     def _run(self, future: _Watched[Any], job: Callable[[], Any]) -> None:
         try:
@@ -77,9 +89,8 @@ class BackgroundWriter:
         except BaseException as error:
             # The game may exit without asking, and the failure must not go unrecorded.
             logging.getLogger("longsave").error("a save in the background failed: %s", error)
-            while self._failed and self._failed[0].is_seen:
-                self._failed.popleft()
-            self._failed.append(future)
+            with self._idle:
+                self._failed = deque([*(each for each in self._failed if not each.is_seen), future])
             future.set_exception(error)
         else:
             future.set_result(result)

@@ -124,8 +124,8 @@ class DetachedOperations(SlotOperations[S]):
             return reading.result(upgraded, "is up to date")
         snapshot = self._snapshot_of(reading, upgraded)
         self._write_snapshot(slot, snapshot, replace(self._draft_of(snapshot), keeps_time=True), force=False)
-        known, seen = self._memory.slots.get(slot), origin_of(snapshot).seen
-        if seen is not None and known is not None and known.head is not None and known.head.identity == head.identity:
+        known, seen = self._memory.slots.get(slot), origin_of(snapshot).seen[slot]
+        if known is not None and known.head is not None and known.head.identity == head.identity:
             self._memory.slots[slot] = seen  # It is still the save that this manager loaded.
         result = reading.result(upgraded, "was upgraded")
         return LoadResult(result.status, result.message, None, snapshot.info, None, result.migrated, result.warnings)
@@ -133,14 +133,16 @@ class DetachedOperations(SlotOperations[S]):
     def _snapshot_of(self, reading: Reading, upgraded: Upgraded) -> Snapshot:
         snapshot = Snapshot(upgraded.states, menu=next(iter(upgraded.menu), None))
         origin, manifest = origin_of(snapshot), reading.fetched.head.manifest
-        origin.slot, origin.seen, origin.carried = reading.slot, reading.fetched.seen, upgraded.carried
+        if reading.fetched.seen is not None:
+            origin.seen[reading.slot] = reading.fetched.seen
+        origin.carried = upgraded.carried
         origin.stored_menu, snapshot.info = manifest.menu, info_of(manifest)
         return snapshot
 
     def _with_defaults(self, snapshot: Snapshot) -> Snapshot:
         for entry in self._registry.in_order():
-            if entry.key not in snapshot and entry.has_default:
-                snapshot[entry.key] = entry.call("default_state")
+            if entry.key not in snapshot and (default := entry.default()):
+                snapshot[entry.key] = default[0]
         return snapshot
 
     def _entries_of(self, snapshot: Snapshot) -> dict[Registration, Any]:
@@ -167,13 +169,17 @@ class DetachedOperations(SlotOperations[S]):
 
     def _write_snapshot(self, slot: str, snapshot: Snapshot, draft: Draft, force: bool) -> SaveInfo:
         self._wait()
-        origin = origin_of(snapshot)
-        if origin.seen is None:
-            origin.slot, origin.seen = slot, Seen()
-        is_own = origin.slot == slot
-        written = self._writer.write(slot, draft, origin.seen if is_own else Seen(), self._warn, force=force)
+        known = origin_of(snapshot).seen
+        seen = known.setdefault(slot, Seen())
+        try:
+            written = known[slot] = self._writer.write(slot, draft, seen, self._warn, force=force)
+        except Conflict as error:
+            if seen.token is not None:
+                raise
+            raise Conflict(
+                f"slot {slot!r} holds a save that this snapshot was not read from. Read the slot and change that "
+                "snapshot, or pass force=True to replace it."
+            ) from error
         assert written.head is not None
-        info = info_of(written.head.manifest)
-        if is_own:
-            origin.seen, snapshot.info = written, info
-        return info
+        snapshot.info = info_of(written.head.manifest)
+        return snapshot.info

@@ -13,7 +13,7 @@ from longsave.archive.manifest import Menu
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import flatten
-from longsave.errors import SaveError
+from longsave.errors import ProviderFailed, SaveError, describe
 from longsave.limits import Limits
 from longsave.model.model import Written
 from longsave.model.trail import shown
@@ -41,8 +41,8 @@ class Encoder:
         revisions, reused = {}, {}
         for entry in self._registry.in_order():
             entry.call("before_save")
-            revision = revisions[entry] = copy.deepcopy(entry.call("revision"))
-            if revision is not None and entry in self._unchanged and self._unchanged[entry][0] == revision:
+            revisions[entry], is_unchanged = self._revision(entry)
+            if is_unchanged:
                 reused[entry] = self._unchanged[entry][1]
             else:
                 states[entry] = entry.call("capture")
@@ -51,6 +51,19 @@ class Encoder:
         made = {**reused, **self.encode(states, warn, [*reused.values()])}
         self._unchanged = {entry: (mark, made[entry]) for entry, mark in revisions.items() if mark is not None}
         return self.draft([made[entry] for entry in revisions], carried, menu)
+
+    def _revision(self, entry: Registration) -> tuple[object, bool]:
+        """A copy, as the provider may change the very object. Also whether it is that of the last save."""
+        revision = entry.call("revision")
+        if revision is None:
+            return None, False
+        try:
+            is_unchanged = entry in self._unchanged and bool(self._unchanged[entry][0] == revision)
+            return copy.deepcopy(revision), is_unchanged
+        except Exception as error:
+            raise ProviderFailed(
+                f"{entry.label}: its revision() cannot be copied and compared ({describe(error)}). Return a counter."
+            ) from error
 
     def encode(
         self, states: Mapping[Registration, Any], warn: Warn, beside: list[Content]

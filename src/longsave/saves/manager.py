@@ -9,18 +9,21 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from longsave.data.collector import collector_paused
-from longsave.errors import NotFound, ProviderFailed, SaveError, describe
+from longsave.data.document import Document
+from longsave.errors import InvalidRequest, NotFound, ProviderFailed, SaveError, describe
 from longsave.saves.autosave import Autosave, write_to_oldest
 from longsave.saves.detached import DetachedOperations, Reading
 from longsave.saves.keeping import Reason
 from longsave.saves.memory import Seen
 from longsave.saves.provider import Cell, Provider
-from longsave.saves.registry import Registration, restore_all
+from longsave.saves.registry import Registration
+from longsave.saves.restoring import restore_all
 from longsave.saves.results import LoadResult, SaveInfo, SlotName, failed, info_of
 from longsave.saves.slots import S
 from longsave.saves.snapshot import Snapshot, origin_of
+from longsave.saves.upgrading import Part
 from longsave.saves.writing import Draft
-from longsave.schema.schema import Schema, as_schema, copy_value
+from longsave.schema.schema import Schema, as_schema, copy_value, model_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -46,6 +49,9 @@ class SaveManager(DetachedOperations[S]):
 
     A manager is cheap, and many can share a store. Use one from a single thread, except for `read` and `write`.
     """
+
+    _is_restoring = False
+    _loaded_keys: frozenset[str] = frozenset()
 
     def __enter__(self) -> Self:
         return self
@@ -73,7 +79,12 @@ class SaveManager(DetachedOperations[S]):
     def register(self, p: Provider[Any], *, persist: bool = True) -> None:
         """Add a provider. Without `persist` it is in snapshots only, and never in a save."""
         self._wait()
-        self._registry.add(p, persist)
+        entry = self._registry.add(p, persist)
+        if persist and entry.key in self._carried and entry.key not in self._loaded_keys:
+            self._warn(
+                f"{entry.label} was registered after the load, so it lacks the data that the save has for it, "
+                "and the next save replaces that. Register it before loading, or load again."
+            )
 
     def try_register(self, p: Provider[Any], *, persist: bool = True) -> SaveError | None:
         """Add a provider, such as a mod's, only if it can be captured and encoded. Returns the error, or None."""
@@ -82,16 +93,26 @@ class SaveManager(DetachedOperations[S]):
         except SaveError as error:
             return error
         try:
-            self._try_out(self._registry.entries[p.key])
+            self._try_out([self._registry.entries[p.key]])
         except SaveError as error:
             self._registry.remove(p)
             return error
         return None
 
     def unregister(self, p: Provider[Any] | str, /) -> bool:
-        """Remove a provider, given itself or its key. False if it was not registered."""
+        """Remove a provider, given itself or its key. False if it was not registered.
+
+        If it was in the loaded save, its state as it is now is carried into the next ones, like a missing mod's.
+        """
         self._wait()
-        return self._registry.remove(p)
+        entry = self._registry.remove(p)
+        if entry is not None and entry.persist and entry.key in self._loaded_keys:
+            try:
+                document = Document.of_columns(model_of(entry.schema).write(entry.call("capture")).columns)
+                self._carried = {**self._carried, entry.key: Part(entry.schema.version, document, entry.name)}
+            except SaveError as error:
+                self._warn(f"the state of {entry.label} will not be in the next save: {error}")
+        return entry is not None
 
     @overload
     def register_menu(
@@ -110,9 +131,9 @@ class SaveManager(DetachedOperations[S]):
 
     def validate_registrations(self) -> None:
         """Capture and encode everything once, so that a mistake shows at start-up, not at the first save."""
+        self._wait()
         self._registry.check()
-        for entry in self._registry.in_order(memory_too=True):
-            self._try_out(entry)
+        self._try_out(self._registry.in_order(memory_too=True))
         if (menu := self._registry.menu) is not None:
             self._encoder.menu(menu.call("capture"))
 
@@ -216,7 +237,7 @@ class SaveManager(DetachedOperations[S]):
         for entry in self._registry.in_order(memory_too=True):
             entry.call("before_save")
             snapshot[entry.key] = _copied(entry, entry.call("capture"))
-            origin.priorities[entry.key] = getattr(entry.provider, "priority", 0)
+            origin.priorities[entry.key] = entry.priority
         if (menu := self._registry.menu) is not None:
             snapshot.menu = _copied(menu, menu.call("capture"))
         origin.carried = self._carried
@@ -226,29 +247,33 @@ class SaveManager(DetachedOperations[S]):
         """Give each provider in the snapshot a copy of its state there, or raise and change none."""
         self._wait()
         entries, origin = self._entries_of(snapshot), origin_of(snapshot)
-        order = sorted(entries, key=lambda e: origin.priorities.get(e.key, getattr(e.provider, "priority", 0)))
+        order = sorted(entries, key=lambda entry: origin.priorities.get(entry.key, entry.priority))
         states = {entry: _copied(entry, entries[entry]) for entry in order}
         menu = self._registry.menu
         if menu is not None and menu.provider.restore is not None and snapshot.menu is not None:
             states[menu] = _copied(menu, snapshot.menu)
-        self._restore(states)
-        self._carried = self._carried if origin.carried is None else origin.carried
+        self._restore(states, self._carried if origin.carried is None else origin.carried)
 
     def reset(self) -> None:
         """Start a new game: default states, and nothing carried over. Its first save to a slot acts as forced."""
         self._wait()
         self._registry.check()
-        self._restore(self._filled({}, self._registry.in_order(memory_too=True), self._warn, "has no default_state()"))
-        self._carried = {}
+        entries = self._registry.in_order(memory_too=True)
+        self._restore(self._filled({}, entries, self._warn, "has no default state"), {})
+        self._loaded_keys = frozenset()
         self._memory.start_afresh()
 
-    def _try_out(self, entry: Registration) -> None:
-        state = entry.call("capture")
-        if entry.persist:
-            self._encoder.encode({entry: state}, self._warn, [])
-        _copied(entry, state)
+    def _try_out(self, entries: list[Registration]) -> None:
+        states = {entry: entry.call("capture") for entry in entries}
+        self._encoder.encode({entry: state for entry, state in states.items() if entry.persist}, self._warn, [])
+        for entry, state in states.items():
+            if not entry.persist:
+                with entry.named_in_errors():
+                    model_of(entry.schema).write(state)
 
     def _capture(self) -> Draft:
+        if self._is_restoring:
+            raise InvalidRequest("a save cannot start while providers are being restored. Save after the load returns.")
         self._registry.check()
         return self._encoder.capture(self._carried, self._warn)
 
@@ -261,7 +286,7 @@ class SaveManager(DetachedOperations[S]):
 
     def _save_to_oldest(self, slots: Sequence[str]) -> Future[SaveInfo]:
         write = partial(self._commit, draft=self._capture())
-        return self._background.submit(partial(write_to_oldest, self._reader, slots, write))
+        return self._background.submit(partial(write_to_oldest, self._reader, slots, write, self._warn))
 
     def _load(self, reading: Reading, fallback: bool) -> LoadResult:
         with self._remembering(reading), collector_paused():
@@ -286,13 +311,13 @@ class SaveManager(DetachedOperations[S]):
     def _apply(self, reading: Reading) -> LoadResult:
         upgraded = reading.build()
         self._wait()
-        why = "is not in the save, and has no default_state()"
+        why = "is not in the save, and has no default state"
         states = self._filled(upgraded.states, self._registry.in_order(), reading.warn, why)
         menu = self._registry.menu
         if menu is not None and menu.provider.restore is not None and upgraded.menu:
             states[menu] = upgraded.menu[0]
-        self._restore(states)
-        self._carried = upgraded.carried
+        self._restore(states, upgraded.carried)
+        self._loaded_keys = frozenset(upgraded.states)
         self._memory.loaded()
         if (seen := reading.fetched.seen) is not None:
             before = self._memory.slots.get(reading.slot)
@@ -308,15 +333,23 @@ class SaveManager(DetachedOperations[S]):
         for entry in entries:
             if entry.key in states:
                 filled[entry] = states[entry.key]
-            elif entry.has_default:
-                filled[entry] = entry.call("default_state")
+            elif default := entry.default():
+                filled[entry] = default[0]
             else:
                 warn(f"{entry.label} {why}, so it stays as it is.")
         return filled
 
-    def _restore(self, states: dict[Registration, Any]) -> None:
+    def _restore(self, states: dict[Registration, Any], carried: dict[str, Part]) -> None:
         self._encoder.forget_revisions()
-        restore_all(states)
+        was_carried, was_restoring = self._carried, self._is_restoring
+        self._carried, self._is_restoring = carried, True  # A hook may take a snapshot, which must carry the new data.
+        try:
+            restore_all(states)
+        except BaseException:
+            self._carried = was_carried
+            raise
+        finally:
+            self._is_restoring = was_restoring
 
 
 def _copied(entry: Registration, state: Any) -> Any:

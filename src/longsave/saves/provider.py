@@ -14,6 +14,10 @@ T = TypeVar("T")
 _UNMADE: Any = object()
 
 
+class NoDefault(RegistrationsInvalid):
+    """A cell was given no default, and its type cannot be called without arguments."""
+
+
 class Provider(ABC, Generic[T]):
     """One part of the game's state, saved under `key` in its own file.
 
@@ -87,8 +91,8 @@ class Cell(Provider[T]):
             return self._default()
         try:
             made: T = self.schema.type()
-        except TypeError as error:
-            raise RegistrationsInvalid(
+        except (TypeError, ValueError) as error:  # pydantic raises the second for a missing field.
+            raise NoDefault(
                 f"{self.key!r} needs a value, and calling its type gave {describe(error)}. Set the cell's value "
                 "first, or give track() a default=."
             ) from error

@@ -1,8 +1,8 @@
-"""The providers of one manager: their names, capturing them, and restoring all of them or none."""
+"""The providers of one manager: their keys, their files' names and their order."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,8 +10,8 @@ from msgspec import Struct
 
 from longsave.archive.format import METADATA
 from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, describe
-from longsave.saves.provider import Cell, Provider, held_by
-from longsave.schema.schema import Schema, as_schema, model_of, rebuild
+from longsave.saves.provider import NoDefault, Provider
+from longsave.schema.schema import Schema, as_schema, model_of
 from longsave.stores.names import check_name, fold, is_metadata
 
 MENU_KEY = "__workes_application_metadata"
@@ -35,14 +35,23 @@ class Registration(Struct, frozen=True, eq=False):
         try:
             return getattr(self.provider, method)(*arguments) if hasattr(self.provider, method) else None
         except Exception as error:
-            if isinstance(error, RegistrationsInvalid) and isinstance(self.provider, Cell):
+            if isinstance(error, NoDefault):
                 raise
             raise ProviderFailed(f"{self.label}: {method}() raised {describe(error)}") from error
 
     @property
-    def has_default(self) -> bool:
+    def priority(self) -> int:
+        return getattr(self.provider, "priority", 0)
+
+    def default(self) -> list[Any]:
+        """A new default state, or nothing if the provider has none."""
         method = getattr(self.provider, "default_state", None)
-        return method is not None and getattr(method, "__func__", None) is not Provider.default_state
+        if method is None or getattr(method, "__func__", None) is Provider.default_state:
+            return []
+        try:
+            return [self.call("default_state")]
+        except NoDefault:
+            return []
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -81,17 +90,16 @@ class Registry:
         return self.entries[key]
 
     def set_menu(self, schema: Any, capture: Callable[[], Any], restore: Callable[[Any], object] | None) -> None:
-        if self.menu is not None or not callable(capture):
+        if self.menu is not None or not callable(capture) or not (restore is None or callable(restore)):
             raise RegistrationsInvalid("register_menu is called once, with a schema and a function that captures.")
         self.menu = Registration(MENU_KEY, as_schema(schema), _MenuProvider(capture, restore), "", True)
 
-    def remove(self, provider_or_key: Any) -> bool:
+    def remove(self, provider_or_key: Any) -> Registration | None:
         by_key = isinstance(provider_or_key, str)
         for key, entry in self.entries.items():
             if key == provider_or_key if by_key else entry.provider is provider_or_key:
-                del self.entries[key]
-                return True
-        return False
+                return self.entries.pop(key)
+        return None
 
     def _name_for(self, key: str) -> str:
         try:
@@ -117,7 +125,7 @@ class Registry:
 
     def in_order(self, *, memory_too: bool = False) -> list[Registration]:
         chosen = [entry for entry in self.entries.values() if entry.persist or memory_too]
-        return sorted(chosen, key=lambda entry: getattr(entry.provider, "priority", 0))
+        return sorted(chosen, key=lambda entry: entry.priority)
 
     def check(self) -> None:
         """The checks that need no capture."""
@@ -134,39 +142,3 @@ class Registry:
                 _ = model_of(entry.schema).root
             except SaveError as error:
                 raise error.within(entry.label) from error.__cause__
-
-
-def restore_all(states: Mapping[Registration, Any]) -> None:
-    """Restore in the order given, then run the hooks. If anything raises, put back what was there."""
-    undo = {entry: _undoing(entry) for entry in states}
-    touched = []
-    try:
-        for entry, state in states.items():
-            touched.append(entry)
-            entry.call("restore", state)
-        for entry in states:
-            entry.call("after_load")
-    except BaseException as error:
-        for entry in touched:
-            try:
-                undo[entry]()
-            except SaveError as second:
-                error.add_note(f"It could not all be undone: {second}")
-        raise
-
-
-def _undoing(entry: Registration) -> Callable[[], object]:
-    provider = entry.provider
-    if type(provider) is Cell:
-        held = held_by(provider)
-        return lambda: provider.restore(held)
-    try:
-        state = entry.call("capture")
-    except SaveError:  # Before a first load there may be no state, and so nothing to put back.
-        return lambda: None
-    try:
-        before = model_of(entry.schema).write(state).columns
-    except SaveError:
-        return lambda: entry.call("restore", state)
-    # A copy, because a restore may change the captured objects in place.
-    return lambda: entry.call("restore", rebuild(entry.schema, before))

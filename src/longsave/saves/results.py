@@ -21,8 +21,9 @@ class SlotName(str):
 class SaveInfo:
     """What a save says of itself. Times are in UTC.
 
-    `save_id` and `created_at` last for a playthrough, and `generation` counts its saves. `version` is the
-    whole save's, and None if .NET wrote it. `providers` has the version of each provider's data.
+    `save_id` and `created_at` last until the slot starts a new playthrough, and `generation` counts
+    its saves. `version` is the whole save's, and None if .NET wrote it. `providers` has the version of each
+    provider's data.
     """
 
     save_id: str

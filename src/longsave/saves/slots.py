@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
-from longsave.archive.archive import Archive, Head
+from longsave.archive.archive import Archive, Head, Opened
 from longsave.archive.format import Format
 from longsave.errors import BackupsDisabled, InvalidRequest, RegistrationsInvalid, SaveError, StoreFailed
 from longsave.formats.json import Json
@@ -64,14 +64,14 @@ class SlotOperations(Generic[S]):
     ) -> None:
         if type(backups) is not int or not 0 <= backups <= MAX_BACKUPS:
             raise InvalidRequest(f"backups must be from 0 to {MAX_BACKUPS}, not {backups!r}.")
-        self._store, self._backups, self._on_warning = (
-            _store_for(store_or_path),
-            backups,
-            on_warning or log_warning,
-        )
+        _check_functions(slot_path=slot_path, file_name=file_name, signer=signer, on_warning=on_warning)
+        if not isinstance(limits, Limits) or not isinstance(verifier, Verifier | None):
+            raise InvalidRequest("limits takes a Limits(...), and verifier a Verifier(...) or None.")
+        self._store, self._backups = _store_for(store_or_path), backups
+        self._on_warning = log_warning if on_warning is None else on_warning
         self._names, self._registry, self._memory = Names(slot_path), Registry(file_name), Memory()
-        self._format = Format(serializer, transforms)
-        formats = [self._format, *(Format(*pair) for pair in also_read)]
+        self._format = _format_of((serializer, transforms))
+        formats = [self._format, *map(_format_of, also_read if isinstance(also_read, Iterable) else [also_read])]
         archive = Archive(formats, limits, editable=editable, keys_by_name=self._registry.keys_by_name)
         self._upgrader = Upgrader(self._registry, limits, version, migrations, assume_version, missing_file)
         self._encoder = Encoder(self._registry, self._format, limits, version)
@@ -89,6 +89,8 @@ class SlotOperations(Generic[S]):
 
     def slots(self, prefix: str = "") -> list[SlotName]:
         """The slots whose names start with `prefix`, sorted. Damaged ones are listed too."""
+        if not isinstance(prefix, str):
+            raise InvalidRequest(f"a prefix is the start of the slots' paths, as text, not {prefix!r}.")
         self._wait()
         return sorted(map(SlotName, self._store.slots(prefix)))
 
@@ -128,8 +130,8 @@ class SlotOperations(Generic[S]):
 
     def overview(self, prefix: str = "", limit: int | None = None) -> list[SlotOverview]:
         """Each slot's info and menu data, or its error, by name. Only metadata is read: see also `validate`."""
-        if limit is not None and limit < 0:
-            raise InvalidRequest(f"limit must be 0 or more, not {limit}.")
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise InvalidRequest(f"limit must be 0 or more, not {limit!r}.")
         lines = []
         for slot in self.slots(prefix)[:limit]:
             info = menu = problem = None
@@ -184,7 +186,8 @@ class SlotOperations(Generic[S]):
         """Copy save `a`, or one of its backups, to slot `b` as it is. What `b` held is treated as by `save`."""
         (name, copy), target = self._names.copy(a, backup), self._names.slot(b)
         self._wait()
-        opened = self._reader.fetch(name, copy, lambda opened: opened, self._warn).parsed
+        check = partial(_checked_for_copying, limits=self._reader.archive.limits)
+        opened = self._reader.fetch(name, copy, check, self._warn).parsed
         head, seen = opened.head, self._memory.slots.get(target)
         contents = list(opened.contents.values())
         draft = Draft(
@@ -241,6 +244,29 @@ class SlotOperations(Generic[S]):
     def _wait(self) -> None:
         if "_background" in vars(self):
             self._background.wait()
+
+
+def _check_functions(**options: object) -> None:
+    for name, given in options.items():
+        if given is not None and not callable(given):
+            raise InvalidRequest(f"{name} must be a function, not {given!r}.")
+
+
+def _format_of(pair: Any) -> Format:
+    if not isinstance(pair, tuple | list) or len(pair) != 2 or not isinstance(pair[1], Iterable):
+        raise InvalidRequest(
+            "a format is a serializer and a list of transforms. Write transforms=[Gzip()], or "
+            "also_read=[(Json(), [Gzip()])]."
+        )
+    return Format(*pair)
+
+
+def _checked_for_copying(opened: Opened, limits: Limits) -> Opened:
+    """The copy gets checksums, which must not vouch for files that nothing has looked at."""
+    if not opened.head.manifest.has_checksums:
+        for content in opened.contents.values():
+            content.document(limits)
+    return opened
 
 
 def _store_for(given: Store | str | os.PathLike[str]) -> Store:

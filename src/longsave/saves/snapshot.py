@@ -18,10 +18,9 @@ T = TypeVar("T")
 
 
 class Origin(Struct):
-    """What a snapshot has besides values: the slot that it was read from, and what it must carry along."""
+    """What a snapshot has besides values: the slots that it was read from or written to, and what it must carry along."""
 
-    slot: str | None = None
-    seen: Seen | None = None
+    seen: dict[str, Seen] = {}
     carried: dict[str, Part] | None = None
     stored_menu: Menu | None = None
     priorities: dict[str, int] = {}

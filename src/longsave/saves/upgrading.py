@@ -17,8 +17,8 @@ from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile
 from longsave.formats.serializer import NoData
 from longsave.limits import Limits
 from longsave.saves.registry import Registry
-from longsave.schema.actions import Action
 from longsave.schema.migration import Chain, Step, check_version, run_step
+from longsave.schema.running import Action
 from longsave.schema.schema import Schema, chain_of, load, migrate
 
 Warn = Callable[[str], None]
@@ -39,6 +39,8 @@ class SaveMigration(Step):
         needs: Mapping[str, int | Schema[Any]] | None = None,
     ) -> None:
         super().__init__(from_version, actions, to)
+        if not isinstance(needs, Mapping | None):
+            raise RegistrationsInvalid(f'needs is a dict such as {{"player": 3}}, not {needs!r}.')
         self._needs = dict(needs or {})
         for key, need in self._needs.items():
             if not isinstance(need, Schema):
@@ -82,7 +84,7 @@ class Upgrader:
         self.chain = Chain(version, migrations, SaveMigration)
         if missing_file not in ("error", "skip"):
             raise InvalidRequest(f'missing_file is "error" or "skip", not {missing_file!r}.')
-        if assume_version is not None and assume_version not in range(1, version + 1):
+        if assume_version is not None and not (type(assume_version) is int and 1 <= assume_version <= version):
             raise InvalidRequest(f"assume_version must be from 1 to {version}, not {assume_version!r}.")
         self._assumed = 1 if version == 1 else assume_version
 
@@ -178,16 +180,16 @@ class Upgrader:
                 continue
             known = self._registry.saved(key)
             schema = need if isinstance(need, Schema) else None if known is None else known.schema
-            if schema is None or save[key]["version"] > target:
+            stored = save[key]["version"]
+            if schema is None or stored > target:
+                gone = "For a provider that is gone, give its old Schema in needs."
                 raise MigrationFailed(
-                    f"{step!r} needs {key!r} at version {target}, and nothing leads there from version "
-                    f"{save[key]['version']}. For a provider that is gone, give its old Schema in needs."
+                    f"{step!r} needs {key!r} at version {target}, and nothing leads there from version {stored}. "
+                    + (gone if stored < target else "Ask for the last version that it had before this step.")
                 )
             try:
-                save[key] = {
-                    "version": target,
-                    "data": migrate(schema, save[key]["data"], save[key]["version"], target),
-                }
+                # A copy, as an earlier step may have given the same data to two providers.
+                save[key] = {"version": target, "data": migrate(schema, copy_plain(save[key]["data"]), stored, target)}
             except SaveError as error:
                 raise error.within(f"provider {key!r}") from error.__cause__
 

@@ -2,51 +2,21 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+import enum
+from collections.abc import Callable, Mapping
+from typing import Any
 
-from longsave.data.plain import NAME_LISTS, NODES, PAIRS, SCALARS, TYPE, VALUE, copy_plain, is_mark, nodes
+from longsave.data.plain import (
+    NODES,
+    SCALARS,
+    TYPE,
+    children,
+    nodes,
+)
 from longsave.errors import MigrationFailed, RegistrationsInvalid, describe
-from longsave.schema.paths import Step, content, holders, parse_path, spots
-
-Action: TypeAlias = Callable[[Any], Any]
-"""A function of plain data that edits it in place and returns None, or returns the new root."""
-
-
-class ReadyAction:
-    """An action that can say what it is, and, unlike a function, can make None the new root."""
-
-    def __init__(self, text: str, apply: Callable[[Any], Any]) -> None:
-        self._text, self.apply = text, apply
-
-    def __repr__(self) -> str:
-        return self._text
-
-    def __call__(self, data: Any) -> Any:
-        new = self.apply(data)
-        return None if new is data else new
-
-
-def check_actions(actions: tuple[Action, ...], owner: str) -> None:
-    for action in actions:
-        if not callable(action):
-            raise RegistrationsInvalid(f"{owner} takes functions of the data, such as rename(...), not {action!r}.")
-
-
-def run_actions(actions: Iterable[Action], data: Any) -> Any:
-    for action in actions:
-        try:
-            if isinstance(action, ReadyAction):
-                data = action.apply(data)
-            elif (new := action(data)) is not None:
-                data = new
-        except Exception as error:
-            name = getattr(action, "__qualname__", None) or repr(action)
-            if isinstance(error, MigrationFailed):
-                raise error.within(name) from error.__cause__
-            raise MigrationFailed(f"{name} raised {describe(error)}") from error
-    return data
+from longsave.schema.edits import Remapping, deliver, enlist, erase_field, own_copy, set_field, unlist, unwrapped
+from longsave.schema.paths import Step, find, holders, objects, parse_path, relabel, spots
+from longsave.schema.running import Action, ReadyAction, check_actions, run_actions
 
 
 def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
@@ -54,16 +24,19 @@ def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
     parents, old_name = _field_path(path)
     if not isinstance(new_name, str) or not new_name.strip():
         raise RegistrationsInvalid(f"rename({path!r}, {new_name!r}) needs a new name that is not blank.")
+    if parents and path.endswith(f".{old_name}") and new_name.startswith(start := path.removesuffix(old_name)):
+        raise RegistrationsInvalid(
+            f"rename takes a name, not a second path. Write rename({path!r}, {new_name.removeprefix(start)!r})."
+        )
 
     def apply(root: Any) -> Any:
-        for record in _records(root, parents) if old_name != new_name else ():
-            if old_name in record:
-                if new_name in record and not overwrite:
+        for record in objects(root, parents, old_name) if old_name != new_name else ():
+            if find(record, old_name):
+                if find(record, new_name) and not overwrite:
                     raise MigrationFailed(f"{new_name!r} is there already. Pass overwrite=True to replace it.")
-                entries = [(new_name if k == old_name else k, v) for k, v in record.items() if k != new_name]
-                record.clear()
-                record.update(entries)
-            _relist(record, old_name, new_name)
+                erase_field(record, new_name)
+                relabel(record, old_name, new_name)
+            enlist(record, new_name, unlist(record, old_name))
         return root
 
     return ReadyAction(f"rename({path!r}, {new_name!r})", apply)
@@ -81,18 +54,22 @@ def move(path: str, new_path: str) -> Action:
         )
 
     def apply(root: Any) -> Any:
+        if source == target:
+            return root
         if not source:
             top: dict[str, Any] = {}
-            _put(top, target, root)
-            return top if target else root
-        if not target:
-            return next((_alone(root, source, holder[key]) for holder, key in spots(root, source)), root)
+            deliver([(top, root)], target)
+            return top
+        if source[: len(target)] == target:
+            return _replacing("", target, lambda node: unwrapped(node, source[len(target) :])).apply(root)
+        if source[:-1] == target[:-1]:
+            for record in objects(root, source[:-1], source[-1]):  # A field that is unset or extra stays so.
+                enlist(record, str(target[-1]), unlist(record, str(source[-1])))
         # All are taken before any is removed: two records may share the object that holds the value.
-        moves = [(base, *spot) for base in holders(root, source[:common]) for spot in spots(base, source[common:])]
-        values = [holder[key] for _, holder, key in moves]
+        bases = holders(root, source[:common])
+        moves = [(base, holder[key]) for base in bases for holder, key in spots(base, source[common:])]
         remove(path)(root)
-        for (base, _, _), value in zip(moves, values, strict=True):
-            _put(base, target[common:], value)
+        deliver(moves, target[common:])
         return root
 
     return ReadyAction(f"move({path!r}, {new_path!r})", apply)
@@ -100,12 +77,12 @@ def move(path: str, new_path: str) -> Action:
 
 def add_default(path: str, value: Any) -> Action:
     """Add the field at `path` wherever it is missing. Each place gets its own copy of `value`."""
-    parents, name = _field_path(path)
+    (parents, name), value = _field_path(path), _fixed(value)
 
     def apply(root: Any) -> Any:
-        for record in _records(root, parents):
-            if name not in record:
-                record[name] = _own(value)
+        for record in objects(root, parents, name):
+            if not find(record, name):
+                set_field(record, name, own_copy(value))
         return root
 
     return ReadyAction(f"add_default({path!r}, ...)", apply)
@@ -113,15 +90,17 @@ def add_default(path: str, value: Any) -> Action:
 
 def set_value(path: str, value: Any) -> Action:
     """Set what is at `path`, adding the field if need be. Each place gets its own copy of `value`."""
-    steps = parse_path(path)
+    steps, value = parse_path(path), _fixed(value)
 
     def apply(root: Any) -> Any:
         if not steps:
-            return _own(value)
-        named = isinstance(steps[-1], str)
-        holder: Any
-        for holder, key in [(r, steps[-1]) for r in _records(root, steps[:-1])] if named else spots(root, steps):
-            holder[key] = _own(value)
+            return own_copy(value)
+        if isinstance(name := steps[-1], str):
+            for record in objects(root, steps[:-1], name):
+                set_field(record, name, own_copy(value))
+        else:
+            for holder, key in spots(root, steps):
+                holder[key] = own_copy(value)
         return root
 
     return ReadyAction(f"set_value({path!r}, ...)", apply)
@@ -132,9 +111,8 @@ def remove(path: str) -> Action:
     parents, name = _field_path(path)
 
     def apply(root: Any) -> Any:
-        for record in _records(root, parents):
-            record.pop(name, None)
-            _relist(record, name, None)
+        for record in objects(root, parents, name):
+            erase_field(record, name)
         return root
 
     return ReadyAction(f"remove({path!r})", apply)
@@ -143,40 +121,16 @@ def remove(path: str) -> Action:
 def convert(path: str, function: Callable[[Any], Any]) -> Action:
     """Replace each value at `path` by what `function` returns for it. A shared one is converted once."""
     check_actions((function,), "convert")
-    return _replacing(f"convert({path!r}, {getattr(function, '__qualname__', '...')})", path, function)
+    return _replacing(f"convert({path!r}, {getattr(function, '__qualname__', '...')})", parse_path(path), function)
 
 
 def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
     """Replace enum names or content ids. At a dict this renames its keys, and at a list its items."""
-    table = {(type(old), old): new for old, new in mapping.items()}
-
-    def mapped(value: Any) -> Any:
-        if type(value) is dict and VALUE in value:
-            return {**value, VALUE: mapped(value[VALUE])}
-        if type(value) in SCALARS and (type(value), value) in table:
-            return _own(table[type(value), value])
-        if type(value) is str and ", " in value and all(map(str.isalnum, value.replace("_", "").split(", "))):
-            return ", ".join(str(mapped(flag)) for flag in value.split(", "))
-        return value
-
-    def replace(value: Any) -> Any:
-        inner = content(value)
-        if type(inner) is list:
-            inner[:] = map(mapped, inner)
-        elif type(inner) is not dict:
-            return mapped(value)
-        elif PAIRS in inner:
-            inner[PAIRS] = [[mapped(key), item] for key, item in inner[PAIRS]]
-        else:
-            keys = {str(old): str(new) for old, new in mapping.items()}
-            entries = {key if is_mark(key) else keys.get(key, key): item for key, item in inner.items()}
-            if len(entries) < len(inner):
-                raise MigrationFailed("two keys would become one. Merge them in a function of your own.")
-            inner.clear()
-            inner.update(entries)
-        return value
-
-    return _replacing(f"remap({path!r}, ...)", path, replace)
+    steps = parse_path(path)
+    if not isinstance(mapping, Mapping) or not all(type(_stored(old)) in SCALARS for old in mapping):
+        raise RegistrationsInvalid(f"remap({path!r}, ...) takes a dict whose keys are stored names or numbers.")
+    table = {(type(_stored(old)), _stored(old)): _fixed(_stored(new)) for old, new in mapping.items()}
+    return ReadyAction(f"remap({path!r}, ...)", lambda root: Remapping(table).run(root, steps))
 
 
 def each(name: str, *actions: Action) -> Action:
@@ -186,26 +140,40 @@ def each(name: str, *actions: Action) -> Action:
         raise RegistrationsInvalid('each takes a stored class name and at least one action: each("Item", ...).')
 
     def apply(root: Any) -> Any:
-        replaced: dict[int, tuple[Any, Any]] = {}
-        for node in [node for node in nodes(root) if type(node) is dict and node.get(TYPE) == name]:
+        before = {id(node): node for node in nodes(root)}
+        replaced: dict[int, Any] = {}
+        wrapped: set[tuple[int, int]] = set()
+        for node in [node for node in before.values() if type(node) is dict and node.get(TYPE) == name]:
             new = run_actions(actions, node)
             if new is not node:
-                replaced[id(node)] = (node, {TYPE: name, **new} if type(new) is dict else new)
-        if not replaced:
-            return root
-        top = [root, *(new for _, new in replaced.values())]
-        for node in nodes(top):
+                if type(new) is dict and TYPE not in new and id(new) not in before:
+                    new = {TYPE: name, **new}
+                replaced[id(node)] = new
+                wrapped.update((id(holder), id(node)) for holder in _wrappers(new, node, before))
+        top = [root, *replaced.values()]
+        for node in nodes(top) if replaced else ():
             for key, child in node.items() if type(node) is dict else enumerate(node):
-                if id(child) in replaced and replaced[id(child)][1] is not node:
-                    node[key] = replaced[id(child)][1]
+                if id(child) in replaced and (id(node), id(child)) not in wrapped:
+                    node[key] = replaced[id(child)]
         return top[0]
 
     return ReadyAction(f"each({name!r}, ...)", apply)
 
 
-def _replacing(text: str, path: str, function: Callable[[Any], Any]) -> Action:
-    steps = parse_path(path)
+def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:
+    """The new nodes that hold `old` on purpose. If it held itself, a link to it is only a copy of that one."""
+    found = [new] if type(new) in NODES and id(new) not in before else []
+    seen = set(map(id, found))
+    for node in found:
+        fresh = {id(c): c for c in children(node) if type(c) in NODES and id(c) not in before and id(c) not in seen}
+        found += fresh.values()
+        seen.update(fresh)
+    holding = [node for node in found if any(child is old for child in children(node))]
+    lists = [child for child in children(old) if type(child) is list]
+    return [] if holding and any(c is old for node in (old, *lists) for c in children(node)) else holding
 
+
+def _replacing(text: str, steps: list[Step], function: Callable[[Any], Any]) -> ReadyAction:
     def apply(root: Any) -> Any:
         if not steps:
             return function(root)
@@ -230,37 +198,14 @@ def _field_path(path: str) -> tuple[list[Step], str]:
     return steps[:-1], name
 
 
-def _records(root: Any, steps: list[Step]) -> list[dict[str, Any]]:
-    return [node for node in holders(root, steps) if type(node) is dict]
+def _stored(value: Any) -> Any:
+    """An enum member as its name, which is what later steps will look for."""
+    return str(value.name or value.value).replace("|", ", ") if isinstance(value, enum.Enum) else value
 
 
-def _own(value: Any) -> Any:
-    return value if type(value) in SCALARS else copy.deepcopy(value)
-
-
-def _relist(record: dict[str, Any], old: str, new: str | None) -> None:
-    for mark in NAME_LISTS:
-        if mark in record and old in record[mark]:
-            record[mark] = [name for name in record[mark] if name != old] + ([] if new is None else [new])
-
-
-def _put(base: Any, steps: list[Step], value: Any) -> None:
-    targets = [base]
-    for step, following in zip(steps, steps[1:], strict=False):  # noqa: RUF007
-        for node in targets:
-            if isinstance(step, str) and isinstance(following, str) and type(node) is dict:
-                node.setdefault(step, {})
-        targets = [inner for node in targets for inner in holders(node, [step])]
-    if steps and ((not targets and None not in steps) or any(type(node) is not dict for node in targets)):
-        raise MigrationFailed("the new path does not lead into an object.")
-    for node in targets if steps else ():
-        if node.get(steps[-1], value) is not value:
-            raise MigrationFailed(f"{steps[-1]!r} is there already. Remove it first.")
-        node[steps[-1]] = copy_plain(value) if None in steps else value
-
-
-def _alone(root: Any, steps: list[Step], value: Any) -> Any:
-    for depth in range(len(steps)):
-        if any(sum(not is_mark(key) for key in holder) > 1 for holder in holders(root, steps[:depth])):
-            raise MigrationFailed("the values beside it would be lost. Remove them first.")
-    return value
+def _fixed(value: Any) -> Any:
+    """A copy, so that what the game later does to its own does not change the migration."""
+    try:
+        return own_copy(value)
+    except Exception as error:
+        raise RegistrationsInvalid(f"{value!r} cannot be copied ({describe(error)}). Give plain data.") from error

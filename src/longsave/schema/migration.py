@@ -6,12 +6,20 @@ from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from longsave.errors import MigrationFailed, RegistrationsInvalid, VersionTooNew
-from longsave.schema.actions import Action, check_actions, run_actions
+from longsave.schema.running import Action, check_actions, run_actions
+
+T = TypeVar("T")
 
 
 def check_version(version: object, what: str) -> None:
     if type(version) is not int or not 1 <= version < 1 << 31:
         raise RegistrationsInvalid(f"{what} must be a whole number from 1 up, not {version!r}.")
+
+
+def listed(given: Iterable[T], option: str) -> tuple[T, ...]:
+    if isinstance(given, type | str) or not isinstance(given, Iterable):
+        raise RegistrationsInvalid(f"{option} takes a list. Write {option}=[...], even for one.")
+    return tuple(given)
 
 
 class Step:
@@ -73,7 +81,7 @@ class Chain(Generic[S]):
         check_version(version, "a version")
         self.version, self._kind = version, kind.__name__
         self.steps: dict[int, S] = {}
-        for step in steps:
+        for step in listed(steps, "migrations"):
             if not isinstance(step, kind):
                 raise RegistrationsInvalid(f"migrations lists {self._kind} objects here, not {step!r}.")
             if step.from_version in self.steps:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from longsave.data.plain import ITEMS, NODES, PAIRS, VALUE, is_mark
+from longsave.data.plain import ITEMS, NODES, PAIRS, VALUE, is_mark, unescape
 from longsave.errors import RegistrationsInvalid
 
 Step: TypeAlias = str | int | None
@@ -26,26 +26,32 @@ def parse_path(path: str) -> list[Step]:
     return [None if step[2] else int(step[3]) if step[3] else step[1] or step[4] for step in re.finditer(_STEP, path)]
 
 
-def content(node: Any) -> Any:
-    """What a path sees of a node: the wrappers that carry a kind or a bound are no step of it."""
+def content(node: Any, then: Step = None) -> Any:
+    """What the step `then` sees of a node. The wrappers that carry a kind or a bound show only their own marks."""
     seen = set()
     while type(node) is dict and (VALUE in node or ITEMS in node) and id(node) not in seen:
+        if is_mark(then) and then in node:
+            break
         seen.add(id(node))
         node = node[VALUE] if VALUE in node else node[ITEMS]
     return node
 
 
-def holders(root: Any, steps: list[Step]) -> list[Any]:
+def holders(root: Any, steps: list[Step], then: Step = None) -> list[Any]:
     """The lists and dicts that `steps` lead to, once each. Where the data has no such path there are none."""
     found = [root]
     for step in steps:
-        found = [holder[key] for node in _distinct(found) for holder, key in spots_in(node, step)]
-    return _distinct(found)
+        found = [holder[key] for node in _distinct(found, step) for holder, key in spots_in(node, step)]
+    return _distinct(found, then)
+
+
+def objects(root: Any, steps: list[Step], then: Step) -> list[dict[str, Any]]:
+    return [node for node in holders(root, steps, then) if type(node) is dict]
 
 
 def spots(root: Any, steps: list[Step]) -> list[Spot]:
     """Where the values at a path are. The path is not the root."""
-    return [spot for node in holders(root, steps[:-1]) for spot in spots_in(node, steps[-1])]
+    return [spot for node in holders(root, steps[:-1], steps[-1]) for spot in spots_in(node, steps[-1])]
 
 
 def spots_in(node: Any, step: Step) -> Iterator[Spot]:
@@ -54,13 +60,60 @@ def spots_in(node: Any, step: Step) -> Iterator[Spot]:
             yield from ((node, index) for index in range(len(node)))
         elif isinstance(step, int) and -len(node) <= step < len(node):
             yield node, step
-    elif PAIRS in node and step != PAIRS:
-        yield from ((pair, 1) for pair in node[PAIRS] if step is None or pair[0] == step)
     elif step is None:
+        yield from ((pair, 1) for pair in node.get(PAIRS, ()))
         yield from ((node, key) for key in node if not is_mark(key))
-    elif str(step) in node:
-        yield node, str(step)
+    elif (spot := find(node, step)) is not None:
+        yield spot
 
 
-def _distinct(nodes: list[Any]) -> list[Any]:
-    return list({id(node): node for node in map(content, nodes) if type(node) in NODES}.values())
+# A dict whose keys are not all text is stored as pairs. Whether it is may depend on one player's keys, so
+# these four treat both forms alike.
+
+
+def find(node: dict[str, Any], name: str | int) -> Spot | None:
+    if str(name) in node:
+        return node, str(name)
+    if PAIRS not in node or is_mark(name):
+        return None
+    text = unescape(str(name))
+    alike = [pair for pair in node[PAIRS] if type(key := content(pair[0])) in (str, int) and str(key) == text]
+    pair = next((pair for pair in alike if type(pair[0]) is type(name)), alike[0] if alike else None)
+    return None if pair is None else (pair, 1)
+
+
+def put(node: dict[str, Any], name: str, value: Any) -> None:
+    if (spot := find(node, name)) is not None:
+        spot[0][spot[1]] = value
+    elif PAIRS in node and not is_mark(name):
+        node[PAIRS].append([_pair_key(node, name), value])
+    else:
+        node[name] = value
+
+
+def drop(node: dict[str, Any], name: str) -> None:
+    if name in node:
+        del node[name]
+    elif (spot := find(node, name)) is not None:
+        node[PAIRS] = [pair for pair in node[PAIRS] if pair is not spot[0]]
+
+
+def relabel(node: dict[str, Any], old: str, new: str) -> None:
+    """The entry keeps its place in the order."""
+    if old in node:
+        entries = [(new if key == old else key, value) for key, value in node.items()]
+        node.clear()
+        node.update(entries)
+    elif (spot := find(node, old)) is not None:
+        key = spot[0][0]
+        spot[0][0] = {**key, VALUE: new} if type(key) is dict else _pair_key(node, new)
+
+
+def _pair_key(node: dict[str, Any], name: str) -> str | int:
+    is_number = re.fullmatch("-?[0-9]+", name) and not any(type(key) is str for key, _ in node[PAIRS])
+    return int(name) if is_number else unescape(name)
+
+
+def _distinct(nodes: list[Any], then: Step) -> list[Any]:
+    seen = (content(node, then) for node in nodes)
+    return list({id(node): node for node in seen if type(node) in NODES}.values())

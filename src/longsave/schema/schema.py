@@ -7,19 +7,19 @@ import logging
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, Generic, Literal, TypeVar, get_args, get_origin, overload
 
 from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
-from longsave.errors import RegistrationsInvalid
+from longsave.errors import RegistrationsInvalid, SchemaMismatch
 from longsave.limits import Limits
 from longsave.model.catalog import check_listing
 from longsave.model.converters import Converter
 from longsave.model.model import Model
 from longsave.model.records import Policy
-from longsave.schema.migration import Chain, Migration, run_step
+from longsave.schema.migration import Chain, Migration, check_version, listed, run_step
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -49,15 +49,15 @@ class Schema(Generic[T]):
         naming: Literal["pascal"] | None = None,
         allow_nan: bool = False,
     ) -> None:
-        listed, converting = tuple(types), tuple(converters)
-        check_listing(listed)
+        named, converting = listed(types, "types"), listed(converters, "converters")
+        check_listing(named)
         if extra not in ("error", "ignore") or naming not in (None, "pascal"):
             raise RegistrationsInvalid('extra is "error" or "ignore", and naming is None or "pascal".')
         if len({each.type for each in converting if isinstance(each, Converter)}) < len(converting):
             raise RegistrationsInvalid("converters lists Converter objects, one for each class.")
         self._chain = Chain(version, migrations, Migration)
-        self._model = Model(type, listed, converting, Policy(extra == "ignore", naming == "pascal"), allow_nan)
-        self._settings = (type, listed, converting, extra, naming, allow_nan)
+        self._model = Model(type, named, converting, Policy(extra == "ignore", naming == "pascal"), allow_nan)
+        self._settings = (type, named, converting, extra, naming, allow_nan)
 
     def __repr__(self) -> str:
         name = self.type.__name__ if isinstance(self.type, builtins.type) else self.type
@@ -120,12 +120,19 @@ def as_schema(given: Any) -> Schema[Any]:
         hash(given)
     except TypeError:
         return Schema(given)
-    return Schema(given) if isinstance(given, str) else _schema_of_type(given)
+    return _schema_of_type(given) or Schema(given)
 
 
 @lru_cache(maxsize=256)
-def _schema_of_type(annotation: Any) -> Schema[Any]:
-    return Schema(annotation)
+def _schema_of_type(annotation: Any) -> Schema[Any] | None:
+    """None for one like `list["Node"]`, which means something else to each caller."""
+    return None if _has_text(annotation) else Schema(annotation)
+
+
+def _has_text(annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    inner = () if origin is Literal else arguments[:1] if origin is Annotated else arguments
+    return isinstance(annotation, str | ForwardRef) or any(map(_has_text, inner))
 
 
 def log_warning(message: str) -> None:
@@ -142,10 +149,13 @@ def migrate(schema: Schema[Any], data: Any, version: int, target: int | None = N
 def load(schema: Schema[T], document: Document, version: int, limits: Limits, warn: Callable[[str], None]) -> T:
     value: T
     with collector_paused():
-        if chain_of(schema).route(version):
-            value = model_of(schema).parse(migrate(schema, document.plain(), version), limits, warn)
-        else:
+        if not chain_of(schema).route(version):
             value = model_of(schema).read(document, limits, warn)
+            return value
+        try:
+            value = model_of(schema).parse(migrate(schema, document.plain(), version), limits, warn)
+        except SchemaMismatch as error:
+            raise error.within(f"after migrating from version {version}") from error.__cause__
     return value
 
 
@@ -176,5 +186,6 @@ def parse(data: Any, schema: Any, *, version: int | None = None) -> Any:
     """
     known = as_schema(schema)
     if version is not None:
+        check_version(version, "the version of the data")
         return load(known, Document.of_plain(data), version, Limits(), log_warning)
     return model_of(known).parse(data, Limits(), log_warning)

@@ -1,0 +1,65 @@
+"""Restoring all providers, or none."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from longsave.data.columns import Columnar
+from longsave.data.expand import expand
+from longsave.data.flat import flatten
+from longsave.errors import SaveError
+from longsave.saves.provider import Cell, held_by
+from longsave.saves.registry import Registration
+from longsave.schema.schema import model_of, rebuild
+
+
+def restore_all(states: Mapping[Registration, Any]) -> None:
+    """Restore in the order given, then run the hooks. If anything raises, put back what was there."""
+    undoings = {entry: _undoing(entry) for entry in states}
+    to_undo: list[Callable[[], object]] = []
+    try:
+        for entry, state in states.items():
+            to_undo.append(undoings[entry])
+            entry.call("restore", state)
+        for entry in states:
+            entry.call("after_load")
+            to_undo.append(partial(entry.call, "after_load"))  # What it derived is from the wrong state.
+    except BaseException as error:
+        for undo in to_undo:
+            try:
+                undo()
+            except SaveError as second:
+                error.add_note(f"It could not all be undone: {second}")
+        raise
+
+
+def _undoing(entry: Registration) -> Callable[[], object]:
+    provider = entry.provider
+    if type(provider) is Cell:
+        return partial(provider.restore, held_by(provider))
+    try:
+        state = entry.call("capture")
+    except SaveError:  # Before a first load there may be no state, and so nothing to put back.
+        return lambda: None
+    try:
+        return partial(_put_back, entry, state, model_of(entry.schema).write(state).columns)
+    except SaveError:
+        return partial(entry.call, "restore", state)
+
+
+def _put_back(entry: Registration, state: Any, before: Columnar) -> None:
+    """The very objects, which the game may point at. A restore that works in place spoils them, and gets a copy."""
+    wanted = flatten(expand(before))
+
+    def is_as_before(value: Any) -> bool:
+        return bool(flatten(expand(model_of(entry.schema).write(value).columns)) == wanted)
+
+    with suppress(SaveError):
+        if is_as_before(state):
+            entry.call("restore", state)
+            if is_as_before(entry.call("capture")):
+                return
+    entry.call("restore", rebuild(entry.schema, before))

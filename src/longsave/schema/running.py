@@ -1,0 +1,46 @@
+"""What an action is, and running some in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+from longsave.errors import MigrationFailed, RegistrationsInvalid, describe
+
+Action: TypeAlias = Callable[[Any], Any]
+"""A function of plain data that edits it in place and returns None, or returns the new root."""
+
+
+class ReadyAction:
+    """An action that can say what it is, and, unlike a function, can make None the new root."""
+
+    def __init__(self, text: str, apply: Callable[[Any], Any]) -> None:
+        self._text, self.apply = text, apply
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __call__(self, data: Any) -> Any:
+        new = self.apply(data)
+        return None if new is data else new
+
+
+def check_actions(actions: tuple[Action, ...], owner: str) -> None:
+    for action in actions:
+        if not callable(action):
+            raise RegistrationsInvalid(f"{owner} takes functions of the data, such as rename(...), not {action!r}.")
+
+
+def run_actions(actions: Iterable[Action], data: Any) -> Any:
+    for action in actions:
+        try:
+            if isinstance(action, ReadyAction):
+                data = action.apply(data)
+            elif (new := action(data)) is not None:
+                data = new
+        except Exception as error:
+            name = getattr(action, "__qualname__", None) or repr(action)
+            if isinstance(error, MigrationFailed):
+                raise error.within(name) from error.__cause__
+            raise MigrationFailed(f"{name} raised {describe(error)}") from error
+    return data
