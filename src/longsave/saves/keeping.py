@@ -16,6 +16,9 @@ class Reason(enum.Enum):
     REPLACED = "replaced"
     MIGRATED = "migrated"
     DROPPED = "dropped"
+    EDITED = "edited"
+    RESTORED = "restored"
+    CONVERTED = "converted"
 
     @classmethod
     def named(cls, name: str | None) -> Reason | None:
@@ -28,7 +31,9 @@ class Keeper:
 
     def labels(self, slot: str) -> list[str]:
         """Newest first."""
-        return sorted((copy for copy in self._store.history(slot) if isinstance(copy, str)), key=_number, reverse=True)
+        # The disk stores can tell without listing every slot's backups.
+        history = getattr(self._store, "_kept_labels", self._store.history)(slot)
+        return sorted((copy for copy in history if isinstance(copy, str)), key=_number, reverse=True)
 
     def next_label(self, slot: str, reason: Reason) -> str:
         return f"{max(map(_number, self.labels(slot)), default=0) + 1:04}-{reason.value}"

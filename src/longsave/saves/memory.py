@@ -9,19 +9,30 @@ from longsave.errors import SaveError
 from longsave.saves.keeping import Reason
 
 
+class Commit(Struct, frozen=True):
+    """A save as it is sent to the store. `label` is what the one that it replaces is kept as, for `keep`."""
+
+    head: Head
+    files: dict[str, bytes]
+    expected: str | None
+    keep: Reason | None
+    label: str | None
+
+
 class Seen(Struct, kw_only=True):
     """A slot as it was last loaded or saved here. With no `token`, it was empty.
 
     `head` is the save that the next one follows from, which after a fallback is a backup's. `keep` is why the
-    save in place must not simply rotate out. `failure` is that of the last load. `attempts` are saves whose
-    commit reported an error, and may have landed all the same.
+    save in place must not simply rotate out. `failure` is that of the last load. `attempts` has the checksums
+    of saves whose commit reported an error, and may have landed all the same; `unanswered` is the last.
     """
 
     token: str | None = None
     head: Head | None = None
     keep: Reason | None = None
     failure: SaveError | None = None
-    attempts: list[tuple[str, ...]] = []
+    attempts: set[str] = set()
+    unanswered: Commit | None = None
 
 
 class Memory:
@@ -44,5 +55,10 @@ class Memory:
             self._saved_since_reset.add(slot)
 
     def failed(self, slot: str, error: SaveError) -> None:
-        # A copy without the traceback, which would keep all the loaded data alive.
-        self.slots[slot] = Seen(failure=type(error)(str(error)))
+        self.slots[slot] = Seen(failure=restated(error, str(error)))
+
+
+def restated(error: SaveError, message: str) -> SaveError:
+    """An error with the same status, and without the traceback, which would keep all the loaded data alive."""
+    kinds: list[type[SaveError]] = [cls for cls in type(error).__mro__ if cls.__module__ == SaveError.__module__]
+    return kinds[0](message)

@@ -14,7 +14,7 @@ from longsave.archive.format import candidates
 from longsave.archive.manifest import Altered, sealed_digest
 from longsave.errors import BadSignature, NotFound, RecoveryFailed, SaveError, StoreFailed
 from longsave.saves.keeping import Keeper, Reason
-from longsave.saves.memory import Seen
+from longsave.saves.memory import Seen, restated
 from longsave.saves.names import copy_name
 from longsave.saves.recovery import Recovery, is_damage, open_stored
 from longsave.signing import Verifier
@@ -23,7 +23,7 @@ from longsave.stores.protocol import Copy, Store, Stored
 T = TypeVar("T")
 Warn = Callable[[str], None]
 
-_SAVE_ID = rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_ID_OR_TIME = rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|CreatedAtUtc.{1,8}[0-9-]{10}T[0-9:.]{8,}\+00:00"
 
 
 class Fetched(Struct, Generic[T], frozen=True):
@@ -84,7 +84,7 @@ class SlotReader:
             parsed = parse(opened)
         except SaveError as error:
             if copy is None and fallback and self._allows_fallback(slot, error):
-                if (rescued := self._rescue(slot, stored, parse)) is not None:
+                if (rescued := self._rescue(slot, stored, parse, warn)) is not None:
                     warn(f"{copy_name(slot, None)} is damaged, so backup {rescued.backup} is used. {error}")
                     return rescued
                 error.args = (f"{error} No backup of this playthrough could stand in for it.",)
@@ -123,23 +123,33 @@ class SlotReader:
                 error = cause
         return is_damage(error) or isinstance(error, _Tampered)
 
-    def _rescue(self, slot: str, damaged: Stored | None, parse: Callable[[Opened], T]) -> Fetched[T] | None:
+    def _rescue(self, slot: str, damaged: Stored | None, parse: Callable[[Opened], T], warn: Warn) -> Fetched[T] | None:
         damaged = damaged or self.stored(slot)
+        guess = None
         for number in sorted(copy for copy in self.store.history(slot) if isinstance(copy, int)):
             try:
-                if self._backups and (stored := self.stored(slot, number)) is not None:
-                    opened = self.open(stored)
-                    if self._is_same_game(slot, damaged, opened.head):
-                        seen = Seen(token=token_of(damaged), head=opened.head, keep=Reason.UNREADABLE)
-                        return Fetched(opened.head, parse(opened), number, seen)
+                if not self._backups or (stored := self.stored(slot, number)) is None:
+                    continue
+                save_id = self.archive.head(stored.files).manifest.save_id
+                guess = guess or save_id
+                opened = self.open(stored)
+                is_same = self._is_same_game(damaged, opened.head)
+                if is_same or (is_same is None and save_id == guess and not self._has_ended(slot, opened.head)):
+                    seen = Seen(token=token_of(damaged), head=opened.head, keep=Reason.UNREADABLE)
+                    rescued = Fetched(opened.head, parse(opened), number, seen)
+                    if is_same is None:
+                        warn(
+                            f"slot {slot!r} no longer says which playthrough it is, so its newest backup's is assumed."
+                        )
+                    return rescued
             except StoreFailed:
                 raise
             except SaveError:
                 continue
         return None
 
-    def _is_same_game(self, slot: str, damaged: Stored | None, backup: Head) -> bool:
-        """A new game's damaged save must not bring back the game before it."""
+    def _is_same_game(self, damaged: Stored | None, backup: Head) -> bool | None:
+        """A new game's damaged save must not bring back the game before it. None if nothing is legible."""
         wanted, files = backup.manifest, {} if damaged is None else damaged.files
         with suppress(SaveError):
             return self.archive.head(files).manifest.save_id == wanted.save_id
@@ -148,15 +158,22 @@ class SlotReader:
                 raw = format.unwrap(files[format.metadata_name], self.archive.max_file_bytes)
                 if wanted.save_id.encode() in raw or wanted.created_at.isoformat().encode() in raw:
                     return True
-                if re.search(_SAVE_ID, raw):
+                if re.search(_ID_OR_TIME, raw):
                     return False
-        # Nothing is legible. A later save of the backup's game that was replaced by force shows that it ended.
+        return None
+
+    def _has_ended(self, slot: str, backup: Head) -> bool:
+        """A later save that was replaced by force shows that a new playthrough began after this backup."""
         for label in self.keeper.labels(slot):
-            with suppress(SaveError):
-                if label.endswith(Reason.REPLACED.value) and (kept := self.head(slot, label)) is not None:
-                    if kept.manifest.written_at > wanted.written_at:
-                        return False
-        return True
+            try:
+                kept = self.head(slot, label) if label.endswith(Reason.REPLACED.value) else None
+            except StoreFailed:
+                raise
+            except SaveError:
+                continue
+            if kept is not None and kept.manifest.written_at > backup.manifest.written_at:
+                return True
+        return False
 
     def _seen_behind(self, slot: str, backup: Head) -> Seen:
         """The player chose a backup. The next save follows from it, and keeps a save that could not be read."""
@@ -164,8 +181,8 @@ class SlotReader:
         try:
             stored = self.peek(slot)
             head = None if stored is None else self.open(stored).head
-        except StoreFailed:
-            raise
+        except StoreFailed as error:  # A bad sector in the save is no reason to withhold a backup.
+            return Seen(failure=restated(error, str(error)))
         except SaveError:
             stored = stored or self.stored(slot)
             return Seen(token=token_of(stored), head=backup, keep=Reason.UNREADABLE)

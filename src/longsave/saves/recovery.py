@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from msgspec import Struct
 
@@ -47,7 +47,7 @@ class Recovery:
     def __init__(self, store: Store, archive: Archive, keeper: Keeper, backups: int) -> None:
         self._store, self._archive, self._keeper, self._backups = store, archive, keeper, backups
 
-    def verdict(self, slot: str) -> Verdict:
+    def verdict(self, slot: str, disowned: Container[str] = ()) -> Verdict:
         """What `recover` would do. Versions play no part: an old save is as good a candidate as any."""
         leftovers = self._store.leftovers(slot)
         if not leftovers:
@@ -63,6 +63,8 @@ class Recovery:
                     return Verdict(chosen, tuple(each for each in leftovers if each is not chosen), None, warning)
             raise _stuck("what an interrupted save left behind is damaged, and there is no other save")
         current = self._whole(main)
+        if current is not None and incoming is not None and incoming.checksum in disowned:
+            return Verdict(None, tuple(leftovers))
         if incoming is not None and _is_child(incoming, self._manifest(main)):
             keep = Reason.UNREADABLE if current is None else Reason.named(incoming.keeps)
             return Verdict(Leftover.INCOMING, tuple(e for e in leftovers if e is Leftover.OUTGOING), keep)
@@ -76,12 +78,16 @@ class Recovery:
             warning = "an interrupted save left a copy that does not follow from the save, which is used instead."
         return Verdict(None, tuple(leftovers), None, warning)
 
-    def recover(self, slot: str, warn: Callable[[str], None]) -> bool:
-        """Finish or undo an interrupted commit. False if there was none."""
+    def recover(self, slot: str, warn: Callable[[str], None], disowned: Container[str] = ()) -> bool:
+        """Finish or undo an interrupted commit. False if there was none.
+
+        `disowned` has the checksums of saves that the caller reported as failed, and is about to make again.
+        Finishing those would cost a backup for each try.
+        """
         if not self._store.leftovers(slot):
             return False
         with self._store.lock(slot, write=True):
-            verdict = self.verdict(slot)
+            verdict = self.verdict(slot, disowned)
             if verdict.chosen is not None:
                 label = verdict.keep and self._keeper.next_label(slot, verdict.keep)
                 self._store.promote(slot, verdict.chosen, backups=self._backups, keep_as=label)

@@ -18,6 +18,7 @@ from longsave.archive.manifest import Manifest, Menu
 from longsave.errors import (
     BadSignature,
     Conflict,
+    InvalidRequest,
     ProviderFailed,
     SaveError,
     StoreFailed,
@@ -25,7 +26,7 @@ from longsave.errors import (
     describe,
 )
 from longsave.saves.keeping import Reason
-from longsave.saves.memory import Seen
+from longsave.saves.memory import Commit, Seen, restated
 from longsave.saves.reading import SlotReader, Warn, token_of
 from longsave.saves.recovery import open_whole
 from longsave.signing import Seal, Verifier
@@ -72,11 +73,17 @@ class SlotWriter:
         """`is_older` says whether a save needs migrating, and raises `VersionTooNew` for one from a later game."""
         self._reader, self._store, self._archive = reader, reader.store, reader.archive
         self._backups, self._signer, self._verifier, self._is_older = backups, signer, verifier, is_older
+        self._failed: dict[str, set[str]] = {}  # By slot, the checksums of saves that failed since one succeeded.
         self._last_time = datetime.min.replace(tzinfo=UTC)
 
     def write(self, slot: str, draft: Draft, seen: Seen | None, warn: Warn, *, force: bool = False) -> Seen:
         """Commit, if the slot is as it was `seen`. With None it is overwritten, unless it cannot be read."""
         with self._store.lock(slot, write=True):
+            sent = None if seen is None or force else seen.unanswered
+            if sent is not None and _is_repeat(sent.head, draft) and not self._store.leftovers(slot):
+                # Byte for byte the same, a server knows it for one commit, even if others have built on it since.
+                with suppress(Conflict):
+                    return self._send(slot, sent, seen)
             is_plain = seen is not None and seen.failure is None and seen.keep is not Reason.UNREADABLE
             if seen is not None and is_plain and not force and not self._store.leftovers(slot):
                 # The token alone says that the save is still the one that was verified.
@@ -91,7 +98,7 @@ class SlotWriter:
         recovery, stored, head = self._reader.recovery, None, None
         problem = None if seen is None else seen.failure
         try:
-            recovery.recover(slot, warn)
+            recovery.recover(slot, warn, self._failed.get(slot, ()))
             stored = self._reader.stored(slot)
             if stored is not None:
                 head = open_whole(self._archive, stored).head
@@ -126,18 +133,30 @@ class SlotWriter:
         )
         head, files = self._archive.pack(head, draft.contents, self._sealer(slot, draft, None if force else old))
         label = keep and self._reader.keeper.next_label(slot, keep)
-        try:
-            token = self._store.commit(slot, files, expected=target.token, backups=self._backups, keep_as=label)
-        except StoreFailed:
-            if seen is not None:
-                seen.attempts = [*seen.attempts[-8:], head.identity]
-            raise
-        if keep is not None:
-            self._reader.keeper.prune(slot, keep)
+        may_repeat = not force and draft.source is None
+        written = self._send(slot, Commit(head, files, target.token, keep, label), seen, may_repeat)
         if lost and keep is not Reason.MIGRATED:
             keys, where = ", ".join(map(repr, lost)), "kept(slot) lists" if keep else "backup 1 is"
             warn(f"slot {slot!r} had data for {keys}, which the new save lacks; {where} the old save.")
-        return Seen(token=token, head=head)
+        return written
+
+    def _send(self, slot: str, commit: Commit, seen: Seen | None, may_repeat: bool = True) -> Seen:
+        try:
+            token = self._store.commit(
+                slot, commit.files, expected=commit.expected, backups=self._backups, keep_as=commit.label
+            )
+        except (Conflict, InvalidRequest):
+            raise
+        except BaseException:  # Ctrl-C too: a game may well save once more on its way out.
+            self._failed.setdefault(slot, set()).add(commit.head.manifest.checksum)
+            if seen is not None:
+                seen.attempts.add(commit.head.manifest.checksum)
+                seen.unanswered = commit if may_repeat else None
+            raise
+        self._failed.pop(slot, None)
+        if commit.keep is not None:
+            self._reader.keeper.prune(slot, commit.keep)
+        return Seen(token=token, head=commit.head)
 
     def _left_out(self, old: Manifest, draft: Draft) -> list[str]:
         written = {content.key for content in draft.contents}
@@ -186,6 +205,15 @@ class SlotWriter:
         return seal
 
 
+def _is_repeat(sent: Head, draft: Draft) -> bool:
+    manifest = sent.manifest
+    if draft.source is not None or (sent.format, manifest.version) != (draft.format, draft.version):
+        return False
+    entries = [(entry.key, entry.version, entry.sha256) for entry in manifest.entries or ()]
+    # By their text, since 1 == 1.0 == True.
+    return repr(manifest.menu) == repr(draft.menu) and entries == [(c.key, c.version, c.sha256) for c in draft.contents]
+
+
 def _follow(slot: str, seen: Seen | None, stored: Stored | None, head: Head | None) -> _Target:
     """The slot is readable, or empty. It must still be what was seen, give or take whitespace and attachments."""
     if seen is None or seen.failure is not None:
@@ -194,14 +222,15 @@ def _follow(slot: str, seen: Seen | None, stored: Stored | None, head: Head | No
         head is not None and seen.head is not None and head.identity == seen.head.identity
     ):
         return _Target(token_of(stored), head or seen.head, seen.keep)
-    if head is not None and head.identity in seen.attempts:
+    if head is not None and head.manifest.checksum in seen.attempts:
         return _Target(token_of(stored), head)
     raise changed_meanwhile(slot)
 
 
 def _refusal(slot: str, problem: SaveError, from_a_load: bool) -> SaveError:
     why = "its last load here failed" if from_a_load else "the save in it cannot be read"
-    return type(problem)(
+    return restated(
+        problem,
         f"slot {slot!r} was not written, because {why} ({problem}) To go on, save to another slot, or pass "
-        "force=True, which keeps the old save aside."
+        "force=True, which keeps the old save aside.",
     )

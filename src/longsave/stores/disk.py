@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import os
+import stat
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +19,8 @@ _BUSY_ON_WINDOWS = (5, 32, 33)
 _RETRY_DELAYS = (0.001, 0.004, 0.015, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8)  # Two seconds in all.
 _NO_SUCH_FLUSH = (errno.EINVAL, errno.ENOTSUP)
 _LOCK_SECONDS = 60
+_LONG_FOR_WINDOWS = 240
+_JUNCTION = 0xA0000003
 
 
 def patiently(operation: Callable[[], T]) -> T:
@@ -31,6 +35,13 @@ def patiently(operation: Callable[[], T]) -> T:
                 raise
         time.sleep(delay)
     return operation()
+
+
+def _native(path: str) -> str:
+    """Windows takes a path of more than about 250 characters only with this prefix."""
+    if sys.platform == "win32" and len(path) > _LONG_FOR_WINDOWS and not path.startswith("\\\\?\\"):
+        return f"\\\\?\\UNC{path[1:]}" if path.startswith("\\\\") else f"\\\\?\\{path}"
+    return path
 
 
 def _flush(descriptor: int) -> None:
@@ -69,12 +80,12 @@ else:
 class Disk:
     """Single operations on files and folders. Each raises OSError. Only the flushes make anything last."""
 
-    def entries(self, folder: str) -> dict[str, bool] | None:
+    def entries(self, folder: str, at_most: int | None = None) -> dict[str, bool] | None:
         """Each name in `folder`, with whether it is a folder itself. None if there is no such folder."""
 
         def scan() -> dict[str, bool]:
-            with os.scandir(folder) as found:
-                return {entry.name: entry.is_dir() for entry in found}
+            with os.scandir(_native(folder)) as found:
+                return {entry.name: entry.is_dir() for entry in itertools.islice(found, at_most)}
 
         try:
             return patiently(scan)
@@ -84,13 +95,13 @@ class Disk:
     def size(self, path: str) -> int | None:
         """A file's length (for a folder, any number), or None if nothing is there."""
         try:
-            return patiently(lambda: os.stat(path)).st_size
+            return patiently(lambda: os.stat(_native(path))).st_size
         except (FileNotFoundError, NotADirectoryError):
             return None
 
     def read(self, path: str, start: int = 0, length: int = -1) -> bytes:
         def once() -> bytes:
-            with open(path, "rb") as file:
+            with open(_native(path), "rb") as file:
                 file.seek(start)
                 return file.read(length)
 
@@ -98,7 +109,7 @@ class Disk:
 
     def write(self, path: str, data: bytes) -> None:
         """Create a file with this content, and flush it."""
-        with patiently(lambda: open(path, "wb")) as file:
+        with patiently(lambda: open(_native(path), "wb")) as file:
             file.write(data)
             file.flush()
             _flush(file.fileno())
@@ -117,24 +128,40 @@ class Disk:
 
     def make_folder(self, folder: str) -> None:
         with suppress(FileExistsError):
-            patiently(lambda: os.mkdir(folder))
+            patiently(lambda: os.mkdir(_native(folder)))
 
     def rename(self, source: str, target: str) -> None:
         """Atomic. A file replaces a file; a folder's target must not exist."""
-        patiently(lambda: _rename(source, target))
+        patiently(lambda: _rename(_native(source), _native(target)))
 
     def remove(self, path: str) -> None:
         """Delete a file, a link or an empty folder."""
-        is_folder = os.path.isdir(path) and not os.path.islink(path)
-        patiently(lambda: os.rmdir(path) if is_folder else os.unlink(path))
+        path = _native(path)
+        found = patiently(lambda: os.lstat(path))
+        if sys.platform == "win32" and not found.st_mode & stat.S_IWRITE:
+            os.chmod(path, stat.S_IWRITE)  # Windows will not delete what is marked read-only.
+        patiently(lambda: os.rmdir(path) if stat.S_ISDIR(found.st_mode) else os.unlink(path))
 
     def is_link(self, path: str) -> bool:
-        return os.path.islink(path)
+        """Whether `path` leads elsewhere, so that what seems to be in it must be left alone."""
+        try:
+            found = patiently(lambda: os.lstat(_native(path)))
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) == _JUNCTION
 
     @contextmanager
     def lock(self, path: str) -> Iterator[None]:
         """Exclude other threads and processes. The system lets go when the holder dies."""
         import filelock  # Slow to import, and not needed until the first save.
 
-        with filelock.FileLock(path).acquire(timeout=_LOCK_SECONDS, poll_interval=0.002):
+        lock = filelock.FileLock(_native(path))
+        try:
+            held = lock.acquire(timeout=0)
+        except filelock.Timeout:
+            if sys.platform == "win32":
+                # There, a folder that denies writing looks like a lock that is taken. This raises for one.
+                os.close(os.open(_native(os.path.join(os.path.dirname(path), "writable")), os.O_RDWR | os.O_CREAT))
+            held = lock.acquire(timeout=_LOCK_SECONDS, poll_interval=0.002)
+        with held:
             yield

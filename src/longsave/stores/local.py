@@ -8,16 +8,18 @@ import os
 import re
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import ClassVar
 
 from longsave.errors import InvalidRequest, SaveError, StoreFailed
+from longsave.stores import steps
 from longsave.stores.disk import Disk
 from longsave.stores.names import (
     BACKUP_FOLDER,
     KEPT_FOLDER,
+    MAX_BACKUPS,
     WORK_FOLDER,
     check_slot,
     collision,
@@ -26,14 +28,17 @@ from longsave.stores.names import (
 )
 from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_meanwhile
 
-Renames = list[tuple[str, str]]
-
-_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC)
+_READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 _KEPT_LABEL = r"[0-9]{4,}-[a-z]+"
+_CROWDED = 200  # With this many entries in a folder, asking for a few names is quicker than listing it.
+_WIDEST_GAP = 8
 
 
 class _Held(threading.local):
+    """The slots that this thread is inside `lock` for, and the lock files that it really holds."""
+
     def __init__(self) -> None:
+        self.slots: set[str] = set()
         self.locks: set[str] = set()
 
 
@@ -49,6 +54,7 @@ class LocalStore(Store):
         self._work = os.path.join(self._root, WORK_FOLDER)
         self._disk = Disk()
         self._held = _Held()
+        self._spellings: dict[str, str] = {}  # Each folded name, as it was last seen on the disk.
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._root!r})"
@@ -61,6 +67,10 @@ class LocalStore(Store):
     @abstractmethod
     def _slot_in(self, folder: str, name: str, is_folder: bool) -> str | None:
         """The last part of the slot's name, if this entry of `folder` is a save or a leftover."""
+
+    @abstractmethod
+    def _is_in_place(self, slot: str) -> bool:
+        """Whether the slot's path holds a save, and lies inside no other. Lists no crowded folder."""
 
     @abstractmethod
     def _read(self, path: str, max_bytes: int, metadata_only: bool) -> Stored | None: ...
@@ -79,16 +89,31 @@ class LocalStore(Store):
 
     def slots(self, prefix: str = "") -> set[str]:
         with self._reporting("list the slots"):
-            return {slot for slot in self._walk("", prefix) if slot.startswith(prefix)}
+            found = {slot for slot in self._walk("", prefix) if slot.startswith(prefix)}
+        self._spellings.update((fold(slot), slot) for slot in found)
+        return found
 
     def read(self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False) -> Stored | None:
         with self.lock(slot, write=False):
-            return self._read(self._path(slot, copy), max_bytes, metadata_only)
+            path, stored = self._path(slot, copy), None
+            if self._is_locked(slot):
+                return self._read(path, max_bytes, metadata_only)
+            with suppress(FileNotFoundError):
+                stored = self._read(path, max_bytes, metadata_only)
+            with self.lock(slot, write=False):  # The slot's first writer may have come meanwhile.
+                if stored is None or self._is_locked(slot):
+                    return self._read(path, max_bytes, metadata_only)
+            return stored
 
     def history(self, slot: str) -> list[int | str]:
         with self.lock(slot, write=False):
-            kept = self._matching(os.path.dirname(self._path(slot, "label")), f"({_KEPT_LABEL})")
-            return [*self._backup_numbers(slot), *kept]
+            names = self._disk.entries(os.path.dirname(self._path(slot, 1))) or ()
+            return [*self._backups_among(slot, names), *self._kept_labels(slot)]
+
+    def _kept_labels(self, slot: str) -> list[str]:
+        with self.lock(slot, write=False):
+            names = self._disk.entries(os.path.dirname(self._path(slot, "label"))) or ()
+            return [found[1] for name in names if (found := re.fullmatch(f"({_KEPT_LABEL}){self._suffix}", name))]
 
     def commit(
         self,
@@ -104,14 +129,13 @@ class LocalStore(Store):
             if self._token(current) != expected:
                 raise changed_meanwhile(slot)
             if expected is None:
-                # Two new slots that collide have different locks, so new slots take turns.
-                stack.enter_context(self._disk.lock(os.path.join(self._work, "new-slot.lock")))
+                stack.enter_context(self._shared_folders())
                 self._check_room_for(slot)
             staged = stack.enter_context(self._scratch(slot, "new"))
             token = self._stage(staged, files)
             if expected is None:
-                self._make_folders(os.path.dirname(current))
-                self._rename_all([(staged, current)])
+                steps.make_folders(self._disk, os.path.dirname(current))
+                steps.rename_all(self._disk, [(staged, current)], os.path.dirname(current))
             else:
                 self._swap(slot, staged, backups, keep_as)
             return token
@@ -121,41 +145,60 @@ class LocalStore(Store):
         with self.lock(slot, write=False):
             if self._disk.size(path) is None:
                 return False
-        with self.lock(slot, write=True):
-            if self._disk.size(path) is None:
-                return False
-            self._discard(slot, path)
-            self._prune(os.path.dirname(path))
-            return True
+            with self.lock(slot, write=True), self._shared_folders():
+                if self._disk.size(path) is None:
+                    return False
+                steps.remove_tree(self._disk, self._work_path(slot, "new"))  # From a save that was killed.
+                # Out of sight in one step, so that a crash cannot leave half of it.
+                with self._scratch(slot, "old") as trash:
+                    steps.rename_all(self._disk, [(path, trash)], os.path.dirname(path))
+                self._prune(os.path.dirname(path))
+                return True
 
     @contextmanager
     def lock(self, slot: str, *, write: bool) -> Iterator[None]:
-        path = self._work_path(slot, "lock")
         with self._reporting(f"{'write' if write else 'read'} slot {slot!r}"), ExitStack() as stack:
-            if path not in self._held.locks:
+            is_outermost = slot not in self._held.slots
+            if is_outermost:
                 check_slot(slot)
-                if write:
-                    self._make_folders(self._work)
-                if self._acquire(slot, path, write, stack):
-                    self._held.locks.add(path)
-                    stack.callback(self._held.locks.remove, path)
-                self._check_is_own(slot, write)
+                self._held.slots.add(slot)
+                stack.callback(self._held.slots.remove, slot)
+            if not self._is_locked(slot):
+                self._acquire(slot, write, stack)
+            # A commit checks a new slot's name, at the moment when that counts.
+            if is_outermost and not self._is_plainly_own(slot) and (not write or self._is_present(slot)):
+                self._check_is_own(slot)
             yield
 
-    def _acquire(self, slot: str, path: str, write: bool, stack: ExitStack) -> bool:
+    def _is_locked(self, slot: str) -> bool:
+        return fold(slot) in self._held.locks
+
+    def _is_present(self, slot: str) -> bool:
+        moments = (None, *Leftover, None)  # A swap passes through these in turn.
+        return any(self._disk.size(self._path(slot, copy)) is not None for copy in moments)
+
+    def _acquire(self, slot: str, write: bool, stack: ExitStack) -> None:
+        path = self._work_path(slot, "lock")
         # A reader leaves no trace in a folder that nobody has written to, or of a slot that is not there.
-        if not write:
-            moments = (None, Leftover.INCOMING, None)  # A swap passes through these in turn.
-            present = any(self._disk.size(self._path(slot, copy)) is not None for copy in moments)
-            if not present or self._disk.size(self._work) is None:
-                return False
+        if self._disk.size(self._work) is None:
+            if not write:
+                return
+            steps.make_folders(self._disk, self._root)
+            self._disk.make_folder(self._work)
+        elif not write and self._disk.size(path) is None and not self._is_present(slot):
+            return
         try:
             stack.enter_context(self._disk.lock(path))
         except OSError as error:
             if write or error.errno not in _READ_ONLY:
                 raise
-            return False
-        return True
+        else:
+            self._held.locks.add(fold(slot))
+            stack.callback(self._held.locks.remove, fold(slot))
+
+    def _shared_folders(self) -> AbstractContextManager[None]:
+        """For what other slots' locks do not keep out: taking a new name, and making or removing a folder."""
+        return self._disk.lock(os.path.join(self._work, "folders.lock"))
 
     @contextmanager
     def _reporting(self, action: str) -> Iterator[None]:
@@ -190,131 +233,108 @@ class LocalStore(Store):
         for name, is_folder in (self._disk.entries(folder) or {}).items():
             if not ((parent + name).startswith(prefix) or prefix.startswith(f"{parent}{name}/")):
                 continue
-            found = self._slot_in(folder, name, is_folder)
+            try:
+                found = self._slot_in(folder, name, is_folder)
+            except PermissionError:  # Someone else's folder, such as lost+found.
+                continue
             if found is not None:
                 if not segment_problem(found):
                     yield parent + found
             elif is_folder and not segment_problem(name):
                 yield from self._walk(f"{parent}{name}/", prefix)
 
-    def _check_is_own(self, slot: str, write: bool) -> None:
-        """Refuse a name that would reach another slot's files, here or on a system that folds case."""
+    def _is_plainly_own(self, slot: str) -> bool:
+        """Spares most calls the listing in `_check_is_own`, which would make a menu of n slots cost n squared."""
+        if not self._is_in_place(slot):
+            return False
+        if self._spellings.get(fold(slot)) == slot:
+            return True
+        # If the name is there and its other case is not, this file system tells them apart.
+        return slot.isascii() and (slot.swapcase() == slot or self._disk.size(self._path(slot.swapcase())) is None)
+
+    def _check_is_own(self, slot: str) -> Iterable[str]:
+        """Refuse a name that would reach another slot's files, here or on a system that folds case.
+
+        Returns the names beside the slot, to spare a second listing.
+        """
         parent = ""
-        *outer, last = slot.split("/")
-        for segment in (*outer, last):
+        for segment in slot.split("/"):
             folder = os.path.join(self._root, *parent.split("/"))
-            for name, is_folder in self._namesakes(folder, segment, write):
+            entries = self._disk.entries(folder) or {}
+            twins = {fold(segment + ending) for ending in ("", self._suffix, *(each.value for each in Leftover))}
+            for name, is_folder in [entry for entry in entries.items() if fold(entry[0]) in twins]:
                 found = self._slot_in(folder, name, is_folder)
                 if found is not None:
                     # The file "a.save" is no twin of the slot "a.save", but it is in a folder's way.
                     in_the_way = fold(found) == fold(segment) or parent + segment != slot
                     if in_the_way and parent + found != slot:
                         raise collision(slot, parent + found)
-                elif is_folder and (name != segment or parent + name == slot):
+                elif is_folder and not segment_problem(name) and (name != segment or parent + name == slot):
                     if parent + segment != slot and fold(name) != fold(segment):
                         continue
                     for inner in self._walk(f"{parent}{name}/"):
                         raise collision(slot, inner)
             parent += segment + "/"
-
-    def _namesakes(self, folder: str, segment: str, thorough: bool) -> list[tuple[str, bool]]:
-        """The entries of `folder` that could stand for `segment`."""
-        twins = {fold(segment), fold(segment + self._suffix)}
-        if not thorough:
-            # Listing a folder for every read would make a menu of n slots cost n squared. If the name
-            # is there and its other case is not, this file system tells them apart and has no twin.
-            name = segment + self._suffix
-            here, other = (self._disk.size(os.path.join(folder, n)) for n in (name, name.swapcase()))
-            if here is not None and other is None and not self._is_folder_for_a_file(folder, name):
-                return [(name, not self._suffix)]
-        entries = (self._disk.entries(folder) or {}).items()
-        return [(n, is_folder) for n, is_folder in entries if (n.lower() if n.isascii() else fold(n)) in twins]
-
-    def _is_folder_for_a_file(self, folder: str, name: str) -> bool:
-        return bool(self._suffix) and self._disk.entries(os.path.join(folder, name)) is not None
+        self._spellings[fold(slot)] = slot
+        return entries
 
     def _check_room_for(self, slot: str) -> None:
-        self._check_is_own(slot, write=True)
+        self._check_is_own(slot)
 
-    def _matching(self, folder: str, pattern: str) -> list[str]:
-        exact = re.compile(pattern + re.escape(self._suffix))
-        return [found[1] for found in map(exact.fullmatch, self._disk.entries(folder) or ()) if found]
+    def _backups_among(self, slot: str, names: Iterable[str]) -> list[int]:
+        own = slot.rpartition("/")[2]
+        stem, numbered = fold(own) + "_", re.compile(f"(.+)_([0-9]{{4}}){re.escape(self._suffix)}")
+        numbers = set()
+        for name in names:
+            if fold(name).startswith(stem) and (found := numbered.fullmatch(name)) and fold(found[1]) == fold(own):
+                # Where case is folded, the backups of a deleted twin are in our places, and must rotate too.
+                if found[1] == own or self._disk.size(self._path(slot, int(found[2]))) is not None:
+                    numbers.add(int(found[2]))
+        return sorted(numbers - {0})
 
-    def _backup_numbers(self, slot: str) -> list[int]:
-        folder = os.path.dirname(self._path(slot, 1))
-        found = self._matching(folder, re.escape(slot.rpartition("/")[2]) + "_([0-9]{4})")
-        return sorted(number for number in map(int, found) if number)
-
-    def _make_way(self, slot: str, keep_as: str | None) -> tuple[Renames, str]:
-        """Where the outgoing save goes, and the renames that free that place without losing a backup."""
-        target = self._path(slot, keep_as or 1)
-        self._make_folders(os.path.dirname(target))
-        if keep_as is not None:
-            return [], target
-        moves = [(old, new) for new, old in enumerate(self._backup_numbers(slot), 2) if old != new]
-        ordered = [m for m in moves if m[1] < m[0]] + [m for m in reversed(moves) if m[1] > m[0]]
-        return [(self._path(slot, old), self._path(slot, new)) for old, new in ordered], target
-
-    def _drop_backups_past(self, slot: str, backups: int) -> None:
-        # The new save is durable by now. A backup that will not go is tried again at the next save.
-        with suppress(OSError):
-            for number in self._backup_numbers(slot):
-                if number > backups:
-                    self._discard(slot, self._path(slot, number), flush=False)
-
-    def _rename_all(self, renames: Renames) -> None:
-        """Rename in order, then flush the last target's folder. On an error, put everything back."""
-        done: Renames = []
-        try:
-            for source, target in renames:
-                self._disk.rename(source, target)
-                done.append((source, target))
-            self._disk.flush_folder(os.path.dirname(renames[-1][1]))
-        except OSError:
-            self._undo(done)
-            raise
-
-    def _undo(self, renames: Renames) -> None:
-        # Stopping part of the way back is safe: it is a state that a crash could have left.
-        with suppress(OSError):
-            for source, target in reversed(renames):
-                self._disk.rename(target, source)
-
-    def _discard(self, slot: str, path: str, *, flush: bool = True) -> None:
-        """Take a copy out of sight in one step, so that a crash cannot leave half of it."""
-        with self._scratch(slot, "old") as trash:
-            self._disk.rename(path, trash)
-            if flush:
-                self._disk.flush_folder(os.path.dirname(path))
+    def _backups_to_rotate(self, slot: str) -> list[int]:
+        """In a crowded folder, any beyond a wide gap wait until the others reach them. They are the oldest."""
+        names = self._disk.entries(os.path.dirname(self._path(slot, 1)), at_most=_CROWDED) or ()
+        if len(names) < _CROWDED:
+            return self._backups_among(slot, names)
+        numbers = [0]
+        for number in range(1, MAX_BACKUPS + 2):
+            if self._disk.size(self._path(slot, number)) is not None:
+                numbers.append(number)
+            elif number - numbers[-1] >= _WIDEST_GAP:
+                break
+        return numbers[1:]
 
     @contextmanager
-    def _scratch(self, slot: str, purpose: str) -> Iterator[str]:
-        path = self._work_path(slot, purpose)
-        self._remove_tree(path)
-        try:
-            yield path
-        finally:
-            with suppress(OSError):
-                self._remove_tree(path)
+    def _way_aside(self, slot: str, backups: int, keep_as: str | None) -> Iterator[tuple[steps.Renames, str]]:
+        """The renames that free a place for the outgoing save without losing a backup, and that place.
 
-    def _remove_tree(self, path: str) -> None:
-        if not self._disk.is_link(path):
-            if self._disk.size(path) is None:
-                return
-            for name in self._disk.entries(path) or ():
-                self._remove_tree(os.path.join(path, name))
-        self._disk.remove(path)
+        The backups that are due go only if the body succeeds.
+        """
+        target = self._path(slot, keep_as or 1)
+        numbers = [] if keep_as else self._backups_to_rotate(slot)
+        moves = [(old, new) for new, old in enumerate(numbers, 2)]
+        for old, new in moves:
+            if new < old:  # One by one, as two that close a gap could change places in a power cut.
+                closing = [(self._path(slot, old), self._path(slot, new))]
+                steps.rename_all(self._disk, closing, os.path.dirname(target))
+        shifts = [(self._path(slot, old), self._path(slot, new)) for old, new in reversed(moves) if new > old]
+        with nullcontext() if numbers else self._shared_folders():
+            if not numbers:
+                steps.make_folders(self._disk, os.path.dirname(target))
+            yield shifts, target
+        with suppress(OSError):  # The new save is durable. A backup that will not go is tried at the next one.
+            for _, number in moves[backups - 1 :]:
+                if self._disk.size(due := self._path(slot, number)) is not None:
+                    with self._scratch(slot, "old") as trash:
+                        self._disk.rename(due, trash)
 
-    def _make_folders(self, folder: str) -> None:
-        parent = os.path.dirname(folder)
-        if self._disk.size(folder) is None and parent != folder:
-            self._make_folders(parent)
-            self._disk.make_folder(folder)
-            self._disk.flush_folder(parent)
+    def _scratch(self, slot: str, purpose: str) -> AbstractContextManager[str]:
+        return steps.scratch(self._disk, self._work_path(slot, purpose))
 
     def _prune(self, folder: str) -> None:
         """Remove emptied folders: one left behind would look like a slot that has lost its files."""
-        with suppress(OSError), self._disk.lock(os.path.join(self._work, "new-slot.lock")):
-            while folder != self._root and self._disk.entries(folder) == {}:
+        with suppress(OSError):
+            while folder != self._root and self._disk.entries(folder, at_most=1) == {}:
                 self._disk.remove(folder)
                 folder = os.path.dirname(folder)

@@ -23,6 +23,8 @@ _LEFTOVER_SUFFIXES = tuple(leftover.value.casefold() for leftover in Leftover)
 
 def fold(name: str) -> str:
     """The form in which two names are equal if some file system takes them for one."""
+    if name.isascii():
+        return name.lower()
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).upper().casefold())
 
 
