@@ -6,6 +6,7 @@ import importlib
 import sys
 import tomllib
 import traceback
+from contextlib import redirect_stdout
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,11 @@ app_option = click.option(
 
 def load_app(app: str | None) -> SaveManager[Any]:
     """The manager that `app` names, or else pyproject.toml. Any failure is a `click.UsageError`."""
+    with redirect_stdout(sys.stderr):  # What the game prints as it starts must not spoil a command's JSON.
+        return _load(app)
+
+
+def _load(app: str | None) -> SaveManager[Any]:
     folders = [Path.cwd()]
     if app is None:
         app, project = _configured()

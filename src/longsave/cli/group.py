@@ -2,21 +2,77 @@
 
 from __future__ import annotations
 
+import errno
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
 
+from longsave.cli.batch import INTERRUPTED
+from longsave.cli.output import safe
+from longsave.cli.problems import explain, without_passwords
+from longsave.cli.upgrade import upgrade
 from longsave.errors import SaveError
+
+_PIPE_CLOSED = 141  # What a shell reports for a program that SIGPIPE ended.
 
 
 class _Commands(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, context: click.Context, args: list[str]) -> list[str]:
+        with _reported():
+            return super().parse_args(context, args)
+
     def invoke(self, context: click.Context) -> Any:
-        try:
-            return super().invoke(context)
-        except SaveError as error:
-            raise click.ClickException(str(error)) from error
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # A slot's name may not fit the terminal's encoding.
+        with _reported():
+            try:
+                return super().invoke(context)
+            finally:
+                sys.stdout.flush()
 
 
-@click.group("longsave", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except click.exceptions.NoArgsIsHelpError:
+        raise
+    except click.ClickException as error:
+        error.message = "\n".join(map(safe, without_passwords(error.message).split("\n")))
+        raise
+    except (KeyboardInterrupt, click.Abort):
+        click.echo("Stopped.", err=True)
+        raise click.exceptions.Exit(INTERRUPTED) from None
+    except (SaveError, OSError) as error:
+        if _is_closed_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes it again on exit.
+            raise click.exceptions.Exit(_PIPE_CLOSED) from None
+        raise click.ClickException(safe(without_passwords(explain(error)))) from error
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    on_windows = sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL
+    return isinstance(error, BrokenPipeError) or (on_windows and getattr(error, "filename", None) is None)
+
+
+@click.group(
+    "longsave",
+    cls=_Commands,
+    commands=[upgrade],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(package_name="longsave")
 def main() -> None:
-    """Look into, mend and convert game saves, and check that a game still loads its old ones."""
+    """Look into, mend and convert game saves, and check that a game still loads its old ones.
+
+    A save is named by its path: a slot's folder, a .save file, a backup, a kept save, or one file of a save. On a
+    server it is URL#slot. Every command that writes keeps what it replaces.
+    """

@@ -1,0 +1,153 @@
+"""Printing. Text from a save passes through `safe`, so that it can never steer the terminal."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+import click
+import msgspec
+from rich.console import Console
+from rich.highlighter import JSONHighlighter
+from rich.table import Table
+from rich.text import Text
+
+from longsave.data.plain import Exact
+
+T = TypeVar("T")
+Piece = str | tuple[str, str]
+"""Text, or text and its style."""
+
+# Controls, line separators, what reverses the reading direction, and halves of surrogate pairs.
+_UNSAFE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_MOST_TO_COLOUR = 200_000
+_UNBOUNDED_WIDTH = 100_000
+_AGES = (("year", 31_557_600), ("month", 2_629_800), ("day", 86_400), ("hour", 3600), ("minute", 60))
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+_encoder = msgspec.json.Encoder(enc_hook=lambda exact: msgspec.Raw(Exact.__repr__(exact)))
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+def console(*, stderr: bool = False) -> Console:
+    """It reads no markup, obeys NO_COLOR, and neither wraps nor cuts what goes to a pipe."""
+    made = _Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.size = (_UNBOUNDED_WIDTH, made.height)
+    elif made.no_color:  # rich would still send bold and dim.
+        made = _Console(stderr=stderr, markup=False, emoji=False, highlight=False, color_system=None)
+    return made
+
+
+def safe(text: object) -> str:
+    """On one line, with anything that a terminal would obey spelt out."""
+    return re.sub(rf"[\x00-\x1f{_UNSAFE}]", lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def styled(*pieces: Piece) -> Text:
+    return Text.assemble(*(safe(each) if isinstance(each, str) else (safe(each[0]), each[1]) for each in pieces))
+
+
+def say(*pieces: Piece) -> None:
+    console().print(styled(*pieces), soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    console(stderr=True).print(styled(("Warning: ", "yellow"), message), soft_wrap=True)
+
+
+def print_lines(lines: Iterable[Text]) -> None:
+    out = console()
+    for line in lines:
+        if out.is_terminal:
+            out.print(line, soft_wrap=True)
+        else:
+            sys.stdout.write(line.plain + "\n")  # A hundred times quicker.
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[Piece]], *, right: Sequence[str] = ()) -> None:
+    """With blank headings, a list of labelled values."""
+    table = Table(box=None, pad_edge=False, show_header=any(headings), header_style="bold")
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*map(styled, row))
+    out = console()
+    lines = [
+        Text.assemble(*((part.text, part.style or "") for part in line)) for line in out.render_lines(table, pad=False)
+    ]
+    for line in lines:
+        line.rstrip()
+    print_lines(lines)
+
+
+def json_text(tree: Any, *, indent: int = 2) -> str:
+    """Flat data, with every digit. An indent of 0 puts it on one line."""
+    return _escaping(f"[{_UNSAFE}]+", msgspec.json.format(_encoder.encode(tree), indent=indent).decode())
+
+
+def print_data(tree: Any) -> None:
+    """Flat data from a save."""
+    _print_json_text(json_text(tree))
+
+
+def print_json(report: Any) -> None:
+    """A report of our own. Its names may have any character, as file names do."""
+    _print_json_text(_escaping(f"[{_UNSAFE}]+", json.dumps(report, indent=2, ensure_ascii=False)))
+
+
+def _print_json_text(text: str) -> None:
+    out = console()
+    if not out.encoding.startswith("utf"):
+        text = _escaping(r"[^\x00-\x7f]+", text)
+    if out.is_terminal and len(text) <= _MOST_TO_COLOUR:
+        out.print(JSONHighlighter()(Text(text)), soft_wrap=True)
+    else:
+        sys.stdout.writelines([text, "\n"])
+
+
+def _escaping(pattern: str, text: str) -> str:
+    return re.sub(pattern, lambda found: json.dumps(found[0])[1:-1].replace("\x7f", r"\u007f"), text)
+
+
+@contextmanager
+def progress(items: Sequence[T], doing: str) -> Iterator[Iterable[T]]:
+    """The items, behind a bar on standard error if that is a terminal. What is printed meanwhile goes above it."""
+    out = console(stderr=True)
+    if not out.is_terminal or len(items) < 2:
+        yield items
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    columns = (doing, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=out, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        yield bar.track(items)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def age(moment: datetime) -> str:
+    if moment.year == datetime.min.year:
+        return "unknown"
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    for unit, length in _AGES:
+        if abs(seconds) >= length:
+            span = count(int(abs(seconds) // length), unit)
+            return f"{span} ago" if seconds > 0 else f"in {span}"
+    return "just now"
+
+
+def when(moment: datetime) -> str:
+    return "unknown" if moment.year == datetime.min.year else f"{moment:%Y-%m-%d %H:%M:%S} UTC ({age(moment)})"

@@ -1,0 +1,252 @@
+"""From what the user typed to a store, one copy of a slot, or a file on its own."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import click
+
+from longsave.stores.folder import FolderStore
+from longsave.stores.local import LocalStore
+from longsave.stores.names import BACKUP_FOLDER, KEPT_FOLDER, WORK_FOLDER, check_slot, is_metadata, segment_problem
+from longsave.stores.protocol import Copy, Leftover, Store
+from longsave.stores.urls import open_store
+from longsave.stores.zip import ZipStore
+
+ZIP_SUFFIX = ".save"
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_KEPT = re.compile(rf"(?:{BACKUP_FOLDER}/)?{KEPT_FOLDER}/(.+)/([0-9]{{4,}}-[a-z]+)")
+_BACKUP = re.compile(rf"{BACKUP_FOLDER}/(.+)_(?!0000)([0-9]{{4}})")
+
+
+@dataclass(frozen=True)
+class Save:
+    """One copy of a slot, which may not exist. `base` is what comes before a slot's name in messages."""
+
+    store: Store
+    base: str
+    slot: str
+    copy: Copy = None
+    file: str | None = None
+
+    def __str__(self) -> str:
+        """A path that leads here again. A URL has lost its password."""
+        if isinstance(self.copy, Leftover):
+            name = self.slot + self.copy.value
+        elif isinstance(self.copy, int):
+            name = f"{BACKUP_FOLDER}/{self.slot}_{self.copy:04}"
+        else:
+            name = f"{BACKUP_FOLDER}/{KEPT_FOLDER}/{self.slot}/{self.copy}" if self.copy else self.slot
+        return self.base + name + (ZIP_SUFFIX if isinstance(self.store, ZipStore) else "")
+
+    def at(self, copy: Copy) -> Save:
+        return replace(self, copy=copy, file=None)
+
+    def history(self) -> list[Save]:
+        """Leftovers, backups and kept saves, the newest of each first."""
+        copies = self.store.history(self.slot)
+        backups = sorted(copy for copy in copies if isinstance(copy, int))
+        kept = sorted((copy for copy in copies if isinstance(copy, str)), key=lambda c: -int(c.partition("-")[0]))
+        return [self.at(copy) for copy in (*self.store.leftovers(self.slot), *backups, *kept)]
+
+
+@dataclass(frozen=True)
+class Root:
+    """A store, or a folder within one. A folder on disk is two stores: it may hold both kinds of slot."""
+
+    stores: tuple[Store, ...]
+    base: str
+    prefix: str = ""
+
+    def __str__(self) -> str:
+        return (self.base + self.prefix).rstrip("#/") or "."
+
+    def saves(self) -> list[Save]:
+        found = [
+            Save(store, self.base, slot)
+            for store in self.stores
+            for slot in {*store.slots(self.prefix), *_without_metadata(store)}
+            if slot.startswith(self.prefix)
+        ]
+        return sorted(found, key=lambda save: _in_natural_order(save.slot))
+
+
+Place = Save | Root | Path
+
+
+def locate(text: str) -> Place:
+    """What is there. A slot counts as there if any copy of it is."""
+    place = resolve(text)
+    if isinstance(place, Save) and isinstance(place.store, LocalStore) and not os.path.exists(text):
+        for save in (place, replace(place, store=ZipStore(place.store.root))):
+            if save.store.read(save.slot, save.copy, max_bytes=0, metadata_only=True) or save.history():
+                return save
+        raise click.ClickException(f"{text}: there is no such file or folder.")
+    return place
+
+
+def locate_save(text: str, command: str) -> Save:
+    place = locate(text)
+    if isinstance(place, Path):
+        raise click.UsageError(f"{text} is a file on its own, and {command} needs a save.")
+    return one_save(place)
+
+
+def one_save(place: Save | Root) -> Save:
+    if isinstance(place, Root):
+        first = next(iter(place.saves()), None)
+        if first is None:
+            raise click.ClickException(f"there are no saves in {place}.")
+        raise click.UsageError(f"{place} is a store. Name one of its saves, such as {first}.")
+    return place
+
+
+def resolve(text: str) -> Place:
+    """What the text would name, whether or not anything is there."""
+    if _URL.match(text):
+        return _on_server(text)
+    if not text.strip() or "\0" in text:
+        raise click.UsageError("the path is blank, or is not a path.")
+    path = Path(os.path.realpath(text))
+    if path.parent.suffix == ZIP_SUFFIX and path.parent.is_file():
+        return replace(_on_disk(path.parent, text), file=path.name)
+    if path.suffix == ZIP_SUFFIX and not path.is_dir():
+        return _on_disk(path, text)
+    if not path.is_dir() and any(path.name.endswith(each) for each in _extensions_in(path.parent)):
+        return replace(_on_disk(path.parent, text), file=path.name)
+    if path.is_dir() and not _extensions_in(path):
+        root = _root_of(path, itself=True)
+        if root == path or not _has_lost_its_metadata(path):
+            return root_at(text)
+    return path if path.exists() and not path.is_dir() else _on_disk(path, text)
+
+
+def root_at(text: str) -> Root:
+    path = Path(os.path.realpath(text))
+    root = _root_of(path, itself=True)
+    prefix = "".join(f"{part}/" for part in path.relative_to(root).parts)
+    return Root((FolderStore(root), ZipStore(root)), _base(root, text), prefix)
+
+
+def root_of_store(store: Store) -> Root:
+    if isinstance(store, LocalStore):
+        return Root((store,), _base(store.root, "." if store.root.is_relative_to(Path.cwd()) else str(store.root)))
+    return Root((store,), _address(store))
+
+
+def _on_server(text: str) -> Save | Root:
+    url, name = _split_url(text)
+    store = open_store(url)
+    if store is None:
+        raise click.UsageError(f"{text.partition(':')[0]}:// is not a kind of store. Use postgresql:// or s3://.")
+    click.get_current_context().call_on_close(store.close)
+    if not name or name.endswith("/"):
+        return Root((store,), _address(store), name)
+    return Save(store, _address(store), *_slot_and_copy(name))
+
+
+def _split_url(text: str) -> tuple[str, str]:
+    """At the `#` before the slot. One in a password would have the rest of it printed as a slot's name."""
+    url, _, name = text.partition("#")
+    in_password = "@" in name and "@" not in url and re.search(r"://[^/]*:(?![0-9]+/)", url)
+    if in_password or ("#" in text and re.search(r"password=[^&]*$", url)):
+        raise click.UsageError(
+            "the URL has a '#' in or directly after its password. Write one that is part of it as %23, or give the "
+            "password in PGPASSWORD."
+        )
+    return url, name
+
+
+def _address(store: Store) -> str:
+    """A server store's repr has its address, without secrets."""
+    found = re.fullmatch(r"\w+\(['\"](.*)['\"]\)", repr(store))
+    return (found[1] if found else type(store).__name__) + "#"
+
+
+def _slot_and_copy(name: str) -> tuple[str, Copy]:
+    slot: str = name
+    copy: Copy = None
+    if kept := _KEPT.fullmatch(name):
+        slot, copy = kept[1], kept[2]
+    elif backup := _BACKUP.fullmatch(name):
+        slot, copy = backup[1], int(backup[2])
+    elif leftover := next((each for each in Leftover if name.endswith(each.value)), None):
+        slot, copy = name.removesuffix(leftover.value), leftover
+    check_slot(slot)
+    return slot, copy
+
+
+def _on_disk(path: Path, typed: str) -> Save:
+    is_zip = path.suffix == ZIP_SUFFIX and not path.is_dir()
+    bare = path.with_suffix("") if is_zip else path
+    histories = [each for each in reversed(bare.parents) if _is_history(bare.relative_to(each).as_posix())]
+    # A kept save matches twice, and the outer folder is the root.
+    root = next(iter(histories), None) or _root_of(bare, itself=False)
+    store = ZipStore(root) if is_zip else FolderStore(root)
+    return Save(store, _base(root, typed), *_slot_and_copy(bare.relative_to(root).as_posix()))
+
+
+def _is_history(name: str) -> bool:
+    found = _KEPT.fullmatch(name) or _BACKUP.fullmatch(name)
+    return found is not None and not any(map(segment_problem, found[1].split("/")))
+
+
+def _root_of(path: Path, *, itself: bool) -> Path:
+    """The root decides where locks and backups are, and a slot's name may have folders in it."""
+    if itself and any((path / mark).is_dir() for mark in (WORK_FOLDER, BACKUP_FOLDER)):
+        return path
+    for folder in path.parents:
+        name = path.relative_to(folder)
+        if folder != path.parent and segment_problem(name.parts[0]):
+            break
+        # A .NET game leaves only backups, and any folder might have something else called _backup.
+        backups = folder / BACKUP_FOLDER
+        has_ours = any(os.path.exists(f"{backups / name}{end}") for end in ("_0001", f"_0001{ZIP_SUFFIX}"))
+        if has_ours or (folder / WORK_FOLDER).is_dir():
+            return path if itself and segment_problem(path.name) else folder
+        if backups.is_dir() and folder == path.parent:
+            break
+    return path if itself else path.parent
+
+
+def _base(root: Path, typed: str) -> str:
+    try:
+        shown = root if os.path.isabs(typed) else Path(os.path.relpath(root))
+    except ValueError:  # On another drive.
+        shown = root
+    return "" if shown == Path() else shown.as_posix().rstrip("/") + "/"
+
+
+def _extensions_in(folder: Path) -> list[str]:
+    files = [each for each in folder.glob("metadata.*") if is_metadata(each.name) and each.is_file()]
+    return [each.name.removeprefix("metadata") for each in files]
+
+
+def _has_lost_its_metadata(folder: Path) -> bool:
+    """As opposed to a folder of slots, or of anything else."""
+    root = _root_of(folder, itself=False)
+    return folder.relative_to(root).as_posix() in _without_metadata(FolderStore(root))
+
+
+def _without_metadata(store: Store) -> list[str]:
+    """Slots that the store does not list, and that their backups give away."""
+    if not isinstance(store, FolderStore):
+        return []
+    slots = []
+    for folder, inner, _ in os.walk(store.root / BACKUP_FOLDER):
+        for name in list(inner):
+            backup = _BACKUP.fullmatch(Path(folder, name).relative_to(store.root).as_posix())
+            if backup or name == KEPT_FOLDER:
+                inner.remove(name)
+            if backup and _is_history(backup[0]) and (path := store.root / backup[1]).is_dir():
+                if not _extensions_in(path) and not store.slots(f"{backup[1]}/"):
+                    slots.append(backup[1])
+    return slots
+
+
+def _in_natural_order(slot: str) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split("([0-9]+)", slot)]
