@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 import click
 
@@ -13,6 +14,8 @@ from longsave.cli.output import count, print_json, progress, say, warn
 from longsave.cli.places import Save
 from longsave.cli.problems import explain
 from longsave.errors import SaveError, Status, StoreFailed, describe
+
+T = TypeVar("T", bound=Save | Path)
 
 FAILED = "failed"
 INTERRUPTED = 130
@@ -30,8 +33,8 @@ class Outcome:
 
 
 def run_batch(
-    saves: Sequence[Save],
-    work: Callable[[Save], Outcome],
+    saves: Sequence[T],
+    work: Callable[[T], Outcome],
     *,
     doing: str,
     wording: Mapping[str, str],
@@ -39,7 +42,7 @@ def run_batch(
     advise: Callable[[SaveError], str] = explain,
 ) -> None:
     """`wording` names the results. Only its first, and failures, are worth a line for each save."""
-    done: list[tuple[Save, Outcome]] = []
+    done: list[tuple[T, Outcome]] = []
     wording, stopped = {**wording, FAILED: FAILED}, None
     try:
         with progress(saves, doing) as each:
@@ -48,7 +51,7 @@ def run_batch(
                 done.append((save, outcome))
                 if not as_json:
                     _print(save, outcome, wording)
-                if outcome.status is Status.STORE_FAILED:
+                if outcome.status is Status.STORE_FAILED and isinstance(save, Save):
                     save.store.slots(save.slot)  # If the whole store is down, every slot would wait in vain.
     except (KeyboardInterrupt, StoreFailed) as error:
         stopped = error
@@ -67,16 +70,18 @@ def run_batch(
         raise click.exceptions.Exit(INTERRUPTED if isinstance(stopped, KeyboardInterrupt) else 1)
 
 
-def _attempt(save: Save, work: Callable[[Save], Outcome], advise: Callable[[SaveError], str]) -> Outcome:
+def _attempt(save: T, work: Callable[[T], Outcome], advise: Callable[[SaveError], str]) -> Outcome:
     try:
         return work(save)
     except SaveError as error:
         return Outcome(FAILED, advise(error), error.status)
+    except OSError as error:
+        return Outcome(FAILED, str(error), Status.STORE_FAILED)
     except Exception as error:  # The game's own code may raise anything.
         return Outcome(FAILED, describe(error), Status.PROVIDER_FAILED)
 
 
-def _print(save: Save, outcome: Outcome, wording: Mapping[str, str]) -> None:
+def _print(save: Save | Path, outcome: Outcome, wording: Mapping[str, str]) -> None:
     if outcome.result in (FAILED, next(iter(wording))):
         label = wording[outcome.result].ljust(max(len(next(iter(wording.values()))), len(FAILED)))
         style = "bold red" if outcome.result == FAILED else "green"
@@ -85,10 +90,10 @@ def _print(save: Save, outcome: Outcome, wording: Mapping[str, str]) -> None:
         warn(warning)
 
 
-def _report(save: Save, outcome: Outcome) -> dict[str, Any]:
+def _report(save: Save | Path, outcome: Outcome) -> dict[str, Any]:
     return {
         "path": str(save),
-        "slot": save.slot,
+        "slot": save.slot if isinstance(save, Save) else None,
         "result": outcome.result,
         "status": outcome.status.value,
         "message": outcome.message,

@@ -13,9 +13,16 @@ from typing import Any
 import click
 
 from longsave.cli.batch import INTERRUPTED
+from longsave.cli.convert import convert
+from longsave.cli.diff import diff
+from longsave.cli.edit import edit
+from longsave.cli.inspect import inspect
+from longsave.cli.mend import accept, restore
 from longsave.cli.output import safe
 from longsave.cli.problems import explain, without_passwords
+from longsave.cli.show import show
 from longsave.cli.upgrade import upgrade
+from longsave.cli.verify import verify
 from longsave.errors import SaveError
 
 _PIPE_CLOSED = 141  # What a shell reports for a program that SIGPIPE ended.
@@ -46,7 +53,8 @@ def _reported() -> Iterator[None]:
     except click.exceptions.NoArgsIsHelpError:
         raise
     except click.ClickException as error:
-        error.message = "\n".join(map(safe, without_passwords(error.message).split("\n")))
+        # In place, so that it keeps its class, its exit code and the usage that click prints with it.
+        vars(error)["message"] = "\n".join(map(safe, without_passwords(error.message).split("\n")))
         raise
     except (KeyboardInterrupt, click.Abort):
         click.echo("Stopped.", err=True)
@@ -66,7 +74,7 @@ def _is_closed_pipe(error: Exception) -> bool:
 @click.group(
     "longsave",
     cls=_Commands,
-    commands=[upgrade],
+    commands=[inspect, show, verify, diff, edit, accept, restore, convert, upgrade],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="longsave")

@@ -11,7 +11,15 @@ import click
 
 from longsave.stores.folder import FolderStore
 from longsave.stores.local import LocalStore
-from longsave.stores.names import BACKUP_FOLDER, KEPT_FOLDER, WORK_FOLDER, check_slot, is_metadata, segment_problem
+from longsave.stores.names import (
+    BACKUP_FOLDER,
+    KEPT_FOLDER,
+    MAX_BACKUPS,
+    WORK_FOLDER,
+    check_slot,
+    is_metadata,
+    segment_problem,
+)
 from longsave.stores.protocol import Copy, Leftover, Store
 from longsave.stores.urls import open_store
 from longsave.stores.zip import ZipStore
@@ -51,7 +59,8 @@ class Save:
         copies = self.store.history(self.slot)
         backups = sorted(copy for copy in copies if isinstance(copy, int))
         kept = sorted((copy for copy in copies if isinstance(copy, str)), key=lambda c: -int(c.partition("-")[0]))
-        return [self.at(copy) for copy in (*self.store.leftovers(self.slot), *backups, *kept)]
+        ordered: list[Copy] = [*self.store.leftovers(self.slot), *backups, *kept]
+        return list(map(self.at, ordered))
 
 
 @dataclass(frozen=True)
@@ -78,8 +87,26 @@ class Root:
 Place = Save | Root | Path
 
 
-def locate(text: str) -> Place:
+backup_option = click.option(
+    "--backup", type=click.IntRange(1, MAX_BACKUPS), metavar="N", help="The slot's backup N. 1 is the newest."
+)
+
+
+def is_url(text: str) -> bool:
+    return _URL.match(text) is not None
+
+
+def locate(text: str, backup: int | None = None) -> Place:
     """What is there. A slot counts as there if any copy of it is."""
+    place = _existing(text)
+    if backup is None:
+        return place
+    if not isinstance(place, Save) or place.copy is not None:
+        raise click.UsageError(f"--backup needs the path of a slot, which {place} is not.")
+    return replace(place, copy=backup)
+
+
+def _existing(text: str) -> Place:
     place = resolve(text)
     if isinstance(place, Save) and isinstance(place.store, LocalStore) and not os.path.exists(text):
         for save in (place, replace(place, store=ZipStore(place.store.root))):
@@ -89,8 +116,8 @@ def locate(text: str) -> Place:
     return place
 
 
-def locate_save(text: str, command: str) -> Save:
-    place = locate(text)
+def locate_save(text: str, command: str, backup: int | None = None) -> Save:
+    place = locate(text, backup)
     if isinstance(place, Path):
         raise click.UsageError(f"{text} is a file on its own, and {command} needs a save.")
     return one_save(place)
@@ -107,7 +134,7 @@ def one_save(place: Save | Root) -> Save:
 
 def resolve(text: str) -> Place:
     """What the text would name, whether or not anything is there."""
-    if _URL.match(text):
+    if is_url(text):
         return _on_server(text)
     if not text.strip() or "\0" in text:
         raise click.UsageError("the path is blank, or is not a path.")

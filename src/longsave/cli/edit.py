@@ -1,0 +1,159 @@
+"""`longsave edit`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import click
+from msgspec.structs import replace
+
+from longsave.archive.content import Content
+from longsave.archive.manifest import Menu
+from longsave.cli.diff import compare_parts, print_changes
+from longsave.cli.editor import edit_text
+from longsave.cli.keys import Access, access_options
+from longsave.cli.lone import read_lone, write_lone
+from longsave.cli.output import count, json_text, say
+from longsave.cli.places import Save, locate, one_save
+from longsave.cli.problems import about
+from longsave.cli.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
+from longsave.cli.view import MENU, chosen_key, linked, parse_text, provider_option, whole_view
+from longsave.data.document import Document
+from longsave.data.flat import flatten
+from longsave.data.plain import escape, is_mark, unescape
+from longsave.errors import CorruptData, SaveError
+from longsave.limits import Limits
+from longsave.saves.keeping import Reason
+from longsave.saves.writing import Draft
+from longsave.stores.names import fold, is_metadata, name_problem
+
+Parts = dict[str, tuple[int, Any]]
+"""The version and plain data under each key of a save's view."""
+
+_MOST_CHANGES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class _Editable:
+    """With `only`, the text is just that part's data. `write` returns where the old save is kept."""
+
+    name: str
+    view: dict[str, Any]
+    only: str | None
+    write: Callable[[Parts], object]
+
+
+@click.command(short_help="Change a save in your editor.")
+@click.argument("path", metavar="SAVE")
+@provider_option
+@click.option("--from", "source", type=click.File("rb"), help="Take the new JSON from this file (- for stdin).")
+@access_options
+def edit(path: str, provider: str | None, source: IO[bytes] | None, access: Access) -> None:
+    """Open a save as JSON in $VISUAL or $EDITOR, and write it back in its own format.
+
+    The text is what show prints. The old save is kept, and so is an edit that cannot be applied.
+    """
+    place = locate(path)
+    if isinstance(place, Path) and provider is not None:
+        raise click.UsageError(f"{path} is a file on its own, with no providers.")
+    with about(path if isinstance(place, Path) else str(place)):
+        target = _lone(place, path, access) if isinstance(place, Path) else _save(one_save(place), provider, access)
+        view, only = target.view, target.only
+        before = _parts(view, access.limits)
+
+        def parse(raw: bytes) -> Parts:
+            try:
+                tree = parse_text(raw)
+                if only is None:
+                    return _parts(tree, access.limits)
+                return {**before, only: (before[only][0], linked(tree, access.limits))}
+            except SaveError as error:
+                raise error.within("the edit was not applied") from None
+
+        def commit(after: Parts) -> None:
+            changes = list(compare_parts(before, after))
+            if not changes:
+                say(f"Nothing was changed in {target.name}.")
+                return
+            kept = target.write(after)
+            print_changes(changes[:_MOST_CHANGES_SHOWN])
+            say(("Edited", "green"), f" {target.name}: {count(len(changes), 'change')}.")
+            say_where_kept(kept)
+
+        if source is None:
+            edit_text(json_text(view if only is None else view[only]["data"]), parse, commit)
+        else:
+            commit(parse(source.read()))
+
+
+def _lone(path: Path, typed: str, access: Access) -> _Editable:
+    lone = read_lone(path, access)
+
+    def write(parts: Parts) -> object:
+        raw = lone.encoded(lone.format, access, Document.of_plain(parts[""][1]))
+        return write_lone(path, raw, expected=lone.raw, access=access)
+
+    return _Editable(typed, {"": {"version": lone.version or 1, "data": flatten(lone.document.plain())}}, "", write)
+
+
+def _save(save: Save, provider: str | None, access: Access) -> _Editable:
+    found = find_to_replace(save, access)
+    check_rewritable(found)
+    opened = found.whole()
+    key, view = chosen_key(save, provider, opened), whole_view(opened, access)
+
+    def write(after: Parts) -> object:
+        draft = _with_parts(draft_of(found, access), _parts(view, access.limits), after, access.limits)
+        return put(draft, found, found, Reason.EDITED, access)
+
+    return _Editable(str(save), view, key and escape(key), write)
+
+
+def _parts(view: Any, limits: Limits) -> Parts:
+    if type(view) is not dict:
+        raise CorruptData('it must be an object: {"key": {"version": 1, "data": ...}, ...}.')
+    parts = {}
+    for key, part in view.items():
+        if type(part) is not dict or part.keys() != {"version", "data"}:
+            raise CorruptData(f'{key!r} must have a "version" and "data", and nothing else.')
+        if type(part["version"]) is not int or not 0 < part["version"] < 1 << 31:
+            raise CorruptData(f"the version of {key!r} must be a whole number from 1 up.")
+        try:
+            parts[key] = part["version"], linked(part["data"], limits)
+        except SaveError as error:
+            raise error.within(key) from None
+    return parts
+
+
+def _with_parts(draft: Draft, before: Parts, after: Parts, limits: Limits) -> Draft:
+    """A provider that was not touched keeps its bytes."""
+    old = {content.key: content for content in draft.contents}
+    taken, contents, menu = {fold(content.name) for content in draft.contents}, [], None
+    for written, (version, data) in after.items():
+        key = unescape(written)
+        if written == MENU:
+            menu = Menu(version, flatten(data))
+        elif is_mark(written) or not key.strip():
+            raise CorruptData(f"{written!r} cannot be a provider's key.")
+        elif key in old and not any(compare_parts({key: before[written]}, {key: after[written]})):
+            contents.append(old[key])
+        else:
+            name = old[key].name if key in old else _free_name(key, taken)
+            content = Content.encode(key, version, name, Document.of_plain(data), draft.format, limits)
+            content.document(limits)  # What is written must load.
+            if key in old:
+                content.notes, content.global_notes = old[key].notes, old[key].global_notes
+            contents.append(content)
+    return replace(draft, contents=contents, menu=menu)
+
+
+def _free_name(key: str, taken: set[str]) -> str:
+    stem = "data" if name_problem(key) or is_metadata(f"{fold(key)}.") else key
+    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    name = next(name for name in names if fold(name) not in taken)
+    taken.add(fold(name))
+    return name

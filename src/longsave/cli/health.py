@@ -1,0 +1,68 @@
+"""Whether a save is whole, as far as that can be told without the game's classes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from longsave.archive.manifest import Altered
+from longsave.cli.keys import Access
+from longsave.cli.lone import decode_lone
+from longsave.cli.output import Piece
+from longsave.cli.places import Save
+from longsave.cli.slots import Found, find
+from longsave.data.collector import collector_paused
+from longsave.data.flat import link
+from longsave.data.plain import copy_plain
+from longsave.errors import SaveError, Status
+from longsave.saves.recovery import is_damage
+
+_WORDS = {
+    Status.NOT_FOUND: "missing",
+    Status.WRONG_KEY: "needs its key",
+    Status.VERSION_TOO_NEW: "too new",
+    Status.TOO_LARGE: "too large",
+    Status.RECOVERY_FAILED: "recovery is stuck",
+    Status.CORRUPT_DATA: "unknown format",
+}
+
+
+def examine(save: Save, access: Access) -> Found:
+    """Checks every checksum, and parses every file."""
+    found = find(save, access)
+    if found.problem is not None:
+        return found
+    opened = found.whole()
+    try:
+        with collector_paused():
+            for content in opened.contents.values():
+                content.document(access.limits)
+        if (menu := opened.head.manifest.menu) is not None:
+            link(copy_plain(menu.tree))
+        # With no manifest, a provider's file that does not parse passes for an attachment.
+        for name, raw in opened.head.attachments.items() if opened.head.is_legacy else ():
+            if name.endswith(opened.head.format.extension):
+                try:
+                    decode_lone(name, raw, access)
+                except SaveError as error:
+                    raise error.within(name) from None
+    except SaveError as error:
+        return replace(found, problem=error)
+    return found
+
+
+def cautions(found: Found) -> list[str]:
+    """What is worth knowing of a save that loads."""
+    notes, save = [], found.save
+    if found.head is not None and not found.head.manifest.has_checksums:
+        notes.append(f"{save} has no checksums, so damage to it may go unnoticed.")
+    if save.copy is None and found.problem is None and save.store.leftovers(save.slot):
+        notes.append(f"a save to {save} was interrupted. The next load settles it, and gets what was checked here.")
+    return notes
+
+
+def verdict(problem: SaveError | None) -> Piece:
+    if problem is None:
+        return "ok", "green"
+    if is_damage(problem):
+        return "edited or damaged" if isinstance(problem, Altered) else "damaged", "bold red"
+    return _WORDS.get(problem.status, problem.status.value.replace("_", " ")), "yellow"

@@ -1,0 +1,188 @@
+"""`longsave inspect`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.filesize import decimal
+
+from longsave.cli.health import cautions, examine, verdict
+from longsave.cli.keys import Access, access_options
+from longsave.cli.lone import read_lone
+from longsave.cli.output import Piece, age, count, json_option, json_text, print_json, print_table, progress, say, when
+from longsave.cli.places import Root, Save, backup_option, locate
+from longsave.cli.problems import about, explain
+from longsave.cli.slots import Found
+from longsave.errors import NotFound
+from longsave.stores.names import is_metadata
+from longsave.stores.protocol import Copy, Leftover
+
+_MOST_PROVIDERS = 4
+_LONGEST_MENU = 200
+
+
+@click.command(short_help="List a store's slots, or describe one save.")
+@click.argument("path")
+@backup_option
+@json_option
+@access_options
+def inspect(path: str, backup: int | None, as_json: bool, access: Access) -> None:
+    """List a store's slots with their ages, sizes, versions, backups and health, or describe one save.
+
+    A damaged save is reported and is no failure: for an exit code, use verify.
+    """
+    place = locate(path, backup)
+    if isinstance(place, Root):
+        _store(place, access, as_json)
+    elif isinstance(place, Save):
+        _save(place, access, as_json)
+    else:
+        _lone(place, path, access, as_json)
+
+
+def _store(root: Root, access: Access, as_json: bool) -> None:
+    reports, rows, faults = [], [], 0
+    with progress(root.saves(), "Reading") as saves:
+        for save in saves:
+            found, history = examine(save, access), [each.copy for each in save.history()]
+            backups, kept = (sum(isinstance(copy, kind) for copy in history) for kind in (int, str))
+            faults += found.problem is not None
+            reports.append({**_report(found), "backups": backups, "kept": kept})
+            saved, size, health = _age_size_health(found)
+            rows.append([save.slot, saved, size, _format(found), _versions(found), str(backups), str(kept), health])
+    if as_json:
+        print_json({"path": str(root), "slots": reports})
+    elif not rows:
+        say(f"There are no saves in {root}.")
+    else:
+        headings = ["Slot", "Saved", "Size", "Format", "Versions", "Backups", "Kept", "Health"]
+        print_table(headings, rows, right=["Size", "Backups", "Kept"])
+        say()
+        total = decimal(sum(report["size"] for report in reports))
+        advice = f" For what is wrong with {faults:,}, run `longsave verify`." if faults else ""
+        say((f"{count(len(rows), 'slot')}, {total}.{advice}", "dim"))
+
+
+def _save(save: Save, access: Access, as_json: bool) -> None:
+    found = examine(save.at(save.copy), access)
+    others = save.history() if save.copy is None else []
+    if isinstance(found.problem, NotFound) and not others:
+        with about(str(save)):
+            raise found.problem
+    history = (examine(other, access) for other in others)
+    if as_json:
+        reports = [_report(each) for each in history]
+        print_json({**_report(found), "files": _sizes(found), "history": reports})
+        return
+    say((str(save), "bold"))
+    print_table(["", ""], [[(label, "dim"), value] for label, value in _facts(found)])
+    if sizes := _sizes(found):
+        entries = {} if found.head is None else {each.file_name: each for each in found.head.manifest.entries or ()}
+        rows: list[list[Piece]] = []
+        for name in {**entries, **sizes}:
+            size: Piece = decimal(sizes[name]) if name in sizes else ("missing", "bold red")
+            entry = entries.get(name)
+            rows.append([name, size, *([entry.key, str(entry.version)] if entry else ["", ""])])
+        say()
+        print_table(["File", "Size", "Provider", "Version"], rows, right=["Size", "Version"])
+    if others:
+        say()
+        rows = [[_kind(each.save.copy), *_age_size_health(each), str(each.save)] for each in history]
+        print_table(["Copy", "Saved", "Size", "Health", "Path"], rows, right=["Size"])
+
+
+def _lone(path: Path, typed: str, access: Access, as_json: bool) -> None:
+    with about(typed):
+        lone = read_lone(path, access)
+    format, suspended = lone.format.extension[1:], lone.note is not None
+    if as_json:
+        facts = {"format": format, "size": len(lone.raw), "version": lone.version, "suspended": suspended}
+        print_json({"path": typed, "status": "ok", **facts})
+        return
+    say((typed, "bold"))
+    values: dict[str, Piece] = {
+        "Health": verdict(None),
+        "Format": format + (", with the shape that durable.suspend stores" if suspended else ""),
+        "Size": decimal(len(lone.raw)),
+        "Version": str(lone.version),
+    }
+    print_table(["", ""], [[(label, "dim"), value] for label, value in values.items()])
+
+
+def _facts(found: Found) -> Iterable[tuple[str, Piece]]:
+    yield "Health", verdict(found.problem)
+    for note in [*([explain(found.problem)] if found.problem else []), *cautions(found)]:
+        yield "", note
+    if format := _format(found):
+        yield "Format", format
+    if found.head is not None:
+        manifest = found.head.manifest
+        yield "Saved", when(manifest.written_at)
+        yield "Started", when(manifest.created_at)
+        yield "Save id", manifest.save_id
+        if manifest.has_checksums:
+            yield "Generation", str(manifest.generation)
+        yield "Version", "none" if manifest.version is None else str(manifest.version)
+        if (seal := manifest.seal) is not None:
+            yield "Seal", f"for {seal.subject}, sequence {seal.sequence} (`longsave verify` can check it)"
+        if (menu := manifest.menu) is not None:
+            text = json_text(menu.tree, indent=0)
+            yield f"Menu (v{menu.version})", text if len(text) <= _LONGEST_MENU else f"{text[:_LONGEST_MENU]}..."
+
+
+def _report(found: Found) -> dict[str, Any]:
+    save, problem, manifest = found.save, found.problem, None if found.head is None else found.head.manifest
+    seal = manifest and manifest.seal
+    return {
+        "path": str(save),
+        "slot": save.slot,
+        "copy": _kind(save.copy),
+        "status": "ok" if problem is None else problem.status.value,
+        "message": "" if problem is None else explain(problem),
+        "warnings": cautions(found),
+        "format": _format(found) or None,
+        "size": sum(_sizes(found).values()),
+        "save_id": manifest and manifest.save_id,
+        "created_at": manifest and manifest.created_at.isoformat(),
+        "written_at": manifest and manifest.written_at.isoformat(),
+        "generation": manifest and manifest.generation,
+        "version": manifest and manifest.version,
+        "providers": manifest and {entry.key: entry.version for entry in manifest.entries or ()},
+        "menu_version": manifest and manifest.menu and manifest.menu.version,
+        "seal": seal and {"subject": seal.subject, "sequence": seal.sequence},
+    }
+
+
+def _age_size_health(found: Found) -> list[Piece]:
+    saved = "" if found.head is None else age(found.head.manifest.written_at)
+    return [saved, decimal(sum(sizes.values())) if (sizes := _sizes(found)) else "", verdict(found.problem)]
+
+
+def _sizes(found: Found) -> dict[str, int]:
+    return {} if found.stored is None else {name: len(raw) for name, raw in sorted(found.stored.files.items())}
+
+
+def _format(found: Found) -> str:
+    name = next(filter(is_metadata, _sizes(found)), "") if found.head is None else found.head.format.metadata_name
+    return name.partition(".")[2]
+
+
+def _versions(found: Found) -> str:
+    if found.head is None:
+        return ""
+    manifest = found.head.manifest
+    parts = [f"{entry.key} v{entry.version}" for entry in manifest.entries or ()]
+    if len(parts) > _MOST_PROVIDERS:
+        parts[_MOST_PROVIDERS - 1 :] = [f"{len(parts) - _MOST_PROVIDERS + 1} more"]
+    return ("" if manifest.version in (None, 1) else f"v{manifest.version}: ") + ", ".join(parts)
+
+
+def _kind(copy: Copy) -> str:
+    if isinstance(copy, Leftover):
+        return "leftover"
+    if isinstance(copy, str):
+        return f"kept ({copy.partition('-')[2]})"
+    return "current" if copy is None else f"backup {copy}"

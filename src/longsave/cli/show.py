@@ -1,0 +1,56 @@
+"""`longsave show`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from longsave.cli.keys import Access, access_options
+from longsave.cli.lone import decode_lone, read_lone
+from longsave.cli.output import print_data
+from longsave.cli.places import backup_option, locate, one_save
+from longsave.cli.problems import about
+from longsave.cli.slots import Found, find
+from longsave.cli.view import chosen_key, provider_option, whole_view
+from longsave.data.flat import flatten
+from longsave.stores.names import is_metadata
+
+
+@click.command(short_help="Print a save as JSON.")
+@click.argument("path", metavar="SAVE")
+@provider_option
+@backup_option
+@click.option("--metadata", is_flag=True, help="The metadata file, in place of the data.")
+@click.option("--json", is_flag=True, hidden=True, expose_value=False)  # It always is.
+@access_options
+def show(path: str, provider: str | None, backup: int | None, metadata: bool, access: Access) -> None:
+    """Print a save, one of its files or a blob as JSON, whatever its format.
+
+    Of a damaged save, what is legible is printed, and the exit code is 1.
+    """
+    place = locate(path, backup)
+    if isinstance(place, Path):
+        if provider is not None or metadata:
+            raise click.UsageError(f"{path} is a file on its own, with no providers or metadata.")
+        with about(path):
+            return print_data(flatten(read_lone(place, access).document.plain()))
+    found = find(one_save(place), access)
+    with about(str(found.save)):
+        print_data(_wanted(found, provider, metadata, access))
+        found.whole()
+    return None
+
+
+def _wanted(found: Found, provider: str | None, metadata: bool, access: Access) -> Any:
+    files, name = {} if found.stored is None else found.stored.files, None if provider else found.save.file
+    if metadata:
+        name = min(filter(is_metadata, files), default=None) if found.head is None else found.head.format.metadata_name
+    elif provider is not None and found.opened is None and found.head is not None:
+        name = next((each.file_name for each in found.head.manifest.entries or () if each.key == provider), None)
+    if name is not None and name in files:  # Read by itself, so that damage to another file is no obstacle.
+        return flatten(decode_lone(name, files[name], access).document.plain())
+    opened = found.legible()
+    key = chosen_key(found.save, provider, opened)
+    return whole_view(opened, access) if key is None else flatten(opened.contents[key].document(access.limits).plain())

@@ -1,0 +1,173 @@
+"""Reading and replacing a save without the game's classes, under the same locks and recovery as the game."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from longsave.archive.archive import Archive, Head, Opened
+from longsave.archive.content import Content
+from longsave.archive.format import Format
+from longsave.archive.manifest import Altered
+from longsave.cli.keys import Access
+from longsave.cli.output import say, warn
+from longsave.cli.places import Save
+from longsave.errors import BadSignature, InvalidRequest, NotFound, RecoveryFailed, SaveError, StoreFailed
+from longsave.formats.json import Json
+from longsave.saves.keeping import Reason
+from longsave.saves.memory import Seen
+from longsave.saves.reading import SlotReader
+from longsave.saves.recovery import open_whole
+from longsave.saves.writing import Draft, SlotWriter
+from longsave.stores.names import MAX_BACKUPS
+from longsave.stores.protocol import Stored
+
+
+@dataclass(frozen=True)
+class Found:
+    """A copy as it is. `opened` is there unless it is past reading, and `head` unless its metadata is too."""
+
+    save: Save
+    stored: Stored | None
+    head: Head | None = None
+    opened: Opened | None = None
+    problem: SaveError | None = None
+
+    def whole(self) -> Opened:
+        if self.problem is not None:
+            raise self.problem
+        assert self.opened is not None
+        return self.opened
+
+    def legible(self) -> Opened:
+        """Even if a checksum differs."""
+        return self.opened or self.whole()
+
+    @property
+    def is_sealed(self) -> bool:
+        return self.head is not None and self.head.manifest.seal is not None
+
+
+def reader_of(save: Save, archive: Archive) -> SlotReader:
+    # The game's number of backups is unknown here, so finishing its interrupted save must drop none.
+    return SlotReader(save.store, archive, MAX_BACKUPS, None)
+
+
+def find(save: Save, access: Access) -> Found:
+    """What a load would find. Nothing is changed."""
+    reader = reader_of(save, access.strict)
+    try:
+        return _opened(save, reader.peek(save.slot, save.copy), access)
+    except (StoreFailed, InvalidRequest):
+        raise
+    except SaveError as error:
+        found = _opened(save, reader.stored(save.slot, save.copy), access)
+        return Found(save, found.stored, found.head, found.opened, error)
+
+
+def find_to_replace(save: Save, access: Access) -> Found:
+    """The save in place, once an interrupted one is settled."""
+    if save.copy is not None:
+        raise InvalidRequest("backups and kept saves are never changed. `longsave restore` makes one the save again.")
+    with save.store.lock(save.slot, write=False):
+        with suppress(RecoveryFailed):  # `find` meets it again.
+            reader_of(save, access.strict).recovery.recover(save.slot, warn)
+        return find(save, access)
+
+
+def _opened(save: Save, stored: Stored | None, access: Access) -> Found:
+    if stored is None:
+        return Found(save, None, problem=NotFound("there is no such save."))
+    try:
+        opened = open_whole(access.strict, stored)
+        return Found(save, stored, opened.head, opened)
+    except SaveError as error:
+        problem = error
+    if isinstance(problem, Altered):
+        try:
+            opened = open_whole(access.lenient, stored)
+            return Found(save, stored, opened.head, opened, problem)
+        except SaveError as error:
+            problem = error
+    with suppress(SaveError):
+        return Found(save, stored, access.lenient.head(stored.files), None, problem)
+    return Found(save, stored, problem=problem)
+
+
+def check_rewritable(found: Found) -> None:
+    if found.is_sealed:
+        raise BadSignature("it is sealed, and a change would break the seal. Only the game's signer can rewrite it.")
+    if found.head is not None and found.head.is_legacy:
+        raise InvalidRequest(
+            "it has no manifest, so only the game knows which provider each file belongs to. Run `longsave upgrade` "
+            "on it first."
+        )
+
+
+def format_as_written(found: Found, access: Access) -> Format:
+    """With the indent that the save has."""
+    assert found.head is not None and found.stored is not None
+    format = found.head.format
+    if not isinstance(format.serializer, Json):
+        return format
+    raw = format.unwrap(found.stored.files[format.metadata_name], access.strict.max_file_bytes)
+    indent = re.match(rb"[^{]*\{\r?\n( +|\t)", raw)
+    return Format(Json(None if indent is None else len(indent[1].expandtabs(2))), format.transforms)
+
+
+def in_format(content: Content, format: Format, access: Access) -> Content:
+    """It is encoded again only if the serializer differs."""
+    key, version, name = content.key, content.version, content.name
+    if format.codec.extension == content.format.codec.extension:
+        return Content(key, version, name, content.raw, format, content.notes, content.global_notes)
+    return Content.encode(key, version, name, content.document(access.limits), format, access.limits)
+
+
+def draft_of(source: Found, access: Access, format: Format | None = None, *, keeps_time: bool = True) -> Draft:
+    """A copy of a save, with its id, seal, menu data and attachments."""
+    opened, format = source.legible(), format or format_as_written(source, access)
+    contents: Sequence[Content] = [in_format(content, format, access) for content in opened.contents.values()]
+    manifest = opened.head.manifest
+    return Draft(
+        format=format,
+        contents=contents,
+        version=manifest.version,
+        menu=manifest.menu,
+        source=opened.head,
+        keeps_time=keeps_time,
+    )
+
+
+def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Access) -> Save | None:
+    """Commit a draft of `source` in place of `target`, and return where that is kept. No backup moves."""
+    assert source.head is not None and source.stored is not None
+    save, token = target.save, None if target.stored is None else target.stored.token
+    if target.is_sealed and not source.is_sealed:
+        raise BadSignature("it is sealed, and the save that would replace it is not.")
+    if target.problem is not None:
+        reason = Reason.UNREADABLE
+    elif target.head is not None and target.head.manifest.save_id != source.head.manifest.save_id:
+        reason = Reason.REPLACED  # Which tells a fallback that the playthrough in the backups is over.
+    # The new save follows from the one in place, so that recovery can finish this commit, and has its source's time.
+    follows = target.head or source.head
+    if draft.keeps_time:
+        follows = replace(follows, manifest=replace(follows.manifest, written_at=source.head.manifest.written_at))
+    reader = reader_of(save, access.strict)
+    with save.store.lock(save.slot, write=True):
+        before = reader.keeper.labels(save.slot)
+        if source.head.is_legacy:  # A manifest of guessed keys would hide its files from the game.
+            label = None if token is None else reader.keeper.next_label(save.slot, reason)
+            save.store.commit(save.slot, source.stored.files, expected=token, backups=MAX_BACKUPS, keep_as=label)
+        else:
+            writer = SlotWriter(reader, MAX_BACKUPS, None, None, lambda _: False)
+            writer.write(save.slot, draft, Seen(token=token, head=follows, keep=reason), warn)
+        return next((save.at(label) for label in reader.keeper.labels(save.slot) if label not in before), None)
+
+
+def say_where_kept(kept: object) -> None:
+    if kept is not None:
+        say((f"What it replaced is kept as {kept}", "dim"))
