@@ -1,6 +1,7 @@
 """Game saves that survive crashes, refactors and years of updates."""
 
-from longsave import durable, signing
+import typing as _typing
+
 from longsave.errors import (
     BackupsDisabled,
     BadSignature,
@@ -22,25 +23,28 @@ from longsave.errors import (
     VersionTooNew,
     WrongKey,
 )
-from longsave.formats.binary import Binary
-from longsave.formats.encryption import Encrypt
-from longsave.formats.json import Json
-from longsave.formats.serializer import Serializer, SerializerContext
-from longsave.formats.transforms import Gzip, Transform, Zstd
-from longsave.limits import Limits
-from longsave.model.converters import Converter
-from longsave.model.markers import AllowNaN, Transient, Unknown
-from longsave.saves.autosave import Autosave
-from longsave.saves.manager import SaveManager
-from longsave.saves.provider import Cell, Provider
-from longsave.saves.results import LoadResult, SaveInfo, SlotName, SlotOverview
-from longsave.saves.snapshot import Snapshot
-from longsave.saves.upgrading import SaveMigration
-from longsave.schema.actions import add_default, convert, each, move, remap, remove, rename, set_value
-from longsave.schema.migration import Migration
-from longsave.schema.schema import Schema, parse, to_data
-from longsave.signing import Seal, Verifier
-from longsave.stores import FolderStore, MemoryStore, Store, ZipStore, user_dir
+
+if _typing.TYPE_CHECKING:  # PyInstaller follows these too.
+    from longsave import durable, signing
+    from longsave.formats.binary import Binary
+    from longsave.formats.encryption import Encrypt
+    from longsave.formats.json import Json
+    from longsave.formats.serializer import Serializer, SerializerContext
+    from longsave.formats.transforms import Gzip, Transform, Zstd
+    from longsave.limits import Limits
+    from longsave.model.converters import Converter
+    from longsave.model.markers import AllowNaN, Transient, Unknown
+    from longsave.saves.autosave import Autosave
+    from longsave.saves.manager import SaveManager
+    from longsave.saves.provider import Cell, Provider
+    from longsave.saves.results import LoadResult, SaveInfo, SlotName, SlotOverview
+    from longsave.saves.snapshot import Snapshot
+    from longsave.saves.upgrading import SaveMigration
+    from longsave.schema.actions import add_default, convert, each, move, remap, remove, rename, set_value
+    from longsave.schema.migration import Migration
+    from longsave.schema.schema import Schema, parse, to_data
+    from longsave.signing import Seal, Verifier
+    from longsave.stores import FolderStore, MemoryStore, Store, ZipStore, user_dir
 
 __all__ = [
     "AllowNaN",
@@ -107,3 +111,43 @@ __all__ = [
     "to_data",
     "user_dir",
 ]
+
+# Each is imported when it is first used, so that a tool or a launcher pays only for what it needs.
+_HOMES = {
+    "formats.binary": ("Binary",),
+    "formats.encryption": ("Encrypt",),
+    "formats.json": ("Json",),
+    "formats.serializer": ("Serializer", "SerializerContext"),
+    "formats.transforms": ("Gzip", "Transform", "Zstd"),
+    "limits": ("Limits",),
+    "model.converters": ("Converter",),
+    "model.markers": ("AllowNaN", "Transient", "Unknown"),
+    "saves.autosave": ("Autosave",),
+    "saves.manager": ("SaveManager",),
+    "saves.provider": ("Cell", "Provider"),
+    "saves.results": ("LoadResult", "SaveInfo", "SlotName", "SlotOverview"),
+    "saves.snapshot": ("Snapshot",),
+    "saves.upgrading": ("SaveMigration",),
+    "schema.actions": ("add_default", "convert", "each", "move", "remap", "remove", "rename", "set_value"),
+    "schema.migration": ("Migration",),
+    "schema.schema": ("Schema", "parse", "to_data"),
+    "signing": ("Seal", "Verifier"),
+    "stores": ("FolderStore", "MemoryStore", "Store", "ZipStore", "user_dir"),
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not _typing.TYPE_CHECKING:  # A type checker would take any name to exist.
+
+    def __getattr__(name):
+        from importlib import import_module
+
+        if name in ("durable", "signing", "stores"):
+            return import_module(f"longsave.{name}")
+        for home, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"longsave.{home}"), name))
+        raise AttributeError(f"module 'longsave' has no attribute {name!r}")

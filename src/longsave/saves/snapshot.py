@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Origin(Struct):
-    """What a snapshot has besides values: the slots that it was read from or written to, and what it must carry along."""
+    """What a snapshot has besides values: the slots that it has met, and what it must carry along."""
 
     seen: dict[str, Seen] = {}
     carried: dict[str, Part] | None = None

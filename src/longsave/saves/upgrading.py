@@ -13,7 +13,7 @@ from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
-from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, SaveError
+from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError
 from longsave.formats.serializer import NoData
 from longsave.limits import Limits
 from longsave.saves.registry import Registry

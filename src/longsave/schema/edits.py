@@ -95,7 +95,7 @@ def unwrapped(node: Any, steps: list[Step]) -> Any:
     return node
 
 
-class _Remapping:
+class Remapping:
     """One run of `remap`, which visits each list and dict once, or `{"A": "B", "B": "A"}` would undo itself."""
 
     def __init__(self, table: dict[tuple[type, Any], Any]) -> None:

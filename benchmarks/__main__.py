@@ -1,0 +1,67 @@
+"""Run everything, and write the results into docs/speed.md."""
+
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import frames, memory, overheads, report
+from benchmarks.contenders import BINARY, COMPACT, PICKLE
+from benchmarks.race import race
+from benchmarks.workloads import WORKLOADS
+
+LARGE, HUGE = "100,000 entities", "1,000,000 entities"
+PLOTTED = [LARGE, "100,000 with enums, optionals, subclasses"]
+PAIRS = [
+    ("Longest frame while autosaving 10,000 entities", "the same loop with pickle", frames.longest_frames),
+    ("Hold with 1 of 20 providers changed", "all 20 changed", frames.hold_with_one_of_twenty_changed),
+    ("`overview` and `read_menu`, 100,000 entities a save", "1 entity a save", overheads.overview_by_size),
+    ("A small save", "its bare flushes", overheads.small_save),
+    ("`import longsave`", "`import msgspec`", overheads.import_time),
+    ("Loading 100,000 entities through three migrations", "no migration", overheads.three_migrations),
+]
+
+
+def pairs_table(folder):
+    rows = []
+    for what, against, measure in PAIRS:
+        ours, theirs = measure(folder)
+        rows.append(
+            [what, report.milliseconds(ours), f"{against}: {report.milliseconds(theirs)}", f"{ours / theirs:.2f}"]
+        )
+    return "### Frames and fixed costs\n\n" + report.table(["", "Time", "Against", "Ratio"], rows)
+
+
+def growth_table(races, folder):
+    rows = []
+    for number, name in enumerate([BINARY, COMPACT, PICKLE]):
+        large, huge = races[LARGE][name], races[HUGE][name]
+        peaks = (
+            map(report.size, memory.peaks(name, 1_000_000, folder / str(number))) if memory.STATUS.exists() else "--"
+        )
+        rows.append([name, f"{huge.save / large.save:.1f}x", f"{huge.load / large.load:.1f}x", *peaks])
+    header = ["", "Save time grows", "Load time grows", "Peak memory, save", "Peak memory, load"]
+    return "### From 100,000 to 1,000,000 entities\n\n" + report.table(header, rows)
+
+
+def main():
+    sections = [
+        f"Python {platform.python_version()} on {platform.system()}, {platform.machine()}, {os.cpu_count()} cores."
+    ]
+
+    def add(section):
+        sections.append(section)
+        print(section, end="\n\n", flush=True)
+
+    races = {}
+    with tempfile.TemporaryDirectory() as folder:
+        add(pairs_table(Path(folder)))
+        for workload in WORKLOADS:
+            races[workload.name] = race(workload)
+            add(report.race_table(workload.name, races[workload.name]))
+        add(growth_table(races, Path(folder)))
+    report.publish("\n\n".join(sections))
+    report.plot({name: races[name] for name in PLOTTED})
+
+
+main()

@@ -1,0 +1,103 @@
+"""Costs that must stay small or flat. Each function returns ours, and what it is compared with, in seconds."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+from benchmarks.contenders import flush_folder, write_flushed
+from benchmarks.race import timed
+from benchmarks.workloads import Item, World, world
+from longsave import Binary, Migration, SaveManager, Schema, Zstd, add_default, convert, rename
+
+
+def _in_turn(rounds, *actions):
+    def seconds(action):
+        start = time.perf_counter()
+        action()
+        return time.perf_counter() - start
+
+    timings = [[seconds(action) for action in actions] for _ in range(rounds)]
+    return tuple(map(statistics.median, zip(*timings, strict=True)))
+
+
+def small_save(folder):
+    """Against the flushes of a folder save: two files, their folder, and the root before and after the swap."""
+    saves, bare = SaveManager(folder / "small"), folder / "bare"
+    saves.track("world", World).value = world(5)
+    numbers = iter(range(10**6))
+
+    def flushes():
+        staged = bare / str(next(numbers))
+        staged.mkdir(parents=True)
+        write_flushed(staged / "world", b"x" * 2000)
+        write_flushed(staged / "metadata", b"x" * 800)
+        flush_folder(staged)
+        for suffix in ("-incoming", "-current"):
+            os.rename(staged, staged := staged.with_name(staged.name + suffix))
+            flush_folder(bare)
+
+    return _in_turn(301, lambda: saves.save("slot"), flushes)
+
+
+def overview_by_size(folder):
+    """Five saves of 100,000 entities against five of one."""
+    managers = []
+    for count in (100_000, 1):
+        saves = SaveManager(folder / f"menus-{count}", serializer=Binary())
+        saves.track("world", World).value = world(count)
+        saves.register_menu(str, lambda: "The Sunken Crypt")
+        for slot in range(5):
+            saves.save(f"slot-{slot}")
+        managers.append(saves)
+    return _in_turn(201, *(lambda saves=saves: (saves.overview(), saves.read_menu("slot-0")) for saves in managers))
+
+
+def import_time(folder):
+    """Against `import msgspec`, each in a new process."""
+
+    def seconds(module):
+        code = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+        return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
+
+    timings = [(seconds("longsave"), seconds("msgspec")) for _ in range(15)]
+    return tuple(map(statistics.median, zip(*timings, strict=True)))
+
+
+@dataclass
+class Renamed:
+    id: int
+    species: str
+    x: float
+    y: float
+    hp: int
+    inventory: list[Item]
+    level: int
+
+
+@dataclass
+class NewWorld:
+    entities: list[Renamed]
+
+
+def three_migrations(folder):
+    """Loading 100,000 entities through a rename, a new field and a conversion, against loading them as they are."""
+    steps = [
+        Migration(1, rename("entities[*].kind", "species")),
+        Migration(2, add_default("entities[*].level", 1)),
+        Migration(3, convert("entities[*].hp", lambda hp: hp * 10)),
+    ]
+    old, new = (SaveManager(folder / "migrated", serializer=Binary(), transforms=[Zstd()]) for _ in range(2))
+    cells = {new: new.track("world", Schema(NewWorld, version=4, migrations=steps)), old: old.track("world", World)}
+    cells[old].value = world(100_000)
+    old.save("slot")
+
+    def seconds(saves):
+        for cell in cells.values():
+            cell.value = None
+        return timed(lambda: saves.load("slot"))[0]
+
+    timings = [[seconds(saves) for saves in cells] for _ in range(3)]
+    return tuple(map(statistics.median, zip(*timings, strict=True)))
