@@ -30,3 +30,7 @@ def too_many_bytes(max_bytes: int) -> TooLarge:
 
 def too_deep(max_depth: int) -> TooLarge:
     return TooLarge(f"the data is nested more than {max_depth} deep. If that is expected, raise Limits(max_depth=...).")
+
+
+def out_of_memory() -> TooLarge:
+    return TooLarge("the data does not fit in memory. A lower Limits(max_bytes=...) refuses such a file sooner.")

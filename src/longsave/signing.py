@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from longsave._extras import needs_extra
+from longsave.data.flat import is_utf8
 from longsave.errors import BadSignature, InvalidRequest
 
 __all__ = ["KeyPair", "Seal", "Verifier", "keypair", "seal", "sign", "verify"]
@@ -31,6 +32,11 @@ class Seal:
     subject: str
     signature: bytes
 
+    def __post_init__(self) -> None:
+        _check_claims(self.sequence, self.subject)
+        if not isinstance(self.signature, bytes):
+            raise InvalidRequest(f"a seal's signature is bytes, not {type(self.signature).__name__}.")
+
 
 def keypair(seed: bytes | None = None) -> KeyPair:
     """A new pair, or the one that 32 unpredictable bytes stand for."""
@@ -40,7 +46,8 @@ def keypair(seed: bytes | None = None) -> KeyPair:
 
 def sign(message: bytes, secret: bytes) -> bytes:
     """The signature of `message`: 64 bytes."""
-    signature: bytes = _ed25519().Ed25519PrivateKey.from_private_bytes(_key(secret, "secret key")).sign(message)
+    key = _ed25519().Ed25519PrivateKey.from_private_bytes(_key(secret, "secret key"))
+    signature: bytes = key.sign(_bytes(message, "message"))
     return signature
 
 
@@ -50,7 +57,7 @@ def verify(message: bytes, signature: bytes, public: bytes) -> bool:
     from cryptography.exceptions import InvalidSignature
 
     try:
-        key.verify(signature, message)
+        key.verify(_bytes(signature, "signature"), _bytes(message, "message"))
     except InvalidSignature:
         return False
     return True
@@ -58,8 +65,7 @@ def verify(message: bytes, signature: bytes, public: bytes) -> bool:
 
 def seal(digest: bytes, secret: bytes, *, sequence: int, subject: str) -> Seal:
     """Vouch for the digest that a manager's `signer` is given. Give each of a player's saves a higher `sequence`."""
-    if type(sequence) is not int or not 0 <= sequence < 1 << 63 or not isinstance(subject, str):
-        raise InvalidRequest("a seal's sequence is a whole number from 0 up, and its subject is text.")
+    _check_claims(sequence, subject)
     return Seal(sequence, subject, sign(_statement(digest, sequence, subject), secret))
 
 
@@ -77,6 +83,7 @@ class Verifier:
     def __post_init__(self) -> None:
         _ed25519()
         _key(self.public, "public key")
+        _check_claims(self.min_sequence, self.subject)
 
     def check(self, digest: bytes, seal: Seal | None) -> None:
         """Raise `BadSignature` unless `seal` vouches for `digest`."""
@@ -93,10 +100,23 @@ class Verifier:
         raise BadSignature(f"{problem}. Only the latest save that the server sealed for this player loads.")
 
 
+def _check_claims(sequence: int, subject: str) -> None:
+    if type(sequence) is not int or not 0 <= sequence < 1 << 63:
+        raise InvalidRequest("a sequence is a whole number from 0 up to 2**63 - 1.")
+    if not isinstance(subject, str) or not is_utf8(subject):
+        raise InvalidRequest("a subject is valid text. For a numeric player id, pass str(player_id).")
+
+
 def _statement(digest: bytes, sequence: int, subject: str) -> bytes:
-    if len(digest) != 32:
+    if len(digest := _bytes(digest, "digest")) != 32:
         raise InvalidRequest(f"a digest is 32 bytes, not {len(digest)}.")
-    return b"longsave seal 1\0" + digest + sequence.to_bytes(8, "big") + subject.encode("utf-8", "surrogatepass")
+    return b"longsave seal 1\0" + digest + sequence.to_bytes(8, "big") + subject.encode()
+
+
+def _bytes(given: bytes, what: str) -> bytes:
+    if not isinstance(given, bytes | bytearray | memoryview):
+        raise InvalidRequest(f"a {what} is bytes, not {type(given).__name__}.")
+    return bytes(given)
 
 
 def _key(key: bytes, what: str) -> bytes:

@@ -9,10 +9,10 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.content import Content
+from longsave.archive.content import Content, global_notes_of
 from longsave.archive.format import METADATA, Format, candidates, keyless_format, unrecognised, with_overhead
 from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
-from longsave.errors import CorruptData, MissingProviderFile, SaveError, WrongKey
+from longsave.errors import CorruptData, MissingProviderFile, SaveError, VersionTooNew, WrongKey
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Limits
 from longsave.signing import Seal
@@ -78,7 +78,7 @@ class Archive:
             head.manifest,
             entries=tuple(Entry(each.key, each.version, each.file_name, each.sha256) for each in contents),
             notes={each.key: each.notes for each in contents if each.notes},
-            global_notes={name: note for each in contents for name, note in each.global_notes.items()},
+            global_notes=global_notes_of(contents),
         )
         if sealer is not None:
             manifest = replace(manifest, seal=sealer(sealed_digest(manifest)))
@@ -94,17 +94,20 @@ class Archive:
 
     def head(self, files: Mapping[str, bytes]) -> Head:
         """From the metadata file alone."""
-        wrong_key = None
+        failures: list[SaveError] = []
+        name = None
         for format in candidates(self.formats, files):
-            try:
-                manifest = self._manifest(format, files[format.metadata_name])
-            except WrongKey as error:
-                wrong_key = error.within(format.metadata_name)
-            except SaveError as error:
-                raise error.within(format.metadata_name) from error.__cause__
-            else:
-                return Head(format, manifest, is_legacy=manifest.entries is None)
-        raise wrong_key or unrecognised(self.formats, files)
+            # Formats may share an extension, as two keys do. Another file is no stand-in for a damaged one.
+            if format.metadata_name == name or all(isinstance(error, WrongKey) for error in failures):
+                name = format.metadata_name
+                try:
+                    manifest = self._manifest(format, files[name])
+                    return Head(format, manifest, is_legacy=manifest.entries is None)
+                except SaveError as error:
+                    failures.append(error.within(name))
+        if not failures:
+            raise unrecognised(self.formats, files)
+        raise min(failures, key=lambda error: (not isinstance(error, VersionTooNew), isinstance(error, WrongKey)))
 
     def open(self, files: Mapping[str, bytes]) -> Opened:
         head = self.head(files)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,8 @@ from longsave.data.document import Document
 from longsave.errors import CorruptData, SaveError
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Limits
+
+_serials = itertools.count()
 
 
 class Content:
@@ -32,6 +35,7 @@ class Content:
     ) -> None:
         self.key, self.version, self.name, self.raw, self.format = key, version, name, raw, format
         self.notes, self.global_notes = dict(notes), dict(global_notes)
+        self.serial = next(_serials)
         self._file: bytes | None = None
 
     @classmethod
@@ -82,3 +86,9 @@ class Content:
         if version != self.version:
             raise CorruptData(f"{self.file_name} is at version {version}, and the manifest says {self.version}.")
         return document
+
+
+def global_notes_of(contents: Iterable[Content]) -> dict[str, str]:
+    """The latest word on each. A provider that was not encoded again has those of an earlier save."""
+    in_order = sorted(contents, key=lambda content: content.serial)
+    return {name: note for content in in_order for name, note in content.global_notes.items()}

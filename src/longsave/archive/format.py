@@ -12,7 +12,7 @@ from longsave.formats.encryption import Encrypt
 from longsave.formats.json import Json
 from longsave.formats.serializer import Serializer
 from longsave.formats.transforms import Gzip, Transform, Zstd
-from longsave.limits import too_many_bytes
+from longsave.limits import out_of_memory, too_many_bytes
 from longsave.stores.names import is_metadata, name_problem
 
 METADATA = "metadata"
@@ -22,6 +22,8 @@ _KEYLESS = r"metadata(\.json|\.bin)((?:\.gz|\.zst){0,4})"
 
 class Format:
     def __init__(self, serializer: Serializer, transforms: Iterable[Transform] = ()) -> None:
+        if not isinstance(transforms, Iterable):
+            raise InvalidRequest(f"transforms are given as a list, such as [{transforms!r}].")
         self.serializer, self.codec, self.transforms = serializer, codec_of(serializer), tuple(transforms)
         for transform in self.transforms:
             if isinstance(transform, type) or not all(hasattr(transform, n) for n in ("suffix", "encode", "decode")):
@@ -39,11 +41,8 @@ class Format:
         data = self.codec.laid_out(canonical)
         if len(data) > max_bytes:
             raise too_many_bytes(max_bytes)
-        for transform in self.transforms:
-            try:
-                data = bytes(memoryview(transform.encode(data)))
-            except Exception as error:
-                raise ProviderFailed(f"the transform {transform.suffix} raised {describe(error)}") from error
+        for index, transform in enumerate(self.transforms):
+            data = _encoded(transform, data, with_overhead(max_bytes) if index else max_bytes)
             if len(data) > with_overhead(max_bytes):
                 raise too_many_bytes(max_bytes)
         return data
@@ -52,16 +51,34 @@ class Format:
         for index, transform in reversed(list(enumerate(self.transforms))):
             bound = with_overhead(max_bytes) if index else max_bytes
             try:
-                data = bytes(transform.decode(data, bound))
+                data = _as_bytes(transform.decode(data, bound))
             except SaveError:
                 raise
+            except MemoryError:
+                raise out_of_memory() from None
             except Exception as error:
                 raise CorruptData(f"the transform {transform.suffix} refused it ({describe(error)}).") from error
             if len(data) > bound:
-                break
+                raise too_many_bytes(max_bytes)
         if len(data) > max_bytes:
             raise too_many_bytes(max_bytes)
         return data
+
+
+def _encoded(transform: Transform, data: bytes, max_bytes: int) -> bytes:
+    try:
+        encoded = _as_bytes(transform.encode(data))
+        # What is written must load, and only the built-in ones are known to undo themselves.
+        is_undone = type(transform) in (Gzip, Zstd, Encrypt) or transform.decode(encoded, max_bytes) == data
+    except Exception as error:
+        raise ProviderFailed(f"the transform {transform.suffix} raised {describe(error)}") from error
+    if not is_undone:
+        raise ProviderFailed(f"the decode of the transform {transform.suffix} does not undo its encode.")
+    return encoded
+
+
+def _as_bytes(data: bytes) -> bytes:
+    return data if type(data) is bytes else bytes(memoryview(data))
 
 
 def with_overhead(max_bytes: int) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from longsave.errors import CorruptData, SaveError, VersionTooNew
+from longsave.errors import CorruptData, InvalidRequest, SaveError, VersionTooNew
 from longsave.formats.blob import FORMAT
 from longsave.formats.json import member
 from longsave.signing import Seal
@@ -126,7 +126,7 @@ def from_tree(tree: Any, *, editable: bool) -> Manifest:
         return _manifest(tree, checksum, is_ours)
     except SaveError:
         raise
-    except (ValueError, OverflowError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise CorruptData(f"a value in it is malformed ({error}).") from None
 
 
@@ -184,10 +184,11 @@ def _notes(node: dict[str, Any]) -> dict[str, str]:
 
 
 def _seal(node: dict[str, Any]) -> Seal:
-    sequence = _get(node, "Sequence", int)
-    if not 0 <= sequence < 1 << 63:
-        raise CorruptData("its seal's Sequence is out of range.")
-    return Seal(sequence, _get(node, "Subject", str), bytes.fromhex(_get(node, "Signature", str)))
+    parts = _get(node, "Sequence", int), _get(node, "Subject", str), bytes.fromhex(_get(node, "Signature", str))
+    try:
+        return Seal(*parts)
+    except InvalidRequest as error:
+        raise CorruptData(f"its Seal is malformed: {error}") from None
 
 
 def _entries(listed: list[Any]) -> tuple[Entry, ...]:

@@ -11,12 +11,14 @@ import re
 from typing import Any
 
 from longsave.data.plain import NODES, SCALARS, TYPE, VALUE, children, nodes
+from longsave.data.unfolding import OWN_LISTS, check_repeats
 from longsave.errors import CorruptData, SchemaMismatch
 from longsave.limits import Limits, too_deep
 
 ROOT, SHARED, REF, BIG_INT, TEXT = "$root", "$shared", "$ref", "$int", "$text"
 
 _TEXT_KEY = "$text:"
+_DEFAULT_LIMITS = Limits()
 _MAX_NESTING = 48
 _MAX_INT_BITS = 13_000  # Just under 4,000 digits. Longer ones go in hexadecimal, which parses in linear time.
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -31,7 +33,7 @@ def is_flattened(tree: Any) -> bool:
     return type(tree) is dict and ROOT in tree
 
 
-def link(tree: Any) -> Any:
+def link(tree: Any, limits: Limits = _DEFAULT_LIMITS) -> Any:
     """The plain data of a flat form, which is used up."""
     if not is_flattened(tree):
         return tree
@@ -40,6 +42,7 @@ def link(tree: Any) -> Any:
         raise CorruptData(f"{SHARED} is not a list of lists and objects.")
     top = [tree[ROOT]]
     waiting = [top, *shared]
+    may_repeat = any(type(node) is dict and VALUE in node for node in shared)
     try:
         while waiting:
             node = waiting.pop()
@@ -51,11 +54,12 @@ def link(tree: Any) -> Any:
                 if type(child) in NODES:
                     if _is_stand_in(child):
                         node[key] = _resolve(child, shared)
+                        may_repeat = may_repeat or key in OWN_LISTS
                     else:
                         waiting.append(child)
     except (TypeError, ValueError, AttributeError) as error:
         raise CorruptData(f"an escaped value is malformed ({error}).") from None
-    return top[0]
+    return (check_repeats(top, limits) if may_repeat else top)[0]
 
 
 def check_tree(tree: Any, limits: Limits) -> Any:
@@ -97,7 +101,11 @@ def _unspell(text: str) -> str:
 
 
 def _unspell_key(key: str) -> str:
-    return _unspell(key.removeprefix(_TEXT_KEY)) if key.startswith(_TEXT_KEY) else key
+    if not key.startswith(_TEXT_KEY):
+        return key
+    if is_utf8(text := _unspell(key.removeprefix(_TEXT_KEY))):
+        raise ValueError(f"a {_TEXT_KEY} key needs no escaping")
+    return text
 
 
 class _Flattening:
@@ -150,10 +158,14 @@ class _Flattening:
     def _key(self, key: Any) -> str:
         if type(key) is not str:
             raise SchemaMismatch(f"the key {key!r} is not text, as keys in plain data are.", value=key)
-        if key.isascii() or not _SURROGATE.search(key):
+        if is_utf8(key):
             return key
         self._escaped = True
         return _TEXT_KEY + _spell(key)
+
+
+def is_utf8(text: str) -> bool:
+    return text.isascii() or not _SURROGATE.search(text)
 
 
 def spell_float(value: float) -> str:

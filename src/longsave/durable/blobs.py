@@ -8,6 +8,7 @@ from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
+from longsave.data.unfolding import check_repeats
 from longsave.errors import InvalidRequest
 from longsave.formats.blob import FORMAT, read_blob, read_header, write_blob
 from longsave.limits import Limits
@@ -71,7 +72,9 @@ def decode(blob: bytes, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS)
             return load(as_schema(schema), unpacked.document, unpacked.version, limits, log_warning)
         model, columns = model_of(_ANYTHING), unpacked.document.columns
         data = unpacked.document.plain() if columns is None else expand(columns, tagged=True)
-        return model.parse(without_classes(data, model.compiler.built_ins.is_value_name), limits, log_warning)
+        data = without_classes(data, model.compiler.built_ins.is_value_name)
+        may_share = columns is None or columns.tables
+        return model.parse(check_repeats([data], limits)[0] if may_share else data, limits, log_warning)
 
 
 def version(blob: bytes) -> int:

@@ -10,13 +10,16 @@ from typing import Any
 
 import msgspec
 
+from longsave.data.columns import Block, Columnar, Form, descend
 from longsave.data.document import Document
-from longsave.data.flat import check_tree, flatten, link
-from longsave.data.plain import Exact, number
+from longsave.data.expand import expand
+from longsave.data.flat import check_tree, flatten, is_utf8, link
+from longsave.data.plain import VALUE, Exact, number
+from longsave.data.unfolding import OWN_LISTS, check_repeats
 from longsave.errors import CorruptData, SaveError, VersionTooNew
 from longsave.formats.packing import Code, pack
 from longsave.formats.unpacking import malformed, surely_fits, unpack
-from longsave.limits import Limits, too_deep, too_many_bytes
+from longsave.limits import Limits, out_of_memory, too_deep, too_many_bytes
 
 FORMAT = 1
 
@@ -45,7 +48,7 @@ def write_blob(document: Document, version: int, limits: Limits, note: Any = Non
     blob = _frame(body if note is None else [Code.NOTED, flatten(note), body], version)
     if len(blob) > limits.max_bytes:
         raise too_many_bytes(limits.max_bytes)
-    if document.columns is None or not surely_fits(document.columns, limits):
+    if document.columns is None or not surely_fits(document.columns, body, len(blob), limits):
         read_blob(blob, limits)  # What is written must load.
     return blob
 
@@ -77,11 +80,20 @@ def read_blob(blob: bytes, limits: Limits) -> Unpacked:
     with _decoding(limits):
         match body:
             case [Code.NOTED, noted, inner]:
-                note, body = link(check_tree(noted, limits)), inner
+                note, body = link(check_tree(noted, limits), limits), inner
         match body:
             case [Code.PLAIN, tree]:
-                return Unpacked(version, Document.of_plain(link(check_tree(tree, limits))), note)
-        return Unpacked(version, Document.of_columns(unpack(body, len(blob), limits)), note)
+                return Unpacked(version, Document.of_plain(link(check_tree(tree, limits), limits)), note)
+        columns = unpack(body, len(blob), limits)
+    if _may_repeat(columns):
+        return Unpacked(version, Document(lambda: check_repeats([expand(columns)], limits)[0], columns), note)
+    return Unpacked(version, Document.of_columns(columns), note)
+
+
+def _may_repeat(columns: Columnar) -> bool:
+    """Whether a reference could lead to a tagged scalar or a mark's list. In most saves none can."""
+    blocks = [c for c in descend(columns.root, *columns.tables) if isinstance(c, Block)] if columns.tables else []
+    return any(b.form is Form.SAME or {VALUE, *OWN_LISTS} & {*b.keys} or VALUE in dict(b.marks) for b in blocks)
 
 
 def read_tree_blob(blob: bytes, limits: Limits) -> tuple[int, Any]:
@@ -134,6 +146,8 @@ def _decoding(limits: Limits) -> Iterator[None]:
         raise
     except RecursionError:
         raise too_deep(limits.max_depth) from None
+    except MemoryError:
+        raise out_of_memory() from None
     except (msgspec.MsgspecError, ValueError, TypeError, OverflowError) as error:
         raise malformed(str(error)) from None
 
@@ -146,22 +160,18 @@ def _escaped(node: Any) -> Any:
         return {_escaped(key): _escaped(value) for key, value in node.items()} if _keys_fit(node) else _keyed(node)
     if type(node) is int and not -(1 << 63) <= node < 1 << 64:
         return msgspec.msgpack.Ext(_BIG_INT, node.to_bytes(node.bit_length() // 8 + 1, "little", signed=True))
-    if type(node) is str and not _is_utf8(node):
+    if type(node) is str and not is_utf8(node):
         return msgspec.msgpack.Ext(_SURROGATES, node.encode("utf-8", "surrogatepass"))
     return node
 
 
 def _keys_fit(node: dict[str, Any]) -> bool:
-    return all(map(_is_utf8, node))
+    return all(map(is_utf8, node))
 
 
 def _keyed(node: dict[str, Any]) -> Any:
     # Flat data escapes its own keys, so this map is a block of objects.
     return _escaped([Code.BLOCK, 0, list(node), list(node.values())])
-
-
-def _is_utf8(text: str) -> bool:
-    return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
 def _to_extension(value: Any) -> msgspec.msgpack.Ext:

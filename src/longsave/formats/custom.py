@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from longsave.data.document import Document
-from longsave.data.flat import check_tree, flatten, link
+from longsave.data.flat import check_tree, flatten, is_utf8, link
 from longsave.data.plain import NODES, Exact, copy_plain
 from longsave.errors import CorruptData, InvalidRequest, ProviderFailed, SaveError, describe
 from longsave.formats.binary import Binary, BinaryCodec
@@ -46,8 +46,8 @@ class CustomCodec(Codec):
             if not isinstance(raw, bytes):
                 raise TypeError(f"dumps returned a {type(raw).__name__}, not bytes")
             notes = [*context.metadata.items(), *context.global_metadata.items()]
-            if not all(type(key) is str and type(value) is str for key, value in notes):
-                raise TypeError("its metadata may hold only strings")
+            if not all(type(text) is str and is_utf8(text) for note in notes for text in note):
+                raise TypeError("its metadata may hold only strings, with no lone surrogates")
             stored = context if for_provider else replace(context, metadata={}, global_metadata={})
             again = self._serializer.loads(raw, stored)
         except Exception as error:
@@ -60,7 +60,8 @@ class CustomCodec(Codec):
         return raw
 
     def read(self, raw: bytes, context: SerializerContext) -> tuple[int, Document]:
-        return context.version, Document.of_plain(link(self._read(raw, context, for_provider=True)))
+        tree = self._read(raw, context, for_provider=True)
+        return context.version, Document.of_plain(link(tree, context.limits))
 
     def read_tree(self, raw: bytes, context: SerializerContext) -> tuple[int, Any]:
         return context.version, self._read(raw, context, for_provider=False)

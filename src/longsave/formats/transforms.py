@@ -34,7 +34,7 @@ class Gzip:
     suffix = ".gz"
 
     def __init__(self, level: int = 6) -> None:
-        if level not in range(10):
+        if type(level) is not int or level not in range(10):
             raise InvalidRequest(f"a gzip level is from 0 to 9, not {level!r}.")
         self.level = level
 
@@ -58,7 +58,7 @@ class Zstd:
     suffix = ".zst"
 
     def __init__(self, level: int = 1) -> None:
-        if level not in range(-7, 23):
+        if type(level) is not int or level not in range(-7, 23):
             raise InvalidRequest(f"a zstd level is from -7 to 22, not {level!r}.")
         self.level = level
 
@@ -95,6 +95,7 @@ def _inflate(stream: io.BufferedIOBase, max_bytes: int, name: str, errors: tuple
         while piece := stream.read1(min(_STEP, max_bytes + 1 - size)):
             pieces.append(piece)
             if (size := size + len(piece)) > max_bytes:
+                pieces.clear()  # The traceback would keep them for as long as the error is kept.
                 raise too_many_bytes(max_bytes)
     except errors as error:
         raise CorruptData(f"it is not a whole {name} stream ({error}).") from None

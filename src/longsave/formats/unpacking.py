@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from array import array
 from collections import Counter
 from collections.abc import Sequence
@@ -10,40 +9,64 @@ from typing import Any
 
 from longsave.data.columns import Block, Column, Columnar, Form, Marks, Mixed, Named, Refs, Scalars, Tag
 from longsave.data.plain import SCALARS
+from longsave.data.unfolding import CELL, CONTAINER, OBJECT, allowance, excess
 from longsave.errors import CorruptData
 from longsave.formats.packing import FLOAT_TYPES, INT_TYPES, Code, little_endian
 from longsave.limits import Limits, too_deep, too_many_bytes
 
 _CELL_TYPES = SCALARS | {bytes}
 _WIDTHS = {Form.LIST: 1, Form.MAP: 2, Form.PAIRS: 2, Form.SAME: 1}
-
-# Constant columns take no room, so a tiny body could declare any number of rows.
-_FREE_CELLS_PER_BYTE = 8
-_BYTES_PER_CELL = 32
+_FEW_PARTS = 32
+_ANY_LENGTH = 1 << 62
 
 
 def malformed(what: str) -> CorruptData:
     return CorruptData(f"its checksum is right, but it is malformed: {what}.")
 
 
-def surely_fits(columnar: Columnar, limits: Limits) -> bool:
-    """Whether `unpack` would stay within the limits, by an estimate that errs towards no."""
-    cells = levels = 0
+def surely_fits(columnar: Columnar, body: Any, body_size: int, limits: Limits) -> bool:
+    """Whether `unpack` would stay within the limits, by an estimate that errs towards no and reads no rows."""
+    size = levels = 0
+    per_scalar = CELL + OBJECT + _longest_coded(body)
     level: list[Column] = [columnar.root, *columnar.tables]
     while level:
         levels, columns, level = levels + 1, level, []
         for column in columns:
             if isinstance(column, Block):
-                cells += column.size * (1 + sum(len(v) + 1 if type(v) is tuple else 1 for _, v in column.marks))
+                size += column.size * (CELL + _row_size(column.keys, column.marks))
                 level += column.columns
             elif isinstance(column, Mixed):
-                cells += len(column.selectors)
+                size += len(column.selectors) * CELL
                 level += column.parts
             elif isinstance(column, Named):
+                size += _rows_of(column) * (CELL + OBJECT + excess(column.name))
                 level.append(column.inner)
-            else:
-                cells += len(column.values if isinstance(column, Scalars) else column.rows)
-    return levels <= limits.max_depth and cells <= limits.max_bytes // _BYTES_PER_CELL
+            elif isinstance(column, Refs):
+                size += len(column.rows) * CELL
+            elif column.values:
+                size += column.size * (per_scalar + excess(column.values[0]))
+    return levels <= limits.max_depth and size <= allowance(body_size, limits)
+
+
+def _longest_coded(node: Any) -> int:
+    if type(node) is dict:
+        node = list(node.values())
+    if type(node) is not list or not node or node[0] is Code.VALUES:
+        return 0
+    return max(map(excess, node[1]) if node[0] is Code.CODED else map(_longest_coded, node), default=0)
+
+
+def _rows_of(column: Column) -> int:
+    if isinstance(column, Named):
+        return _rows_of(column.inner)
+    if isinstance(column, Mixed):
+        return len(column.selectors)
+    return len(column.rows) if isinstance(column, Refs) else column.size
+
+
+def _row_size(keys: tuple[str, ...], marks: Marks) -> int:
+    repeated = [each for key, value in marks for each in (key, *(value if type(value) is tuple else [value]))]
+    return CONTAINER + len(repeated) * CELL + sum(map(excess, [*keys, *repeated]))
 
 
 def unpack(body: Any, body_size: int, limits: Limits) -> Columnar:
@@ -61,7 +84,7 @@ class _Unpacking:
     def __init__(self, body_size: int, limits: Limits) -> None:
         self.table_sizes: list[int] = []
         self._limits = limits
-        self._cells_left = max(body_size * _FREE_CELLS_PER_BYTE, limits.max_bytes // _BYTES_PER_CELL)
+        self._left = allowance(body_size, limits)  # A constant column takes no room, whatever its number of rows.
 
     def table(self, node: Any, size: int) -> Block | Mixed:
         table = self.column(node, size, 0)
@@ -72,68 +95,72 @@ class _Unpacking:
         raise malformed("a table is not made of blocks")
 
     def column(self, node: Any, size: int, depth: int) -> Column:
-        if type(node) is not list or node[:1] != [Code.NAMED]:
-            self._spend(size)
+        self._spend(size * CELL)
         match node:
             case dict():
                 return self._block(Form.OBJECT, list(node), list(node.values()), (), size, depth)
             case [Code.BLOCK, int(form), shape, list(columns), *rest] if 0 <= form < len(Form) and len(rest) < 2:
-                return self._block(Form(form), shape, columns, self._marks(rest[0], size) if rest else (), size, depth)
+                return self._block(Form(form), shape, columns, self._marks(rest[0]) if rest else (), size, depth)
             case [Code.MIXED, selectors, list(parts)] if parts:
                 chosen = self._ints(selectors, size, len(parts))
-                counts = Counter(chosen)
-                return Mixed(chosen, [self.column(part, counts[n], depth) for n, part in enumerate(parts)])
+                is_quick = isinstance(chosen, bytes) and len(parts) <= _FEW_PARTS
+                count = chosen.count if is_quick else Counter(chosen).__getitem__
+                return Mixed(chosen, [self.column(part, count(n), depth) for n, part in enumerate(parts)])
             case [Code.NAMED, str(name), int(tag), inner] if 0 <= tag < len(Tag):
+                self._spend(size * (OBJECT + excess(name)))
                 return Named(name, Tag(tag), self.column(inner, size, depth))
             case [Code.REFS, int(table), rows] if 0 <= table < len(self.table_sizes):
                 return Refs(table, self._ints(rows, size, self.table_sizes[table]))
-        scalars = self._scalars(node, size)
-        if len(scalars.values) != size:
-            raise malformed("a column has the wrong length")
-        return scalars
+        return self._scalars(node, size)
 
-    def _spend(self, cells: int) -> None:
-        self._cells_left -= cells
-        if self._cells_left < 0:
+    def _spend(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
             raise too_many_bytes(self._limits.max_bytes)
 
     def _scalars(self, node: Any, size: int) -> Scalars:
         match node:
-            case [Code.VALUES, list(values)] if (types := set(map(type, values))) <= _CELL_TYPES:
-                return Scalars(values, types.pop() if len(types) == 1 else None)
-            case [Code.PACKED, str(code), bytes(packed)] if len(code) == 1 and code in INT_TYPES + FLOAT_TYPES:
-                if len(packed) == size * array(code).itemsize:
-                    numbers = list(packed) if code == "B" else little_endian(array(code, packed)).tolist()
-                    return Scalars(numbers, int if code in INT_TYPES else float)
-            case [Code.CODED, list(texts), numbers] if set(map(type, texts)) <= {str}:
-                return Scalars(list(map(texts.__getitem__, self._ints(numbers, size, len(texts)))), str)
-            case [Code.RUN, int(first)] if first.bit_length() <= 64:
+            case [Code.VALUES, list(values)] if len(values) == size:
+                return Scalars(values, _sole_type(values))
+            case [Code.PACKED, str(code), bytes(packed)]:
+                return Scalars(_numbers(code, packed, size), int if code in INT_TYPES else float)
+            case [Code.CODED, list(table), numbers]:
+                codes, sizes = self._ints(numbers, size, len(table)), list(map(excess, table))
+                self._spend(sum(map(sizes.__getitem__, codes)) if any(sizes) else 0)
+                return Scalars(table, _sole_type(table), codes) if size else Scalars([])
+            case [Code.RUN, int(first)]:
+                self._spend(size * (OBJECT + excess(first)))
                 return Scalars(list(range(first, first + size)), int)
             case _ if type(node) in _CELL_TYPES:
+                self._spend(max(size - 1, 0) * excess(node))
                 return Scalars([node] * size, type(node))
-        raise malformed("a column is of no known sort")
+        raise malformed("a column is of no known sort, or has the wrong length")
 
-    def _ints(self, node: Any, size: int, bound: float = math.inf) -> Sequence[int]:
+    def _ints(self, node: Any, size: int, bound: int = _ANY_LENGTH) -> Sequence[int]:
         """`size` numbers from 0 up to, and not including, `bound`."""
         match node:
-            case [Code.RUN, int(first)] if first >= 0 and first + size <= min(bound, 1 << 62):
+            case [Code.RUN, int(first)] if first >= 0 and first + size <= min(bound, _ANY_LENGTH):
                 return range(first, first + size)
             case [Code.PACKED, "B", bytes(packed)] if len(packed) == size:
-                if not packed.translate(None, bytes(range(int(min(bound, 256))))):
+                if not packed.translate(None, bytes(range(min(bound, 256)))):
                     return packed
-        scalars = self._scalars(node, size)
-        numbers = scalars.values
-        if len(numbers) != size or (size and (scalars.type is not int or min(numbers) < 0 or max(numbers) >= bound)):
-            raise malformed("a length or a reference is out of range")
-        return numbers
+            case [Code.PACKED, str(code), bytes(packed)] if code in INT_TYPES:
+                numbers = _numbers(code, packed, size)
+                if not size or ((code == "H" or min(numbers) >= 0) and (bound == _ANY_LENGTH or max(numbers) < bound)):
+                    return numbers
+            case [Code.VALUES, list(numbers)] if len(numbers) == size:
+                if not size or (_sole_type(numbers) is int and min(numbers) >= 0 and max(numbers) < bound):
+                    return numbers
+            case int(number) if type(number) is int and 0 <= number < bound:
+                return [number] * size
+        raise malformed("a length or a reference is out of range")
 
-    def _marks(self, node: Any, size: int) -> Marks:
+    def _marks(self, node: Any) -> Marks:
         if type(node) is not dict or not all(type(key) is str and key.startswith("$") for key in node):
             raise malformed("a block's marks are not a map of $ keys")
         for value in node.values():
             if type(value) not in SCALARS and not (type(value) is list and set(map(type, value)) <= {str}):
                 raise malformed("a mark is neither a scalar nor a list of names")
-            self._spend(size * (len(value) + 1 if type(value) is list else 1))
         return tuple((key, tuple(value) if type(value) is list else value) for key, value in node.items())
 
     def _block(self, form: Form, shape: Any, nodes: list[Any], marks: Marks, size: int, depth: int) -> Block:
@@ -156,4 +183,18 @@ class _Unpacking:
         elif form not in (Form.ROW, Form.SAME):
             lengths = self._ints(shape, size)
             rows = sum(lengths)
+        self._spend(size * _row_size(keys, marks))
         return Block(form, size, [self.column(node, rows, depth) for node in nodes], keys, marks, lengths)
+
+
+def _sole_type(values: list[Any]) -> type | None:
+    types = set(map(type, values))
+    if not types <= _CELL_TYPES:
+        raise malformed("a column of scalars holds something else")
+    return types.pop() if len(types) == 1 else None
+
+
+def _numbers(code: str, packed: bytes, size: int) -> list[Any]:
+    if len(code) != 1 or code not in INT_TYPES + FLOAT_TYPES or len(packed) != size * array(code).itemsize:
+        raise malformed("a packed column has an unknown type, or the wrong length")
+    return list(packed) if code == "B" else little_endian(array(code, packed)).tolist()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from longsave.data.plain import FACTORY, NAME_LISTS, NODES, PAIRS, TYPE, VALUE, escape, is_mark, nodes
+from longsave.data.plain import FACTORY, NAME_LISTS, PAIRS, TYPE, VALUE, escape, is_mark, nodes
 
 
 def without_classes(data: Any, is_built_in: Callable[[Any], bool]) -> Any:
@@ -21,44 +21,77 @@ def without_classes(data: Any, is_built_in: Callable[[Any], bool]) -> Any:
                 node.update([(escape(key), node.pop(key)) for key in list(node) if is_mark(key)])
             if node.get(FACTORY) is not None and not is_built_in(node[FACTORY]):
                 node[FACTORY] = None
+    # Each pass remembers its answers, or many references to one long chain would take quadratic time.
+    contents: dict[int, Any] = {}
     for node in everything:
         for key, child in node.items() if type(node) is dict else enumerate(node):
-            if key != VALUE or not is_built_in(node.get(TYPE)):  # A built-in's own box gives it its identity.
-                node[key] = _unwrapped(child, is_built_in)
+            if type(child) is dict and (key != VALUE or not is_built_in(node.get(TYPE))):
+                node[key] = _unwrapped(child, is_built_in, contents)  # A built-in's own box gives it its identity.
+    hashing = _Hashing()
     for node in everything:
         for key, child in node.items() if type(node) is dict else enumerate(node):
             if type(child) is dict:
-                node[key] = _hashable(child)
+                node[key] = hashing.loadable(child)
     return top[0]
 
 
-def _unwrapped(node: Any, is_built_in: Callable[[Any], bool]) -> Any:
-    seen = set()
-    while type(node) is dict and VALUE in node and not is_built_in(node.get(TYPE)) and id(node) not in seen:
-        seen.add(id(node))
+def _unwrapped(node: Any, is_built_in: Callable[[Any], bool], contents: dict[int, Any]) -> Any:
+    passed = set()
+    while type(node) is dict and VALUE in node and not is_built_in(node.get(TYPE)) and id(node) not in passed:
+        if id(node) in contents:
+            node = contents[id(node)]
+            break
+        passed.add(id(node))
         node = node[VALUE]
+    contents.update(dict.fromkeys(passed, node))
     return node
 
 
-def _hashable(node: dict[str, Any]) -> Any:
+class _Hashing:
     """A dict cannot be in a set, so a set of records becomes a list, and a dict keyed by them its pairs."""
-    inner = node.get(VALUE, node)
-    if node.get(TYPE) in ("set", "frozenset") and type(inner) is list:
-        return inner if _holds_mutable(inner) else node
-    pairs = inner.get(PAIRS) if type(inner) is dict else None
-    if type(pairs) is list and _holds_mutable([pair[0] for pair in pairs if type(pair) is list and pair]):
-        return pairs
-    return node
+
+    def __init__(self) -> None:
+        self._mutable: dict[int, bool] = {}
+
+    def loadable(self, node: dict[str, Any]) -> Any:
+        inner = node.get(VALUE, node)
+        if node.get(TYPE) in ("set", "frozenset") and type(inner) is list:
+            return inner if self._holds_mutable(inner) else node
+        pairs = inner.get(PAIRS) if type(inner) is dict else None
+        if type(pairs) is not list:
+            return node
+        if id(pairs) not in self._mutable:
+            keys = (pair[0] for pair in pairs if type(pair) is list and pair)
+            self._mutable[id(pairs)] = any(map(self._is_mutable, keys))
+        return pairs if self._mutable[id(pairs)] else node
+
+    def _is_mutable(self, member: Any) -> bool:
+        inner = _members_of(member)
+        return _is_container(member) if inner is None else self._holds_mutable(inner)
+
+    def _holds_mutable(self, members: list[Any]) -> bool:
+        known = self._mutable
+        stack = [] if id(members) in known else [(members, iter(members))]
+        known.setdefault(id(members), False)
+        while stack:
+            for member in stack[-1][1]:
+                inner = _members_of(member)
+                if inner is not None and id(inner) not in known:
+                    known[id(inner)] = False
+                    stack.append((inner, iter(inner)))
+                    break
+                if _is_container(member) if inner is None else known[id(inner)]:
+                    known.update((id(holder), True) for holder, _ in stack)
+                    return True
+            else:
+                stack.pop()
+        return known[id(members)]
 
 
-def _holds_mutable(members: list[Any]) -> bool:
-    seen = set()
-    members = list(members)
-    for member in members:
-        if type(member) in NODES and id(member) not in seen:
-            seen.add(id(member))
-            if type(member) is list or TYPE not in member:
-                return True
-            if member[TYPE] in ("tuple", "frozenset") and type(member.get(VALUE)) is list:
-                members += member[VALUE]
-    return False
+def _members_of(node: Any) -> list[Any] | None:
+    is_frozen = type(node) is dict and node.get(TYPE) in ("tuple", "frozenset") and type(node.get(VALUE)) is list
+    return node[VALUE] if is_frozen else None
+
+
+def _is_container(node: Any) -> bool:
+    return type(node) is list or (type(node) is dict and TYPE not in node)

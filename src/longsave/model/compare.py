@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import ChainMap, deque
+from collections.abc import Hashable, MutableMapping
 from typing import Any
 
 from longsave.errors import SchemaMismatch
@@ -10,23 +11,29 @@ from longsave.model.access import class_attribute
 from longsave.model.converters import Converted
 from longsave.model.kinds import Composite, Leaf, Misfit, brief
 from longsave.model.place import Place
+from longsave.model.records import Record
 from longsave.model.sequences import SetKind
 from longsave.model.trail import Trail, mismatch
+
+_Pair = tuple[Any, Any, Place, Trail | None]
 
 
 def check_same(root: Place, before: Any, after: Any) -> None:
     """Raise unless they agree in types, values, order and sharing. Transient fields do not count."""
-    _Comparison().run(before, after, root, None)
+    _Comparison({}).run(before, after, root, None)
 
 
 class _Comparison:
-    def __init__(self, paired: dict[int, tuple[Any, Any]] | None = None) -> None:
-        self._paired = dict(paired or {})
+    def __init__(self, paired: MutableMapping[int, tuple[Any, Any]]) -> None:
+        self._paired = paired
 
     def run(self, before: Any, after: Any, place: Place, trail: Trail | None) -> None:
-        waiting = deque([(before, after, place, trail)])
-        sets = []
-        while waiting:
+        waiting: deque[_Pair] = deque([(before, after, place, trail)])
+        sets: list[_Pair] = []
+        while waiting or sets:
+            if not waiting:  # Sets come last, when most of their members have been paired through other holders.
+                waiting += self._match(*sets.pop())
+                continue
             before, after, place, trail = waiting.popleft()
             route = place.route(type(before))
             kind, before = route.kind, before if route.coerce is None else route.coerce(before)
@@ -52,31 +59,47 @@ class _Comparison:
             if (block.keys, block.marks, block.lengths) != (other.keys, other.marks, other.lengths):
                 raise _differs(before, after, trail)
             if isinstance(kind, SetKind):
-                sets.append((before, after, kind, trail))
+                sets.append((before, after, kind.item, trail))
                 continue
             for number, inner in enumerate(places):
                 pairs = enumerate(zip(block.columns[number], other.columns[number], strict=True))
                 waiting += ((a, b, inner, Trail(trail, kind, block, number, index)) for index, (a, b) in pairs)
-        for before, after, set_kind, trail in sets:
-            self._match(before, after, set_kind.item, trail)
 
-    def _match(self, before: Any, after: Any, place: Place, trail: Trail | None) -> None:
-        """Members have no order, so each is paired with the first that it does not differ from."""
+    def _match(self, before: Any, after: Any, place: Place, trail: Trail | None) -> list[_Pair]:
+        """Members have no order. Where several look alike, each goes with the first that it does not differ from."""
         equal = {member: member for member in after}
-        left = {id(member): member for member in after}
-        for member in before:
-            known = self._paired[id(member)][1] if id(member) in self._paired else equal.get(member)
-            for candidate in [known] if id(known) in left else list(left.values()):
-                trial = _Comparison(self._paired) if candidate is not known else self
-                try:
-                    trial.run(member, candidate, place, trail)
-                except SchemaMismatch:
-                    continue
-                self._paired = trial._paired
-                del left[id(candidate)]
-                break
-            else:
+        alike: dict[Hashable, dict[int, Any]] = {}
+        for member in after:
+            alike.setdefault(_outline(member, place), {})[id(member)] = member
+        pairs = []
+        for member in sorted(before, key=lambda member: id(member) not in self._paired):
+            left = alike.get(_outline(member, place), {})
+            known = self._paired[id(member)][1] if id(member) in self._paired else equal.get(member, equal)
+            if id(known) in left or len(left) == 1:
+                pairs.append((member, left.pop(id(known) if id(known) in left else next(iter(left))), place, trail))
+            elif not any(self._try(member, each, place, trail) and left.pop(key) is each for key, each in left.items()):
                 raise mismatch(Misfit(f"the member {brief(member)} came back different."), trail, member)
+        return pairs
+
+    def _try(self, before: Any, after: Any, place: Place, trail: Trail | None) -> bool:
+        found: dict[int, tuple[Any, Any]] = {}
+        try:
+            _Comparison(ChainMap(found, self._paired)).run(before, after, place, trail)
+        except SchemaMismatch:
+            return False
+        self._paired.update(found)
+        return True
+
+
+def _outline(value: Any, place: Place) -> Hashable:
+    """A record's simplest fields, which are enough to tell most members of a set apart."""
+    kind = place.route(type(value)).kind
+    parts = kind.split([value]) if isinstance(kind, Record) else None
+    if parts is None:
+        return None
+    coerce = (inner.route(type(field)).coerce for (field,), inner in zip(parts[0].columns, parts[1], strict=True))
+    fields = [field if to is None else to(field) for (field,), to in zip(parts[0].columns, coerce, strict=True)]
+    return tuple(repr(field) if type(field) is float else field for field in fields if type(field) in (int, str, float))
 
 
 def _same_scalars(before: Any, after: Any) -> bool:

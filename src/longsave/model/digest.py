@@ -3,40 +3,46 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from longsave.data.columns import Columnar
 from longsave.data.expand import expand
-from longsave.data.plain import NAME_LISTS, NODES, PAIRS, TYPE, VALUE, children
+from longsave.data.plain import NAME_LISTS, NODES, PAIRS, TYPE, VALUE, children, escape
 from longsave.errors import SchemaMismatch
+
+_HashOf = Callable[[Any], bytes]
 
 _UNORDERED = ("set", "frozenset")
 _ORDERED = "collections.OrderedDict"
 
 
 def digest_of(columns: Columnar) -> bytes:
+    """docs/formats.md specifies it. It can never change, as games store and sign digests."""
     top = [expand(columns, tagged=True)]
-    hashes: dict[int, list[bytes] | None] = {id(top): None}  # None marks the nodes that are under way.
     done: dict[int, bytes] = {}
+    entered = {id(top)}
+
+    def hash_of(value: Any) -> bytes:
+        return done[id(value)] if type(value) in NODES else _of_scalar(value)
+
     stack = [(top, children(top))]
     while stack:
         node, rest = stack[-1]
         for child in rest:
             if type(child) in NODES and id(child) not in done:
-                if id(child) in hashes:
+                if id(child) in entered:
                     raise SchemaMismatch("a value with a cycle has no digest. Hash its encoded bytes instead.")
-                hashes[id(child)] = None
+                entered.add(id(child))
                 stack.append((child, children(child)))
                 break
         else:
             stack.pop()
-            parts = [done[id(child)] if type(child) in NODES else _of_scalar(child) for child in children(node)]
-            hashes[id(node)] = parts
-            done[id(node)] = _hash(b"L", parts) if type(node) is list else _of_object(node, parts, hashes)
-    return done[id(top)]
+            done[id(node)] = _hash(b"L", map(hash_of, node)) if type(node) is list else _of_object(node, hash_of)
+    return hash_of(top[0])
 
 
-def _hash(kind: bytes, parts: list[bytes]) -> bytes:
+def _hash(kind: bytes, parts: Iterable[bytes]) -> bytes:
     return hashlib.sha256(b"".join([kind, *parts])).digest()
 
 
@@ -48,17 +54,23 @@ def _of_scalar(value: Any) -> bytes:
     return _hash(b"I", [b"%x" % value]) if type(value) is int else _hash(b"C", [repr(value).encode()])
 
 
-def _of_object(node: Any, parts: list[bytes], hashes: dict[int, Any]) -> bytes:
-    if node.keys() == {VALUE}:
-        return parts[0]
-    entries = dict(zip(node, parts, strict=True))
+def _of_object(node: Any, hash_of: _HashOf) -> bytes:
+    if node.keys() == {VALUE}:  # A box, which only says that a value is shared.
+        return hash_of(node[VALUE])
     name, inner = node.get(TYPE), node.get(VALUE)
-    for mark in (PAIRS, *NAME_LISTS):
-        if type(node.get(mark)) is list:
-            entries[mark] = _hash(b"U", sorted(hashes[id(node[mark])]))
     if name in _UNORDERED and type(inner) is list:
-        entries[VALUE] = _hash(b"U", sorted(hashes[id(inner)]))
-    elif name == _ORDERED and type(inner) is dict:
-        in_order = hashes[id(inner[PAIRS])] if PAIRS in inner else [*map(_of_scalar, inner), *hashes[id(inner)]]
-        entries[VALUE] = _hash(b"L", in_order)
-    return _hash(b"O", sorted(_of_scalar(key) + part for key, part in entries.items()))
+        return _hash(b"U", [hash_of(name), *sorted(map(hash_of, inner))])
+    if name == _ORDERED and type(inner) is dict:
+        return _hash(b"P", _entries(inner, hash_of))
+    return _hash(b"O", sorted(_entries(node, hash_of)))
+
+
+def _entries(node: dict[str, Any], hash_of: _HashOf) -> Iterator[bytes]:
+    """The same whether a dict was written as an object or as pairs."""
+    for key, value in node.items():
+        if key == PAIRS and type(value) is list and all(type(pair) is list and len(pair) == 2 for pair in value):
+            yield from (hash_of(escape(k) if type(k) is str else k) + hash_of(v) for k, v in value)
+        elif key in NAME_LISTS and type(value) is list:
+            yield hash_of(key) + _hash(b"U", sorted(map(hash_of, value)))
+        else:
+            yield hash_of(key) + hash_of(value)
