@@ -1,0 +1,1 @@
+"""Emberdeep. Everything about saving is in `saving`, and what is saved is in `world`."""
