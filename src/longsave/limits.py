@@ -18,8 +18,8 @@ class Limits:
     max_depth: int = 200
 
     def __post_init__(self) -> None:
-        if self.max_bytes < 1 or self.max_depth < 1:
-            raise InvalidRequest(f"{self} allows nothing. Both limits must be 1 or more.")
+        if not all(type(limit) is int and limit > 0 for limit in (self.max_bytes, self.max_depth)):
+            raise InvalidRequest(f"{self} cannot be used. Both limits are whole numbers from 1 up.")
 
 
 def too_many_bytes(max_bytes: int) -> TooLarge:

@@ -113,12 +113,16 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
 def from_tree(tree: Any, *, editable: bool) -> Manifest:
     if type(tree) is not dict:
         raise CorruptData("its data is not an object.")
-    if type(number := tree.get("Format")) is int and number > FORMAT:
-        raise VersionTooNew(
-            f"it is format {number}, from a newer longsave; this one reads format {FORMAT}. Update the game."
-        )
     try:
-        checksum = _hash({key: value for key, value in tree.items() if key != "Checksum"}).hex()
+        covered = {key: value for key, value in tree.items() if key != "Checksum"}
+        if type(number := tree.get("Format")) is int and number > FORMAT:
+            is_one_bit_off = (number ^ FORMAT).bit_count() == 1
+            if is_one_bit_off and tree.get("Checksum") == _hash(covered | {"Format": FORMAT}).hex():
+                raise CorruptData("its Format number is damaged.")
+            raise VersionTooNew(
+                f"it is format {number}, from a newer longsave; this one reads format {FORMAT}. Update the game."
+            )
+        checksum = _hash(covered).hex()
         # Any one of our keys is witness to the rest, so that damage to a name cannot switch the checks off.
         is_ours = any(key in tree for key in _OUR_KEYS)
         if is_ours and tree.get("Checksum") != checksum and not editable:
