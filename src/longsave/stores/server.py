@@ -28,7 +28,7 @@ Place: TypeAlias = int | str | None
 """A `Copy` that a server can have: a commit is one step, so there are no leftovers."""
 
 RECENT_COMMITS = 32
-_DOUBTS_REMEMBERED = 1024
+_DOUBTS_REMEMBERED = 100_000  # An outage leaves one for every player who is online. Each is under 200 bytes.
 _jitter = random.SystemRandom()  # The game may have seeded the shared generator.
 
 
@@ -143,6 +143,7 @@ class ServerStore(Store):
         reaches_back = len(recent) < RECENT_COMMITS if expected is None else expected in recent
         if (repeated or interrupted) and not reaches_back:
             # A conflict would tell the game to make its change again, and that may be the second time.
+            self._doubt(commit)
             raise StoreFailed(
                 f"the answer to a write of slot {slot!r} in {self._address} was lost, and the slot has "
                 "changed too much since to tell whether it was applied. Read the slot to find out."
