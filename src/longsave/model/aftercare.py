@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from longsave.errors import SaveError
 from longsave.model.contracts import enforce
+from longsave.model.hashing import rehash
 from longsave.model.kinds import Composite, Misfit
 from longsave.model.place import Contracts, Place
 from longsave.model.records import Record
@@ -17,6 +19,10 @@ class Aftercare:
         self.contracts: list[tuple[Contracts, list[Any]]] = []
         self.needs_full_check = False
         """Set when some value was not built for the place that holds it."""
+        self.ready: list[tuple[Place, Any]] = []
+        """The game's own objects that stood in the data."""
+        self.filled_late: list[Any] = []
+        """Sets and dicts that had to wait for the rest of their cycle."""
         self._records: list[tuple[Record, list[Any]]] = []
 
     def note(self, kind: Composite, values: list[Any]) -> None:
@@ -24,8 +30,9 @@ class Aftercare:
             self._records.append((kind, values))
 
     def run(self, root: Place, value: Any, *, hooks: bool) -> None:
+        rehash(self.filled_late)
         self._call("linking", lambda kind: kind.access.link, root, value)
-        if self.needs_full_check:
+        if self.needs_full_check or self.ready:
             check(root, value, hooks=False)
         for contracts, values in self.contracts:
             try:
@@ -36,6 +43,12 @@ class Aftercare:
         if hooks:
             self._call("__after_load__", lambda kind: kind.after_load, root, value)
             self._call("__check__", lambda kind: kind.check, root, value)
+            for place, held in self.ready:
+                try:
+                    check(place, held)
+                except SaveError:
+                    check(root, value)  # It raises the same, with the whole path.
+                    raise
 
     def _call(self, name: str, hook_of: Callable[[Record], Any], root: Place, value: Any) -> None:
         for kind, records in self._records:

@@ -38,6 +38,9 @@ def numpy_classes() -> dict[str, type]:
         return {}
     scalars = {cls for cls in numpy.sctypeDict.values() if cls is not numpy.object_}
     named = {f"numpy.{cls.__name__.rstrip('_')}": cls for cls in scalars}
+    # Which of C's integers has a class of its own, under its own name, differs between systems.
+    for code, name in zip("iIlLqQ", ("intc", "uintc", "long", "ulong", "longlong", "ulonglong"), strict=True):
+        named.setdefault(f"numpy.{name}", numpy.dtype(code).type)
     return {**named, "numpy.ndarray": numpy.ndarray, "numpy.Generator": numpy.random.Generator}
 
 
@@ -59,9 +62,10 @@ def numpy_converter(cls: type) -> Converter[Any]:
 
 def _array_to_data(array: Any) -> StoredArray:
     order: Literal["C", "F"] = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
-    stored = StoredArray(
-        dtype=_describe_dtype(array.dtype), shape=list(array.shape), order=order, data=array.tobytes(order)
-    )
+    dtype = _describe_dtype(array.dtype)
+    # A structure is copied field by field, which would leave stray memory in its padding.
+    whole = array.view(f"V{array.itemsize}") if array.dtype.names and array.itemsize else array
+    stored = StoredArray(dtype=dtype, shape=list(array.shape), order=order, data=whole.tobytes(order))
     if not array.flags.writeable:
         stored["readonly"] = True
     return stored
@@ -84,6 +88,8 @@ def _array_from_data(stored: StoredArray) -> Any:
 
 
 def _describe_dtype(dtype: Any) -> Any:
+    if dtype.metadata:
+        raise Misfit(f"an array whose dtype has metadata cannot be saved. {LEAVE_IT_OUT}")
     if dtype.subdtype is not None:
         return {"base": _describe_dtype(dtype.subdtype[0]), "shape": list(dtype.subdtype[1])}
     if dtype.names is None:

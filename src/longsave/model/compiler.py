@@ -100,8 +100,9 @@ class Compiler:
         seen = set(waiting)
         for place in waiting:
             with suppress(*[RegistrationsInvalid] if tolerant else []):
-                for kind, _ in place.declared.kinds.values():
-                    fresh = [inner for inner in dict.fromkeys(self._inside(kind, tolerant)) if inner not in seen]
+                for kind, contracts in place.declared.kinds.values():
+                    inside = dict.fromkeys([*self._inside(kind, tolerant), *_alternatives(contracts)])
+                    fresh = [inner for inner in inside if inner not in seen]
                     seen.update(fresh)
                     waiting += fresh
                 yield place
@@ -122,7 +123,8 @@ class Compiler:
                 declared.update(dict.fromkeys([*place.declared.kinds, *place.declared.families]))
             starts, classes = [], [cls for cls in descendants(declared) if cls not in inherited]
             inherited.update(dict.fromkeys(classes))
-        return [cls for cls in declared if self.built_ins.name_of(cls) is None], list(inherited)
+        own = [cls for cls in declared if self.built_ins.name_of(cls) is None and self._kind(Option(cls))]
+        return own, list(inherited)
 
     def _once(self, key: Hashable, make: Callable[[], T]) -> T:
         with self._mutex:
@@ -246,6 +248,12 @@ class Compiler:
                     name, pascal(key) if self._policy.pascal else key, place, declared.default, optional
                 )
             return fields
+
+
+def _alternatives(contracts: Contracts) -> Iterator[Place]:
+    """The members of a union such as `list[Item] | list[Spell]`, which are merged into one kind."""
+    sources = (contract.source for contract in contracts if isinstance(contract.source, tuple))
+    return (each for source in sources for each in source if isinstance(each, Place))
 
 
 def _either(choices: list[Contracts]) -> Contracts:

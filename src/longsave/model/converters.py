@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from longsave.data.columns import Block, Form
-from longsave.data.plain import VALUE
+from longsave.data.plain import NODES, SCALARS, VALUE
 from longsave.errors import RegistrationsInvalid, TooLarge, describe
 from longsave.model.access import class_attribute
 from longsave.model.kinds import Composite, Misfit, brief
@@ -59,11 +59,21 @@ class Converted(Composite):
 
     @cached_property
     def writes(self) -> frozenset[type]:  # type: ignore[override]
-        return self.stored.writes
+        return SCALARS | NODES if self._is_stored_as_itself() else self.stored.writes
 
     @cached_property
     def also_reads(self) -> frozenset[type]:  # type: ignore[override]
-        return self.stored.reads | {dict}
+        return SCALARS | NODES if self._is_stored_as_itself() else self.stored.reads | {dict}
+
+    def _is_stored_as_itself(self) -> bool:
+        """As with `stored_as=Link | None`, where what its data can be depends on what its data can be."""
+        reached = [self]
+        for outer in reached:
+            inner = [kind for kind, _ in outer.stored.declared.kinds.values() if isinstance(kind, Converted)]
+            if self in inner:
+                return True
+            reached += [kind for kind in inner if kind not in reached]
+        return False
 
     @property
     def places(self) -> Sequence[Place]:

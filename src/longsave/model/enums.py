@@ -4,33 +4,45 @@ from __future__ import annotations
 
 import enum
 import re
+from collections import Counter
+from contextlib import suppress
 from functools import reduce
 from operator import attrgetter, or_
 from typing import Any
 
+from longsave.data.plain import Exact
 from longsave.model.kinds import Leaf, Misfit, brief
-from longsave.model.naming import loosely, save_name
+from longsave.model.naming import loosely, pascal, save_name
 
 _NUMBER = r"-?[0-9]{1,1000}"
+_HEXADECIMAL = r"-?0x[0-9a-f]+"
+
+
+def _dotnet_names(cls: type[enum.Enum]) -> dict[str, str]:
+    """`DARK_ARTS` is `DarkArts`, unless another member would be too."""
+    alike = Counter(map(loosely, cls.__members__))
+    spelled = {name: pascal(name.lower() if name.isupper() else name) for name in cls.__members__}
+    return {name: text if alike[loosely(name)] == 1 else name for name, text in spelled.items()}
 
 
 class EnumKind(Leaf):
     stores = str
     writes = frozenset({str})
-    also_reads = frozenset({int, float})
+    also_reads = frozenset({int, float, Exact})
     keyable = True
     built_in = False
 
-    def __init__(self, cls: type[enum.Enum], loose_names: bool) -> None:
+    def __init__(self, cls: type[enum.Enum], for_dotnet: bool) -> None:
         self.name, self.cls = save_name(cls), cls
-        self.members: dict[str, Any] = dict(cls.__members__)
-        self._loose = {loosely(name): member for name, member in self.members.items()} if loose_names else {}
+        self._stored_names = _dotnet_names(cls) if for_dotnet else {name: name for name in cls.__members__}
+        self.members: dict[str, Any] = {self._stored_names[name]: member for name, member in cls.__members__.items()}
+        self._loose = {loosely(name): member for name, member in self.members.items()} if for_dotnet else {}
 
     def dump(self, values: list[Any]) -> list[Any]:
-        names = list(map(attrgetter("_name_"), values))
-        if not self.members.keys() >= set(names):
-            raise Misfit(f"{brief(values[0])} is not a named member of {self}. Add it to the enum.")
-        return names
+        try:
+            return list(map(self._stored_names.__getitem__, map(attrgetter("_name_"), values)))
+        except (KeyError, AttributeError):
+            raise Misfit(f"{brief(values[0])} is not a named member of {self}. Add it to the enum.") from None
 
     def load(self, data: list[Any]) -> list[Any]:
         try:
@@ -46,6 +58,8 @@ class EnumKind(Leaf):
                 return member
             if re.fullmatch(_NUMBER, item):
                 return self._by_value(int(item))
+            if re.fullmatch(_HEXADECIMAL, item):
+                return self._by_value(int(item, 16))
             raise self._no_member(item)
         return self._by_value(item)
 
@@ -72,6 +86,14 @@ class FlagKind(EnumKind):
         return list(map(spelled.__getitem__, values))
 
     def _spell(self, value: enum.Flag) -> str:
+        with suppress(Misfit, ValueError):  # A name may hold a comma or look like a number.
+            if self._read(text := self._by_names(value)) == value:
+                return text
+        if self._read(text := hex(value.value)) != value:
+            raise Misfit(f"{brief(value)} cannot be made again from its value. Give the Schema a Converter.")
+        return text
+
+    def _by_names(self, value: enum.Flag) -> str:
         # Single bits, never a name for several: "ALL" may gain a bit in a later release.
         parts, left = [], value.value
         for name, member in self.members.items():
@@ -83,12 +105,12 @@ class FlagKind(EnumKind):
         return ", ".join(parts)
 
     def _read(self, item: str | float) -> Any:
-        if isinstance(item, str) and "," in item:
+        if isinstance(item, str) and "," in item and item not in self.members:
             return reduce(or_, (EnumKind._read(self, part.strip()) for part in item.split(",")))
         return super()._read(item)
 
     def _by_value(self, number: float) -> Any:
         try:
             return self.cls(number)
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, KeyError):
             raise self._no_member(number) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import os
 import struct
 import sys
 from collections.abc import Callable, Iterator
@@ -28,6 +29,9 @@ from longsave.model.sprites import is_pygames, sprite_access
 _ABSENT = object()
 _POINTER = struct.calcsize("P")
 _HEAP_TYPE = 1 << 9
+_CACHED_HASH = "_attrs_cached_hash"
+
+ALWAYS_UNSAVED = Access.ignored | {_CACHED_HASH}
 
 
 class Default(msgspec.Struct, frozen=True, eq=False):
@@ -36,10 +40,13 @@ class Default(msgspec.Struct, frozen=True, eq=False):
     value: Any = None
     factory: Callable[..., Any] | None = None
     takes_record: bool = False
+    copied_deeply: bool = False
 
     def make(self, record: Any) -> Any:
         if self.factory is not None:
             return self.factory(record) if self.takes_record else self.factory()
+        if self.copied_deeply:
+            return copy.deepcopy(self.value)
         return copy.copy(self.value) if type(self.value) in (list, dict, set, bytearray) else self.value
 
 
@@ -73,9 +80,13 @@ def is_declared(cls: type) -> bool:
 
 
 def is_standard(cls: type) -> bool:
-    module = str(cls.__module__)
-    is_public = getattr(sys.modules.get(module), cls.__name__, None) is cls
-    return is_public and module.partition(".")[0] in sys.stdlib_module_names
+    name = str(cls.__module__)
+    module = sys.modules.get(name)
+    if name.partition(".")[0] not in sys.stdlib_module_names or getattr(module, cls.__name__, None) is not cls:
+        return False
+    # A game's own profile.py or code.py has a standard name too.
+    file = getattr(module, "__file__", None) or ""
+    return not file.endswith(".py") or file.startswith(os.path.dirname(getattr(copy, "__file__", "")))
 
 
 def access_to(cls: type) -> Access | None:
@@ -112,7 +123,7 @@ def declarations(cls: type, access: Access) -> dict[str, Declaration]:
 
 def unsaved_names(cls: type) -> set[str]:
     """Attributes that are not saved, for a reason other than their annotation."""
-    names = {"_attrs_cached_hash"}
+    names = {_CACHED_HASH}
     for base in cls.__mro__:
         listed = vars(base).get("__transient__", ())
         names.update([listed] if isinstance(listed, str) else listed)
@@ -137,8 +148,8 @@ def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]
             for name in _assigned_in(vars(base).get("__init__")):
                 hints.setdefault(name, (Any, base))
     defaults, slots = dict(_declared_defaults(cls)), slots_of(cls)
-    if "__attrs_attrs__" in vars(cls) and "__slots__" in vars(cls):
-        hints["_attrs_cached_hash"], defaults["_attrs_cached_hash"] = (Any, cls), Default(None)
+    if _CACHED_HASH in getattr(getattr(cls.__hash__, "__code__", None), "co_names", ()):
+        hints[_CACHED_HASH], defaults[_CACHED_HASH] = (Any, cls), Default(None)
     for name, (hint, owner) in hints.items():
         shared = class_attribute(cls, name, _ABSENT)
         if is_named_tuple(cls) or name in slots or name in access.own_fields:
@@ -150,7 +161,10 @@ def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]
 
 def _declared_defaults(cls: Any) -> Iterator[tuple[str, Default]]:
     for field in getattr(cls, "__dataclass_fields__", {}).values():
-        if field.default_factory is not dataclasses.MISSING:
+        if is_subclass(type(field.default), "pydantic.fields", "FieldInfo"):
+            if (default := _pydantic_default(field.default)) is not None:
+                yield field.name, default
+        elif field.default_factory is not dataclasses.MISSING:
             yield field.name, Default(factory=field.default_factory)
         elif field.default is not dataclasses.MISSING:
             yield field.name, Default(field.default)
@@ -169,20 +183,22 @@ def _declared_defaults(cls: Any) -> Iterator[tuple[str, Default]]:
                 yield name, Default(default)
 
 
+def _pydantic_default(field: Any) -> Default | None:
+    if getattr(field, "default_factory_takes_validated_data", False):
+        return Default(factory=lambda model: field.default_factory(vars(model)), takes_record=True)
+    if field.default_factory is not None:
+        return Default(factory=field.default_factory)
+    if field.default is sys.modules["pydantic_core"].PydanticUndefined:
+        return None
+    return Default(field.default, copied_deeply=type(field.default).__hash__ is None)
+
+
 def _pydantic_fields(cls: Any) -> Iterator[tuple[str, Declaration]]:
-    undefined = sys.modules["pydantic_core"].PydanticUndefined
     for name, field in {**cls.model_fields, **cls.__private_attributes__}.items():
-        default = None
-        if getattr(field, "default_factory_takes_validated_data", False):
-            default = Default(factory=lambda model, make=field.default_factory: make(vars(model)), takes_record=True)
-        elif field.default_factory is not None:
-            default = Default(factory=field.default_factory)
-        elif field.default is not undefined:
-            default = Default(field.default)
         owner = next((base for base in cls.__mro__ if name in own_annotations(base)), cls)
         hint = field.annotation if name in cls.model_fields else own_annotations(owner).get(name, Any)
         metadata = getattr(field, "metadata", None)
-        yield name, Declaration(Annotated[hint, *metadata] if metadata else hint, owner, default)
+        yield name, Declaration(Annotated[hint, *metadata] if metadata else hint, owner, _pydantic_default(field))
 
 
 def _assigned_in(initialiser: Any) -> Iterator[str]:

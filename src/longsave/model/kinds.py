@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import reprlib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -35,8 +35,8 @@ def brief(value: object) -> str:
         return f"<{type(value).__name__}>"
 
 
-class Kind(ABC):
-    """One class of values, with the declared types of what they hold."""
+class Kind:
+    """One class of values, with the declared types of what they hold. No ABC, as that slows `isinstance`."""
 
     name: str
     """What `$type` calls it. Built-in names are lower case or dotted, so no game's class takes one."""
@@ -94,6 +94,15 @@ class Composite(Kind):
     """Whether it can exist before its content does, which is what lets it close a cycle."""
     inspects: bool = False
     """Whether making it looks inside the values of its first column, as hashing does."""
+
+    @property
+    def drops_state(self) -> bool:
+        """Whether its values may have attributes that are not saved."""
+        return False
+
+    def without_transients(self, value: Any) -> Any:
+        """A shallow copy that has only what a load would give it before `__after_load__`."""
+        return value
 
     @abstractmethod
     def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]] | None:

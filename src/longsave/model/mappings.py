@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
-from longsave.data.columns import Block, Form, Marks, Scalars, Tag, consume, cut, descend
+from longsave.data.columns import Block, Form, Marks, Scalars, Tag, consume, cut, descend, joined
 from longsave.data.expand import is_text
 from longsave.data.plain import FACTORY, PAIRS, is_mark, unescape
+from longsave.model.hashing import check_keys, hashing_failed
 from longsave.model.kinds import Composite, Leaf, Misfit, brief
 from longsave.model.scalars import INT_KEY
-from longsave.model.sequences import hashing_failed
 
 if TYPE_CHECKING:
     from longsave.model.place import Place
@@ -67,7 +67,7 @@ class DictKind(Composite):
         return self._are_text(list(value)), self._marks_of(value)
 
     def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]] | None:
-        keys = list(chain.from_iterable(values))
+        keys = joined(values)
         try:
             as_text = self._are_text(keys)
         except Misfit:  # The key itself is reported, with its path, when its turn comes.
@@ -75,16 +75,20 @@ class DictKind(Composite):
         may_differ = self.cls is defaultdict or (not as_text and self.text_key is not None)
         if may_differ and len(values) > 1 and len(set(map(self.layout_of, values))) > 1:
             return None
-        columns = [keys, list(chain.from_iterable(map(self._values_of, values)))]
+        if not as_text and not self.key.has_steady_hashes:
+            check_keys(self.key, values, keys)
+        if self.cls.__dictoffset__ and (attributes := next(filter(None, map(vars, values)), None)):
+            raise Misfit(f"a {self.name} cannot be saved with the attributes {list(attributes)}. Keep them beside it.")
+        columns = [keys, joined(map(self._values_of, values))]
         form, marks = Form.MAP if as_text else Form.PAIRS, self._marks_of(values[0])
         return Block(form, len(values), columns, marks=marks, lengths=list(map(len, values))), self.places
 
     def unpack(self, nodes: list[Any]) -> Block | None:
         if type(nodes[0]) is not dict:
             raise self.wrong_layout(nodes[0])
-        keys = list(chain.from_iterable(nodes))
+        keys = joined(nodes)
         if set(map(type, keys)) <= {str} and "$" not in "".join(keys):
-            columns = [keys, list(chain.from_iterable(map(dict.values, nodes)))]
+            columns = [keys, joined(map(dict.values, nodes))]
             return Block(Form.MAP, len(nodes), columns, lengths=list(map(len, nodes)))
         if len(nodes) > 1:
             return None

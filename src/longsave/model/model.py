@@ -26,7 +26,7 @@ from longsave.model.place import Place
 from longsave.model.reader import Reader
 from longsave.model.records import Policy
 from longsave.model.trail import path_of
-from longsave.model.walker import check, trail_to
+from longsave.model.walker import check, check_held_twice, trail_to
 from longsave.model.writer import Writer, holds_objects
 
 Warn = Callable[[str], None]
@@ -80,6 +80,8 @@ class Model:
                     loose |= more
                     writer, columns = self._write(value, loose)
                 del kept_alive
+                if any(type(held) is dict and id(held) in loose for held in writer.maybe_shared().values()):
+                    check_held_twice(root, value, loose)
             if writer.may_loop_through_a_converter():
                 Reader(Limits().max_bytes, lambda _: None).read(root, expand(columns))
         return Written(columns, writer.maybe_shared)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from functools import cached_property
@@ -14,6 +15,7 @@ from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
 from longsave.model.arrays import number_type
 from longsave.model.contracts import Contract
 from longsave.model.converters import Converted
+from longsave.model.hashing import holds_only_scalars
 from longsave.model.kinds import Kind, Misfit, brief
 from longsave.model.mappings import MAPPING_CLASSES, DictKind
 from longsave.model.markers import Unknown
@@ -129,6 +131,17 @@ class Place:
     def reads(self) -> frozenset[type]:
         return self.writes.union(*(r.kind.writes | r.kind.also_reads for r in self.members.values()))
 
+    @cached_property
+    def has_steady_hashes(self) -> bool:
+        return holds_only_scalars(self)
+
+    def kind_of(self, cls: type) -> Kind | None:
+        """The kind of a class that is somewhere inside a value here. None if it cannot be saved."""
+        try:
+            return self._resolver.kind_of(cls, self.declared.allow_nan)
+        except Misfit:
+            return None
+
     def read_as(self, kind: Kind) -> Place:
         """This place, with another way to read its one member."""
         kinds = {kind.cls: (kind, self.members[kind.cls].contracts)}
@@ -192,7 +205,7 @@ class Place:
         bases = {**self.declared.families, **{base: route.contracts for base, route in self.members.items()}}
         if self.is_open:
             bases = {object: bases[object]}
-        for base in sorted(bases, key=lambda base: -len(base.__mro__)):
+        for base in sorted(bases, key=lambda base: (base not in self.members, -len(base.__mro__))):
             if cls is not Unknown and issubclass(cls, base) and (cls, base) not in _NOT_A_KIND_OF:
                 member = self.members.get(base)
                 if member is not None and isinstance(member.kind, DictKind) and cls in MAPPING_CLASSES:
@@ -220,9 +233,16 @@ class Place:
         if back is None:
             raise Unlisted(route.kind)
         ours, theirs = route.kind.cls, back.kind.cls
-        # A reloaded module leaves instances of the class that it replaced.
-        if (ours.__module__, ours.__qualname__) != (theirs.__module__, theirs.__qualname__):
+        if ours is not theirs and not _is_reloaded(ours, theirs):
             raise two_named(route.kind.name, [ours, theirs])
+
+
+def _is_reloaded(one: type, other: type) -> bool:
+    """Whether one replaced the other in their module, as opposed to their being two classes from one factory."""
+    current: Any = sys.modules.get(one.__module__)
+    for name in one.__qualname__.split("."):
+        current = getattr(current, name, None)
+    return current is not None and (one.__module__, one.__qualname__) == (other.__module__, other.__qualname__)
 
 
 def _tag(kind: Kind) -> Tag:

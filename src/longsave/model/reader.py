@@ -7,10 +7,11 @@ from typing import Any
 
 from longsave.data.columns import Block
 from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
-from longsave.errors import MigrationFailed, SaveError
+from longsave.errors import MigrationFailed, SaveError, SchemaMismatch
 from longsave.limits import too_many_bytes
 from longsave.model.aftercare import Aftercare
 from longsave.model.converters import Converted
+from longsave.model.hashing import MAX_KEY_DEPTH, too_many_tuples
 from longsave.model.kinds import Composite, Leaf, Misfit, brief
 from longsave.model.markers import Unknown
 from longsave.model.place import Place, Route
@@ -18,19 +19,21 @@ from longsave.model.records import Record
 from longsave.model.trail import Trail, mismatch, path_of, shown
 from longsave.model.unknown import fill_unknowns
 
-_MAX_KEY_TUPLES = 10_000  # Hashing nested tuples recurses in C with no guard, and repeats shared ones.
+_SPARE_HASHING = 10_000_000  # A tuple's hash visits a shared tuple each time, so a small file could ask for any number.
+_MAX_ROUNDS = 64
 
 
 class _Making:
     """An object on its way. Until it has a value, it stands in for itself in the columns of its holders."""
 
-    __slots__ = ("block", "columns", "has_value", "is_whole", "kind", "node", "trail", "tuples", "value")
+    __slots__ = ("block", "columns", "depth", "has_value", "is_whole", "kind", "node", "trail", "tuples", "value")
+    __hash__ = None  # type: ignore[assignment]  # So that a hash that needs the value fails, and is tried again.
 
     def __init__(self, kind: Composite, node: Any, trail: Trail | None) -> None:
         self.kind, self.node, self.trail = kind, node, trail
         self.value: Any = self
         self.has_value = self.is_whole = False
-        self.tuples = 0
+        self.tuples = self.depth = 0  # Of the tuples inside a tuple.
         self.block: Block
         self.columns: list[list[Any]] = []
 
@@ -48,6 +51,7 @@ class Reader:
         self._made: dict[tuple[int, Any], _Making] = {}
         self._unfinished = 0  # Counts references to objects that do not have all their content yet.
         self._postponed: list[_Making] = []
+        self._tuples_hashed = 0
         self._unknowns: list[tuple[Unknown, dict[str, Any]]] = []
         self._gone: set[tuple[Place, str]] = set()
         self._dropped: set[tuple[Composite, str]] = set()
@@ -61,10 +65,10 @@ class Reader:
                 stack.pop()
             else:
                 stack.append(self._make(inner))
-        for making in [making for making in self._postponed if not self._complete(making)]:
-            self._complete(making)  # A record that holds a converted value that holds the record.
+        self._close_cycles()
         if self._unknowns:
-            mutable = (making for making in self._made.values() if making.kind.identity)
+            # A converted value and its content have one node, which stands for the outer of the two.
+            mutable = (making for making in reversed(self._made.values()) if making.kind.identity)
             fill_unknowns(self._unknowns, {id(making.node): making.value for making in mutable})
         for _, values in self.aftercare.contracts:
             values[:] = map(_value_of, values)
@@ -105,7 +109,7 @@ class Reader:
             return route, route.kind.dump([node if route.coerce is None else route.coerce(node)])[0]
         if cls in (tuple, set, frozenset):  # These may hold more plain data.
             return route, node
-        self.aftercare.needs_full_check = True
+        self.aftercare.ready.append((place, node))
         return None, node
 
     def _tagged(self, node: dict[str, Any], place: Place) -> tuple[Route | None, Any]:
@@ -192,9 +196,13 @@ class Reader:
 
     def _count_tuples(self, holder: _Making, held: _Making, hashed: bool) -> None:
         if issubclass(held.kind.cls, tuple):
-            if hashed and held.tuples > _MAX_KEY_TUPLES and not isinstance(holder.kind, Converted):
-                raise mismatch(Misfit("a set member or dict key has too many nested tuples."), holder.trail, None)
-            holder.tuples = min(holder.tuples + held.tuples + 1, _MAX_KEY_TUPLES + 1)
+            allowed = _SPARE_HASHING + len(self._made)
+            if hashed and not isinstance(holder.kind, Converted):
+                self._tuples_hashed += held.tuples
+                if held.depth > MAX_KEY_DEPTH or self._tuples_hashed > allowed:
+                    raise mismatch(too_many_tuples(), holder.trail, None)
+            holder.tuples = min(holder.tuples + held.tuples + 1, allowed * 2)
+            holder.depth = max(holder.depth, held.depth + 1)
 
     def _drop(self, making: _Making, number: int) -> None:
         key = making.block.keys[number]
@@ -212,17 +220,50 @@ class Reader:
         except Misfit as misfit:
             raise self._error(misfit, making.trail, making.node) from misfit.__cause__
 
-    def _complete(self, making: _Making) -> bool:
-        """Finish what had to wait, if all that it holds has a value by now."""
-        making.columns = [list(map(_value_of, column)) for column in making.columns]
-        ready = not any(type(value) is _Making for column in making.columns for value in column)
-        if not ready and not (making.kind.fillable and isinstance(making.kind, Record)):
-            problem = "a value that is made from its content, such as a converted one, is part of that content."
-            raise mismatch(Misfit(f"{problem} Store a name or an id for the link back."), making.trail, None)
-        self._finish(making)
-        if ready:
-            self.aftercare.note(making.kind, [making.value])
-        return ready
+    def _close_cycles(self) -> None:
+        """Finish what had to wait, in rounds, as one member's hash may need what is finished after it."""
+        waiting = self._postponed
+        for number in range(_MAX_ROUNDS):
+            left: list[_Making] = []
+            failure, is_behind = None, False
+            for making in waiting:
+                kind = making.kind
+                making.columns = [list(map(_value_of, column)) for column in making.columns]
+                missing = [value for column in making.columns for value in column if type(value) is _Making]
+                if missing and isinstance(kind, Record) and kind.fillable:
+                    self._finish(making)  # A converter may be given a record that lacks only converted values.
+                    is_behind |= not all(isinstance(each.kind, Converted) for each in missing)
+                elif missing or (is_behind and isinstance(kind, Converted)) or (kind.cls is frozenset and not number):
+                    is_behind = True  # A frozenset cannot be hashed again, so it lets the sets go first.
+                elif (error := self._complete(making)) is None:
+                    continue
+                else:
+                    failure, is_behind = failure or error, True
+                left.append(making)
+            if not left:
+                return
+            if number and len(left) == len(waiting):
+                break
+            waiting = left
+        problem = "a value that is made from its content, such as a converted one, is part of that content."
+        raise failure or mismatch(Misfit(f"{problem} Store a name or an id for the link back."), left[0].trail, None)
+
+    def _complete(self, making: _Making) -> SchemaMismatch | None:
+        """Gives the error if hashing failed, as that may go better in a later round."""
+        kind = making.kind
+        hashes = kind.inspects and not isinstance(kind, Converted)
+        try:
+            self._finish(making)
+        except SchemaMismatch as error:
+            if not hashes:
+                raise
+            if kind.fillable:
+                making.value.clear()
+            return error
+        if hashes and kind.fillable:
+            self.aftercare.filled_late.append(making.value)
+        self.aftercare.note(kind, [making.value])
+        return None
 
     def _error(self, misfit: Misfit, trail: Trail | None, node: Any) -> SaveError:
         if misfit.claimed_bytes > self._max_bytes:

@@ -14,7 +14,7 @@ from longsave.data.columns import Block, Form, Marks
 from longsave.data.plain import EXTRA, TYPE, UNSET, escape, is_mark, unescape
 from longsave.errors import MigrationFailed, ProviderFailed, describe
 from longsave.model.access import Access, DictAccess
-from longsave.model.fields import Default, is_declared
+from longsave.model.fields import ALWAYS_UNSAVED, Default, is_declared
 from longsave.model.kinds import Composite, Misfit, brief
 from longsave.model.naming import loosely
 
@@ -94,6 +94,21 @@ class Record(Composite):
     @property
     def places(self) -> Sequence[Place]:
         return [field.place for field in self.fields.saved.values()]
+
+    @cached_property
+    def drops_state(self) -> bool:
+        return self.fillable and bool(self.fields.transient.keys() - ALWAYS_UNSAVED)
+
+    def without_transients(self, value: Any) -> Any:
+        state = dict(self.access.state(value))
+        for name, default in self.fields.transient.items():
+            if default is None:
+                state.pop(name, None)
+            elif default.factory is None:  # A factory may be slow, so today's value stands in for its result.
+                state[name] = default.value
+        shells = self.allocate(1)
+        self.access.assign(shells, tuple(state), [[held] for held in state.values()])
+        return shells[0]
 
     def layout_of(self, value: Any) -> Hashable:
         return (tuple if self.access.keeps_order else frozenset)(self.access.state(value))

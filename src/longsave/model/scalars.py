@@ -14,7 +14,7 @@ from longsave.errors import TooLarge
 from longsave.model.kinds import Leaf, Misfit, brief
 
 _MAX_DECIMAL_DIGITS = 100_000
-_SPELLED_FLOATS = {"Infinity": math.inf, "-Infinity": -math.inf, "NaN": math.nan}
+_SPELLED_FLOATS = frozenset({"Infinity", "-Infinity", "NaN"})
 
 
 def nan_refused() -> Misfit:
@@ -75,10 +75,9 @@ class Float(Leaf):
 
     def load(self, data: list[Any]) -> list[Any]:
         if data and type(data[0]) is not float:  # Readers pass values of one type.
-            try:
-                data = [_SPELLED_FLOATS[item] if type(item) is str else float(item) for item in data]
-            except KeyError:
-                raise Misfit(f"expected float, got the text {brief(data[0])}.") from None
+            if type(data[0]) is str and not _SPELLED_FLOATS.issuperset(data):
+                raise Misfit(f"expected float, got the text {brief(data[0])}.")
+            data = list(map(float, data))  # Each NaN is an object of its own, as a set tells them apart only so.
         return self.dump(data)
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import sys
 from collections import deque
 from collections.abc import Hashable, Sequence
-from itertools import chain, repeat
+from itertools import repeat
 from operator import attrgetter, itemgetter
 from typing import TYPE_CHECKING, Any
 
-from longsave.data.columns import Block, Form, Marks, consume, cut
+from longsave.data.columns import Block, Form, Marks, consume, cut, joined
 from longsave.data.plain import ITEMS, MAXLEN
-from longsave.errors import describe
+from longsave.model.hashing import check_keys, hashing_failed
 from longsave.model.kinds import Composite, Leaf, Misfit
 
 if TYPE_CHECKING:
@@ -19,19 +19,11 @@ if TYPE_CHECKING:
 
 
 def _listed(rows: list[Any], marks: Marks = ()) -> Block:
-    items = list(rows[0]) if len(rows) == 1 else list(chain.from_iterable(rows))
-    return Block(Form.LIST, len(rows), [items], marks=marks, lengths=list(map(len, rows)))
+    return Block(Form.LIST, len(rows), [joined(rows)], marks=marks, lengths=list(map(len, rows)))
 
 
 def _dotnet_keys(count: int) -> tuple[str, ...]:
     return tuple(f"Item{number + 1}" for number in range(count))
-
-
-def hashing_failed(error: Exception) -> Misfit:
-    return Misfit(
-        f"a set member or dict key could not be hashed ({describe(error)}). A __hash__ may use only saved "
-        "fields, as it runs before __after_load__."
-    )
 
 
 class ListKind(Composite):
@@ -104,6 +96,12 @@ class SetKind(ListKind):
     name, native = "set", None
     cls: type = set
     inspects = True
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]]:
+        block = _listed(values)
+        if not self.item.has_steady_hashes:
+            check_keys(self.item, values, block.columns[0])
+        return block, self.places
 
     def fill(self, shells: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
         try:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from datetime import date, datetime, time, timedelta, timezone
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta, tzinfo
 from typing import Any
 
-from longsave.model.kinds import Leaf, Misfit
+from longsave.model.kinds import Leaf, Misfit, brief
 from longsave.model.scalars import Text
 
 _FOLD = "[fold]"
@@ -15,14 +16,20 @@ _SPAN = r"(-)?(?:([0-9]{1,9})\.)?([0-9]{2}):([0-9]{2}):([0-9]{2})(?:\.([0-9]{1,7
 
 
 def _write_moment(value: datetime | time) -> str:
-    text, zone = value.isoformat(), value.tzinfo
-    if zone is not None and type(zone) is not timezone:
-        key = getattr(zone, "key", None) if type(zone).__name__ == "ZoneInfo" else None
-        if key is not None and re.fullmatch(_ZONED, f"{text}[{key}]"):
-            text += f"[{key}]"
-        elif zone.utcoffset(None) is None:
-            raise Misfit(f"the time zone {zone!r} cannot be saved. Use a fixed offset, or a zoneinfo.ZoneInfo by name.")
+    text = value.isoformat() if value.tzinfo is None else _write_zoned(value, value.tzinfo)
     return text + _FOLD if value.fold else text
+
+
+def _write_zoned(value: datetime | time, zone: tzinfo) -> str:
+    key = getattr(zone, "key", None) if type(zone).__name__ == "ZoneInfo" else None
+    with suppress(Exception):  # From a zone of the game's own that has no fixed offset.
+        if key is not None and re.fullmatch(_ZONED, text := f"{value.isoformat()}[{key}]"):
+            return text
+        offset = zone.utcoffset(None)
+        # Python reads an offset of less than a second as none.
+        if offset is not None and offset == value.utcoffset() and not 0 < abs(offset.total_seconds()) < 1:
+            return value.isoformat()
+    raise Misfit(f"the time zone {brief(zone)} cannot be saved. Use a fixed offset, or a zoneinfo.ZoneInfo by name.")
 
 
 def _read_moment(cls: type[datetime] | type[time], text: str) -> Any:

@@ -183,8 +183,12 @@ class TypingForms:
         elif cls in _CONCRETE or cls in SEQUENCE_KINDS or cls in MAPPING_CLASSES:
             given = [self.options(each, scope) for each in arguments if each is not Ellipsis]
             for concrete in _CONCRETE.get(cls, (cls,)):
-                held = (*given, anything) if concrete is Counter else (*given, anything, anything)
-                yield Option(concrete, held[: 2 if concrete in MAPPING_CLASSES else 1])
+                count = 2 if concrete in MAPPING_CLASSES else 1
+                if len(given) not in (0, 1 if concrete is Counter else count):
+                    if not scope.lenient:
+                        raise RegistrationsInvalid(f"{annotation} has the wrong number of types in its brackets.")
+                    given = []
+                yield Option(concrete, (*given, anything, anything)[:count])
             if cls in _CONCRETE:
                 yield Option(cls)
         elif arguments and getattr(cls, "__parameters__", None):

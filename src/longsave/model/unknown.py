@@ -63,6 +63,8 @@ class UnknownKind(RawDictKind):
     name, cls = "longsave.Unknown", Unknown
 
     def layout_of(self, value: Unknown) -> Hashable:
+        if type(value.name) is not str or not isinstance(value.data, dict) or TYPE in value.data:
+            raise Misfit(f"the name of an Unknown must be text, and its data a dict without {TYPE}.")
         return value.name, tuple(value.data)
 
     def _block(self, rows: list[Any]) -> tuple[Block, Sequence[Place]]:

@@ -82,6 +82,15 @@ def check(root: Place, value: Any, *, hooks: bool = True) -> None:
                 raise hook_failed(route.kind, "__check__", error, trail, held) from error
 
 
+def check_held_twice(root: Place, value: Any, held_twice: set[int]) -> None:
+    """A dict that is a TypedDict in one place is stored as a bare dict, with nothing to mark its other keys."""
+    for held, route, trail in walk(root, value):
+        if id(held) in held_twice and isinstance(route.kind, Record) and type(held) is dict:
+            for key in held.keys() - route.kind.fields.saved.keys():
+                problem = f"this dict is also held under another type, so {route.kind} must declare its key {key!r}."
+                raise mismatch(Misfit(problem, field=key), trail, held, route.kind)
+
+
 def hook_failed(kind: Record, hook: str, error: Exception, trail: Trail | None, record: Any) -> Exception:
     if isinstance(error, Misfit):
         return mismatch(error, trail, record, kind)

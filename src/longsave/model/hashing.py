@@ -1,0 +1,91 @@
+"""Set members and dict keys: making sure that each will still be there, and be found, once it is loaded."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from longsave.data.columns import joined
+from longsave.errors import describe
+from longsave.model.kinds import Composite, Leaf, Misfit
+
+if TYPE_CHECKING:
+    from longsave.model.place import Place
+
+MAX_KEY_DEPTH = 10_000  # Hashing nested tuples recurses in C with no guard.
+
+_HASHED_BY_CONTENT = (tuple, frozenset)
+
+
+def hashing_failed(error: Exception) -> Misfit:
+    return Misfit(
+        f"a set member or dict key could not be hashed ({describe(error)}). A __hash__ may use only saved "
+        "fields, as it runs before __after_load__."
+    )
+
+
+def too_many_tuples() -> Misfit:
+    return Misfit("a set member or dict key has too many nested tuples.")
+
+
+def holds_only_scalars(place: Place, depth: int = 2) -> bool:
+    """Whether its values are scalars, or tuples of them, whose hashes cannot change."""
+    return not place.declared.families and all(
+        isinstance(kind, Leaf)
+        or (
+            depth and issubclass(cls, _HASHED_BY_CONTENT) and all(holds_only_scalars(p, depth - 1) for p in kind.places)
+        )
+        for cls, (kind, _) in place.declared.kinds.items()
+    )
+
+
+def check_keys(place: Place, holders: list[Any], keys: list[Any]) -> None:
+    """Refuse keys that have become equal since they were added, or that need a transient field to differ."""
+    kinds = _self_hashing_kinds(place, keys)
+    if not kinds:
+        return
+    stripped = {cls: kind for cls, kind in kinds.items() if kind.drops_state}
+
+    def as_loaded(key: Any) -> Any:
+        if type(key) in stripped:
+            return stripped[type(key)].without_transients(key)
+        return type(key)(map(as_loaded, key)) if type(key) in _HASHED_BY_CONTENT else key
+
+    try:
+        # Through an iterator, as a set that is made from a set or a dict trusts the hashes stored there.
+        distinct = sum(len(set(map(as_loaded, holder) if stripped else iter(holder))) for holder in holders)
+    except Exception as error:
+        raise hashing_failed(error) from error
+    if distinct != len(keys):
+        raise Misfit(
+            "two of its members or keys would be equal once loaded, so one would be lost. Do not change what a "
+            "__hash__ uses while the object is in a set or a dict, and keep transient fields out of __eq__."
+        )
+
+
+def _self_hashing_kinds(place: Place, level: list[Any]) -> dict[type, Composite]:
+    kinds: dict[type, Composite] = {}
+    for _ in range(MAX_KEY_DEPTH):
+        classes = set(map(type, level))
+        nesting = {cls for cls in classes if issubclass(cls, tuple)}  # A frozenset is checked in its own turn.
+        for cls in classes.difference(_HASHED_BY_CONTENT, kinds):
+            kind = place.kind_of(cls) if cls.__hash__ is not object.__hash__ else None
+            if isinstance(kind, Composite) and not kind.built_in:
+                kinds[cls] = kind
+        if not nesting:
+            return kinds
+        level = joined({id(key): key for key in level if type(key) in nesting}.values())
+    raise too_many_tuples()
+
+
+def rehash(holders: list[Any]) -> None:
+    """Hash again what went into these while the content of another, which a `__hash__` may read, was missing."""
+    for holder in holders:
+        if any(cls.__hash__ is not object.__hash__ for cls in set(map(type, holder))):
+            entries = list(holder.items() if isinstance(holder, dict) else holder)
+            holder.clear()
+            try:
+                holder.update(dict(entries) if isinstance(holder, dict) else entries)
+            except Exception as error:
+                raise hashing_failed(error) from error
+            if len(holder) != len(entries):
+                raise Misfit("two members or keys inside a cycle are equal once loaded, so one would be lost.")

@@ -1,0 +1,70 @@
+"""Sending the values of a column to different parts, and remembering which went where."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from itertools import compress, repeat
+from typing import Any, Generic, Protocol, TypeVar
+
+from longsave.data.columns import Column, Mixed, Scalars, group
+
+_FEW = 8
+_MASKS = [bytes(number == wanted for number in range(256)) for wanted in range(_FEW)]
+
+
+class Part(Protocol):
+    def finish(self, nesting: int) -> Column: ...
+
+
+P = TypeVar("P", bound=Part)
+
+
+class Parting(Generic[P]):
+    """Parts are made as their keys first appear."""
+
+    def __init__(self, make: Callable[[Any], P]) -> None:
+        self._make = make
+        self._parts: list[P] = []
+        self._numbers: dict[Hashable, int] = {}
+        self._selectors: list[int] = []
+        self._size = 0
+
+    def part(self, key: Hashable) -> P:
+        if key not in self._numbers:
+            self._parts.append(self._make(key))
+            self._numbers[key] = len(self._parts) - 1
+        return self._parts[self._numbers[key]]
+
+    def send_all(self, key: Hashable, count: int) -> P:
+        """The part for the next `count` rows."""
+        part = self.part(key)
+        self._note(repeat(self._numbers[key], count), count)
+        return part
+
+    def send_each(self, values: list[Any], keys: Callable[[], Iterable[Hashable]]) -> list[tuple[P, list[Any]]]:
+        """Each part that gets some of the values, with a new list of those. `keys()` gives one for each value."""
+        numbers = self.note(keys, len(values))
+        if isinstance(numbers, list):
+            return [(self._parts[number], members) for number, members in group(values, numbers).items()]
+        present = [(number, part) for number, part in enumerate(self._parts) if number in numbers]
+        return [(part, list(compress(values, numbers.translate(_MASKS[number])))) for number, part in present]
+
+    def note(self, keys: Callable[[], Iterable[Hashable]], count: int) -> bytes | list[int]:
+        try:
+            numbers = (bytes if len(self._parts) <= _FEW else list)(map(self._numbers.__getitem__, keys()))
+        except KeyError:
+            for key in dict.fromkeys(keys()):
+                self.part(key)
+            return self.note(keys, count)
+        self._note(numbers, count)
+        return numbers
+
+    def _note(self, numbers: Iterable[int], count: int) -> None:
+        if len(self._parts) > 1:
+            self._selectors += repeat(0, self._size - len(self._selectors))
+            self._selectors += numbers
+        self._size += count
+
+    def finish(self, nesting: int) -> Column:
+        parts = [part.finish(nesting) for part in self._parts]
+        return Mixed(self._selectors, parts) if len(parts) > 1 else parts[0] if parts else Scalars([])
