@@ -1,0 +1,130 @@
+"""Putting live state aside and taking it up again as it is, with no migration and no hook."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from msgspec.structs import replace
+
+from longsave.data.collector import collector_paused
+from longsave.data.document import Document
+from longsave.data.expand import expand
+from longsave.durable.blobs import as_bytes, take_apart
+from longsave.errors import IdentityRefused, InvalidRequest, SchemaMismatch
+from longsave.formats.blob import read_blob, write_blob
+from longsave.limits import Limits
+from longsave.model.records import Record
+from longsave.model.shape import Definition, Shape, label, shape_from_data, shape_to_data
+from longsave.model.shape_changes import Change, compare
+from longsave.model.shape_data import field_named, readers, visit
+from longsave.model.shape_reading import ShapeReader
+from longsave.schema.schema import Schema, as_schema, log_warning, model_of
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeForm
+
+T = TypeVar("T")
+
+_DEFAULT_LIMITS = Limits()
+_WAY_OUT = (
+    "To carry it over, revive it with the code that suspended it and encode it; decode runs migrations. "
+    "Or give this blob to decode as it is."
+)
+
+
+def suspend(value: Any, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS) -> bytes:
+    """The blob of a value, with the shape of every class that it holds, for `revive`."""
+    with collector_paused():
+        known, columns = take_apart(value, schema)
+        shape = _held_by(expand(columns), _reader_of(known).shape)
+        return write_blob(Document.of_columns(columns), known.version, limits, {"shape": shape_to_data(shape)})
+
+
+@overload
+def revive(blob: bytes, schema: Schema[T], *, limits: Limits = ...) -> T: ...
+@overload
+def revive(blob: bytes, schema: TypeForm[T], *, limits: Limits = ...) -> T: ...
+def revive(blob: bytes, schema: Any, *, limits: Limits = _DEFAULT_LIMITS) -> Any:
+    """The value that `suspend` put aside. No migration or hook runs, and the schema's version does not count.
+
+    A record may have gained fields that are optional or have a constant default. Any other change to a class
+    that the value holds raises `IdentityRefused`.
+    """
+    known = as_schema(schema)
+    with collector_paused():
+        unpacked = read_blob(as_bytes(blob), limits)
+        if type(unpacked.note) is not dict or "shape" not in unpacked.note:
+            raise InvalidRequest("the blob has no shape, so suspend did not make it. Use decode.")
+        old, today, document = shape_from_data(unpacked.note["shape"]), _reader_of(known), unpacked.document
+        for change in compare(old, today.shape, strict=True):
+            if change.certain:
+                raise _refusal(change, old, today.shape)
+        if any(_gained(old, key, today) for key in old.classes):
+            document = Document.of_plain(_filled(document.plain(), old, today))
+        try:
+            return model_of(known).read(document, limits, log_warning, hooks=False)
+        except SchemaMismatch as error:  # Such as an enum member that is gone.
+            raise IdentityRefused(
+                f"it cannot be revived: {error}",
+                path=error.path,
+                record=error.record,
+                field=error.field,
+                value=error.value,
+            ) from error.__cause__
+
+
+def _reader_of(schema: Schema[Any]) -> ShapeReader:
+    return ShapeReader(model_of(schema), schema.types, schema.converters, schema.naming == "pascal")
+
+
+def _held_by(data: Any, shape: Shape) -> Shape:
+    """Classes of which the value has no instance are free to change, so only their names are kept."""
+    held = {member.name for _, member, _, _ in visit(shape, [data])} if shape.classes else set()
+    classes = {
+        key: known
+        if key in held or known.kind in ("alias", "family")
+        else Definition("absent", known.name, subclasses=known.subclasses)
+        for key, known in shape.classes.items()
+    }
+    return Shape(shape.root, {key: replace(known, migrates=False) for key, known in classes.items()}, (), shape.pascal)
+
+
+def _gained(old: Shape, key: str, today: ShapeReader) -> list[tuple[Record, str]]:
+    """The fields that a record's namesakes have and it had not. There are several if it is generic."""
+    if old.classes[key].kind != "record":
+        return []
+    kinds = {new: kind for new, kind in today.kinds.items() if label(new) == label(key) and isinstance(kind, Record)}
+    if not kinds:
+        return []
+    new = key if key in kinds else next(iter(kinds))
+    homes = {field_named(today.shape, new, name) for name in old.classes[key].fields}
+    return [(kinds[new], f.name) for f in kinds[new].fields.saved.values() if f.key not in homes and not f.optional]
+
+
+def _filled(data: Any, old: Shape, today: ShapeReader) -> Any:
+    """With every field there, a record is not outdated, so its `__migrate__` has no cause to run."""
+    gained = {key: _gained(old, key, today) for key in old.classes}
+    for _, member, spot, _ in list(visit(old, [data])):
+        for kind, name in gained.get(member.name, ()):
+            field = kind.fields.saved[name]
+            record = readers(old, spot)[1].value
+            record.setdefault(field.key, None if field.default is None else field.default.make(None))
+    return data
+
+
+def _refusal(change: Change, old: Shape, new: Shape) -> IdentityRefused:
+    where, lists = change.where, ""
+    name = None if where.owner is None else label(where.owner)
+    if where.owner in new.classes and (before := old.classes.get(where.owner or "") or old.classes.get(name or "")):
+        now = new.classes[where.owner]
+        lists = f" It was suspended as {name}({_fields(old, before)}), and is now {name}({_fields(new, now)})."
+    return IdentityRefused(
+        f"it cannot be revived: {where} {change.text}{lists} {_WAY_OUT}",
+        path=where.path.removeprefix("."),
+        record=name,
+        field=where.field,
+    )
+
+
+def _fields(shape: Shape, known: Definition) -> str:
+    return ", ".join(f"{name}: {shape.spell(field.type)}" for name, field in known.fields.items())

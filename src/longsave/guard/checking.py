@@ -1,0 +1,203 @@
+"""Trying every frozen release against today's code."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from longsave.data.plain import NODES, children, copy_plain, nodes
+from longsave.errors import SaveError
+from longsave.guard.drafts import draft_key_change, draft_migration
+from longsave.guard.findings import Findings
+from longsave.guard.game import MENU, Files, Game, Save
+from longsave.guard.history import DEFAULT_HISTORY, GOLDEN, Release, read_release, release_folders, saves_in, unwrapped
+from longsave.guard.rehearsal import Aim, Aims
+from longsave.guard.report import Level, ReleaseReport, Report
+from longsave.guard.trials import Trials
+from longsave.model.kinds import brief
+from longsave.model.shape import Shape, label
+from longsave.model.shape_changes import What, compare
+from longsave.model.shape_data import readers, visit
+from longsave.saves.manager import SaveManager
+from longsave.schema.migration import Chain
+from longsave.schema.schema import chain_of, to_data
+
+
+def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_HISTORY) -> Report:
+    """Whether the saves of every release frozen in `history` still load, whole and unchanged in meaning.
+
+    Nothing is written, the manager's store is not used, and no provider is captured or restored. Raises
+    `NotFound` if no release is frozen, as a check of nothing must not pass.
+    """
+    game, aims = Game(manager), Aims()
+    checks = {folder.name: _Check(game, read_release(folder), aims) for folder in release_folders(history)}
+    for each in checks.values():
+        each.run()
+    for aim in aims.values():
+        if not aim.has_hit:
+            checks[aim.release].add_miss(aim)
+    return Report([each.report() for each in checks.values()])
+
+
+class _Check:
+    def __init__(self, game: Game, release: Release, aims: Aims) -> None:
+        self._game, self._release, self._aims = game, release, aims
+        self._findings = Findings(release.accepted)
+        self._files: dict[str, Files] = {}
+        self._saves: dict[str, Save] = {}
+        self._drafts: list[str] = []
+        self._trials: list[Trials] = []
+
+    def run(self) -> None:
+        game, release = self._game, self._release
+        self._find_saves()
+        if game.needs_seals and not release.sealed:
+            self._findings.add("failure", "seal", None, "its saves have no seal, and today's verifier refuses those.")
+        keys = [key for key in release.parts if key != MENU]
+        if release.version == game.chain.version:
+            self._check_keys(set(keys))
+            for key in keys:
+                self._check_part(key)
+        elif self._has_route(None, game.chain, release.version) and keys:
+            if (keys_after := self._try(keys).keys_after) is not None:
+                self._check_keys(keys_after)
+        if MENU in release.parts and MENU not in game.parts:
+            self._findings.add("failure", "key", MENU, "is no longer registered, so the next save drops it.")
+        elif MENU in release.parts:
+            self._check_part(MENU)
+        for name, files in self._files.items():
+            self._check_save(name, files)
+
+    def report(self) -> ReleaseReport:
+        drafts = list(self._drafts)
+        for key, changes in self._findings.changes.items():
+            part, frozen = self._game.parts[key], self._release.parts.get(key)
+            version = part.schema.version if frozen is None else frozen.version
+            drafts += filter(
+                None, [draft_migration(key, part.reader.shape, changes.values(), version, part.schema.version)]
+            )
+        examples = sum(trials.count for trials in self._trials)
+        return ReleaseReport(self._release.name, self._findings.all(), drafts, len(self._files), examples)
+
+    def add_miss(self, aim: Aim) -> None:
+        """An action that found nothing to act on, in any release."""
+        owner = "SaveMigration" if aim.provider is None else "Migration"
+        text = f"{aim.action!r}, in {owner}({aim.step.from_version}), finds nothing"
+        is_certain = aim.is_expected and not aim.is_hidden and not any(each.was_cut_short for each in self._trials)
+        if aim.action.verb == "each":
+            text += ": no object carries that $type. A dataclass has one only where it is not the declared class."
+        elif alike := difflib.get_close_matches(str(aim.dead_end), sorted(map(str, aim.options)), 1):
+            text += f" at that path. Is {aim.dead_end!r} meant to be {alike[0]!r}?"
+        else:
+            text += " at that path."
+        if not is_certain:
+            text += " The types do not settle it." if aim.is_expected else " No release is frozen at that version."
+        level: Level = "failure" if is_certain else "unchecked"
+        self._findings.add(level, "path", aim.provider, text, f"{aim.step.from_version}:{aim.action.path}")
+
+    def _find_saves(self) -> None:
+        folder = self._release.folder
+        if not (folder / GOLDEN).exists():
+            self._findings.add("failure", "save", None, f"{folder / GOLDEN} is missing. Restore it.", GOLDEN)
+        for path, is_save in saves_in(folder):
+            name = path.relative_to(folder).as_posix()
+            try:
+                if is_save or name == GOLDEN:
+                    self._files.update((name + inner, f) for inner, f in unwrapped(self._game.files_at(path)).items())
+                else:
+                    self._findings.add("unchecked", "save", None, f"{name} has no metadata, so it is no save.", name)
+            except (SaveError, OSError) as error:
+                self._findings.add("failure", "save", None, f"the save {name} cannot be read: {error}", name)
+        for name, files in self._files.items():
+            with suppress(SaveError):  # Loading it will say why.
+                version, save = self._game.open(files)
+                if version == self._release.version:
+                    self._saves[name] = save
+
+    def _has_route(self, key: str | None, chain: Chain[Any], version: int) -> bool:
+        try:
+            chain.route(version)
+        except SaveError as error:
+            kind = "gap" if version < chain.version else "version"
+            self._findings.add("failure", kind, key, str(error) if key else f"the whole save: {error}")
+            return False
+        return True
+
+    def _check_keys(self, stored: set[str]) -> None:
+        """`stored` are the keys that a save has once its own steps have run."""
+        parts, lost = self._game.parts, {}
+        gained = [key for key in parts if key not in stored and key != MENU]
+        for key in sorted(stored - parts.keys()):
+            frozen = self._release.parts.get(key)
+            alike = [new for new in gained if frozen and not compare(frozen.shape, parts[new].reader.shape)]
+            heir = next(iter(difflib.get_close_matches(key, alike or gained, 1) or alike), None)
+            text = "is no longer saved under that key, so its data would not be loaded."
+            self._findings.add("failure", "key", key, text if heir is None else f"{text} Is it now {heir!r}?")
+            if f"key:{key}" not in self._release.accepted:
+                lost[key] = heir
+            gained = [new for new in gained if new != heir]
+        if lost:
+            self._drafts.append(draft_key_change(lost, self._release.version, self._game.chain.version))
+        for key in gained:
+            try:
+                if not parts[key].entry.default():
+                    text = "is new and has no default state, so loading an old save leaves it as it was."
+                    self._findings.add("unchecked", "default", key, text)
+            except SaveError as error:
+                self._findings.add("failure", "default", key, f"is new, and its default cannot be made: {error}")
+
+    def _check_part(self, key: str) -> None:
+        frozen, today = self._release.parts[key], self._game.parts.get(key)
+        if today is None or not self._has_route(key, chain_of(today.schema), frozen.version):
+            return
+        changes = compare(frozen.shape, today.reader.shape) if frozen.version == today.schema.version else None
+        if changes is None or any(change.what is What.HOOK for change in changes):
+            self._try([key])
+            return
+        self._findings.add_changes(key, changes)
+        if not any(change.certain for change in changes):
+            self._check_converters(key)
+
+    def _try(self, keys: list[str]) -> Trials:
+        trials = Trials(self._game, self._release, keys, list(self._saves.values()), self._aims, self._findings)
+        self._trials.append(trials)
+        trials.run()
+        return trials
+
+    def _check_converters(self, key: str) -> None:
+        """A shape does not show what a Converter does, so see that the golden save's values survive today's."""
+        today, golden = self._game.parts[key], self._saves.get(GOLDEN, {}).get(key)
+        if golden is None or not today.schema.converters:
+            return
+        frozen = self._release.parts[key].shape
+        with suppress(SaveError):  # Loading it will say why.
+            value = today.model.parse(copy_plain(golden["data"]), self._game.limits, lambda _: None, hooks=False)
+            again = to_data(value, today.schema)
+            before, after = (
+                _converted_scalars(*pair) for pair in ((frozen, golden["data"]), (today.reader.shape, again))
+            )
+            for name, scalar in [lost for lost in before - after if lost[0] in today.reader.shape.classes][:1]:
+                text = f"the golden save has a {name} stored with {brief(scalar)}, which today's Converter changes."
+                self._findings.add("failure", "meaning", key, text, name)
+
+    def _check_save(self, name: str, files: Files) -> None:
+        result = self._game.validate(files)
+        dropped = [warning for warning in result.warnings if "dropped the stored field" in warning]
+        if not result.ok:
+            self._findings.add("failure", "save", None, f"the save {name} does not load: {result.message}", name)
+        elif dropped and not self._findings.has(What.LOST_FIELD, What.RENAMED_FIELD):
+            self._findings.add("failure", "save", None, f"the save {name} does not load whole: {dropped[0]}", name)
+
+
+def _converted_scalars(shape: Shape, data: Any) -> Counter[tuple[str, Any]]:
+    """The scalars inside converted values, whatever their order, as a set has none."""
+    found: Counter[tuple[str, Any]] = Counter()
+    for _, member, spot, is_new in visit(shape, [data]):
+        if is_new and shape.kind_of(member) == "converted":
+            content = [readers(shape, spot)[1].value]
+            scalars = [child for node in nodes(content) for child in children(node) if type(child) not in NODES]
+            found.update((label(member.name), scalar) for scalar in scalars)
+    return found

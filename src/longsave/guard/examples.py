@@ -1,0 +1,245 @@
+"""Plain data that an old release could have written, made from its shape.
+
+Between them, the examples hold every member of every union, enum and class family at every path.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
+
+from longsave.data.plain import PAIRS, TYPE, VALUE, escape, nodes
+from longsave.guard.origins import Origin, Origins, Site, fresh
+from longsave.guard.samples import INVENTED_TEXT, Samples, every_value, invented, is_container, length_for
+from longsave.model.shape import ANY, MAPPINGS, UNKNOWN, Member, Shape, Type
+from longsave.model.shape_data import field_step, text_key
+
+_MOST_ITEMS = 16
+_MOST_PATHS_TO_A_CLASS = 24
+_DEEPEST = 40
+_TO_BUILD: Any = object()
+
+Forced = dict[tuple[Site, str], Any]
+"""The value, or a container's length, that a member must have at a site."""
+
+
+class _Choice(NamedTuple):
+    member: Member
+    value: Any = _TO_BUILD
+    invented: bool = False
+
+
+class _At(NamedTuple):
+    """`path` tells this spot from all others, and `around` has the classes that it is inside."""
+
+    type: Type
+    site: str = ""
+    path: str = ""
+    around: tuple[str, ...] = ()
+    in_plain_class: bool = False
+
+    def then(self, type: Type, step: str) -> _At:
+        return _At(type, self.site + step, self.path + step, self.around)
+
+
+class Progress(NamedTuple):
+    """The choices that some example has shown in full, and the paths at which each class was made."""
+
+    done: set[tuple[str, int]]
+    paths: dict[str, frozenset[str]]
+
+    def copy(self) -> Progress:
+        return Progress(set(self.done), dict(self.paths))
+
+
+class Examples:
+    """Those of one provider. `needed_keys` are put in every dict that takes any text."""
+
+    def __init__(self, key: str, shape: Shape, samples: Samples, root: Type | None = None) -> None:
+        self.key, self.shape, self.samples, self.root = key, shape, samples, root or shape.root
+        self.progress = Progress(set(), {})
+        self.needed_keys: list[str] = []
+        self.is_complete = False
+        self.left_out: set[str] = set()
+
+    def make(self, part: dict[str, Any], origins: Origins, progress: Progress, forced: Forced) -> bool:
+        """Put an example in `part["data"]`, and say if the last is shown."""
+        return _Making(self, origins, progress, forced).run(part)
+
+
+class _Making:
+    def __init__(self, examples: Examples, origins: Origins, progress: Progress, forced: Forced) -> None:
+        self._examples, self._shape, self._samples = examples, examples.shape, examples.samples
+        self._origins, self._progress, self._forced = origins, progress, forced
+        self._records: dict[str, list[dict[str, Any]]] = defaultdict(list)
+        self._links: list[tuple[Any, Any, Member, _At]] = []
+
+    def run(self, part: dict[str, Any]) -> bool:
+        is_last = self._fill(part, "data", _At(self._examples.root))
+        for holder, key, member, at in self._links:
+            if made := self._records[member.name]:
+                holder[key] = made[0]
+                made[0].update({TYPE: self._shape.stored_name(member.name)} if member.tagged else {})
+            else:
+                self._record(holder, key, member, at)
+        return is_last
+
+    def _fill(self, holder: Any, key: Any, at: _At, optional: bool = False) -> bool:
+        """Make the first choice that has not been shown in full. True if none is left after that."""
+        choices: list[_Choice | None] = [*self._choices(at), *[None] * optional]
+        if not choices:  # A record that must hold its like: the data has a cycle.
+            holder[key] = None
+            records = [member for member in self._shape.admitted(at.type) if self._shape.kind_of(member) == "record"]
+            self._links += [(holder, key, member, at) for member in records[:1]]
+            return True
+        done = self._progress.done
+        left = [number for number in range(len(choices)) if (at.path, number) not in done]
+        number = left[0] if left else 0
+        if (choice := choices[number]) is None or self._make(holder, key, choice, at):
+            done.add((at.path, number))
+            return len(left) <= 1
+        return not left
+
+    def _choices(self, at: _At) -> list[_Choice]:
+        shape, choices = self._shape, []
+        aliases = [member.name for member in at.type if shape.kind_of(member) == "alias"]
+        is_deep = any(at.around.count(alias) > 2 for alias in aliases)
+        for declared in sorted(shape.admitted(at.type), key=lambda member: member.name == "None"):
+            seen = list(self._samples.members.get(at.site, ())) if declared.name == ANY else [declared]
+            if not seen:
+                choices.append(_Choice(Member("str"), INVENTED_TEXT, invented=True))
+            for member in seen:
+                if member.name != UNKNOWN and not (is_deep and is_container(member)):
+                    choices += self._choices_of(member, at)
+        return choices
+
+    def _choices_of(self, member: Member, at: _At) -> list[_Choice]:
+        if self._shape.kind_of(member) in ("record", "converted"):
+            return [_Choice(member)] if self._has_room_for(member.name, at) else []
+        if (values := every_value(self._shape, member)) is not None:
+            return [_Choice(member, value) for value in values]
+        forced = self._forced.get(((self._examples.key, at.site), member.name))
+        if forced is not None and not is_container(member):
+            return [_Choice(member, forced, invented=True)]
+        seen = [_Choice(member, value) for value in self._samples.values.get((at.site, member.name), {}).values()]
+        if is_container(member):
+            return seen or [_Choice(member)]
+        needed = self._examples.needed_keys if member.name == "str" and at.site.endswith("[key]") else []
+        usual = seen or [_Choice(member, invented(self._shape, member), invented=True)]
+        return [*usual, *(_Choice(member, key, invented=True) for key in needed)]
+
+    def _has_room_for(self, key: str, at: _At) -> bool:
+        """A class is shown inside itself once, and from there on only classes that the path has not met."""
+        repeats = max(
+            Counter(name for name in at.around if self._shape.classes[name].kind != "alias").values(), default=0
+        )
+        if at.site in self._samples.links:
+            return True
+        if key in at.around and repeats > 1:
+            return False
+        paths = self._progress.paths.get(key, frozenset())
+        if (at.path not in paths and len(paths) >= _MOST_PATHS_TO_A_CLASS) or len(at.around) > _DEEPEST:
+            self._examples.left_out.add(key)
+            return False
+        self._progress.paths[key] = paths | {at.path}
+        return True
+
+    def _make(self, holder: Any, key: Any, choice: _Choice, at: _At) -> bool:
+        member, kind = choice.member, self._shape.kind_of(choice.member)
+        aliases = [each.name for each in at.type if self._shape.kind_of(each) == "alias"]
+        at = at._replace(path=f"{at.path}<{member.name}>", around=(*at.around, *aliases))
+        if kind == "record" and at.site in self._samples.links:
+            holder[key] = None
+            self._links.append((holder, key, member, at))
+            return True
+        if kind == "record":
+            return self._record(holder, key, member, at)
+        if member.tagged:
+            holder[key] = {TYPE: self._shape.stored_name(member.name)}
+            holder, key = holder[key], VALUE
+        is_last = True
+        if choice.value is not _TO_BUILD:
+            holder[key] = fresh(choice.value)
+            self._origins.open_nodes.update(map(id, nodes(holder[key])))
+        elif kind == "converted":
+            return self._converted(holder, key, member, at)
+        else:
+            build = self._mapping if kind in MAPPINGS else self._row if member.fixed else self._sequence
+            holder[key], is_last = build(member, at)
+        self._note(holder, key, holder[key], member, at, choice.invented)
+        return is_last
+
+    def _note(self, holder: Any, key: Any, value: Any, member: Member, at: _At, invented: bool = False) -> None:
+        site = (self._examples.key, at.site)
+        self._origins.add(Origin(site, self._shape, at.type, member, (holder, key), value, invented, at.in_plain_class))
+
+    def _record(self, holder: Any, key: Any, member: Member, at: _At) -> bool:
+        known = self._shape.classes[member.name]
+        record = holder[key] = {TYPE: self._shape.stored_name(member.name)} if member.tagged else {}
+        self._note(holder, key, record, member, at)
+        self._records[member.name].append(record)
+        finished = []
+        for name, field in known.fields.items():
+            step, around = field_step(name), (*at.around, member.name)
+            inner = _At(field.type, member.name + step, at.path + step, around, known.plain_class)
+            finished.append(self._fill(record, name, inner, field.optional))
+        return all(finished)
+
+    def _converted(self, holder: Any, key: Any, member: Member, at: _At) -> bool:
+        inner = _At(self._shape.classes[member.name].type, member.name, at.path, (*at.around, member.name))
+        is_last = self._fill(holder, key, inner)
+        if (content := self._origins.was_at(holder, key) or self._origins.was_at(holder[key], VALUE)) is not None:
+            site = (self._examples.key, at.site)
+            self._origins.converted[content] = Origin(site, self._shape, at.type, member, content.spot, content.value)
+        if type(holder[key]) is dict and TYPE in holder[key]:
+            holder[key] = {VALUE: holder[key]}
+        return is_last
+
+    def _row(self, member: Member, at: _At) -> tuple[Any, bool]:
+        keys: list[Any] = [f"Item{n + 1}" if self._shape.pascal else n for n in range(len(member.of))]
+        row = {} if self._shape.pascal and keys else [None] * len(keys)
+        finished = [self._fill(row, key, at.then(member.of[n], f"[{n}]")) for n, key in enumerate(keys)]
+        return row, all(finished)
+
+    def _lengths(self, member: Member, at: _At, held: _At) -> tuple[int, int]:
+        """The least and the most items to make."""
+        forced = self._forced.get(((self._examples.key, at.site), member.name))
+        if not self._choices(held) or "'fits'" in repr(member.rules):
+            return 0, 0
+        return (forced, forced) if forced is not None else (length_for(member, 1), length_for(member, _MOST_ITEMS))
+
+    def _sequence(self, member: Member, at: _At) -> tuple[Any, bool]:
+        held = at.then(member.of[0], "[*]")
+        least, most = self._lengths(member, at, held)
+        items: list[Any] = []
+        is_last = not most
+        while len(items) < most and (len(items) < least or not is_last):
+            items.append(None)
+            is_last = self._fill(items, len(items) - 1, held)
+            if member.name.endswith("set") and len(items) >= least:
+                break  # Two might be equal.
+        return items, is_last
+
+    def _mapping(self, member: Member, at: _At) -> tuple[Any, bool]:
+        keys, values = at.then(member.of[0], "[key]"), at.then(member.of[1], "[*]")
+        (least, most), as_text = self._lengths(member, at, values), text_key(self._shape, keys.type)
+        choices = self._choices(keys)
+        mapping: dict[str, Any] = {}
+        if not most or not choices:
+            return mapping, True
+        if as_text is None or any(choice.member.name != as_text.name for choice in choices):
+            pair = [None, None]
+            return {PAIRS: [pair]}, all([self._fill(pair, 0, keys), self._fill(pair, 1, values)])
+        if choices[0].invented or least > len(choices):
+            more = range(2, least + 1) if as_text.name in ("str", "int") else ()
+            choices += [_Choice(as_text, f"{choices[0].value}{number}", invented=True) for number in more]
+        done = self._progress.done
+        order = sorted(range(len(choices)), key=lambda number: (keys.path, number) in done)
+        is_last = True
+        for number in order[: most if member.rules else None]:
+            key = fresh(escape(str(choices[number].value)))
+            site, guessed = (self._examples.key, keys.site), choices[number].invented
+            self._origins.add(Origin(site, self._shape, keys.type, as_text, (mapping, key), key, guessed, is_key=True))
+            is_last = self._fill(mapping, key, values)
+            done.add((keys.path, number))
+        return mapping, is_last and all((keys.path, number) in done for number in order)

@@ -1,0 +1,140 @@
+"""Values for examples: those that a release's real saves hold, and else invented ones."""
+
+from __future__ import annotations
+
+import base64
+import json
+import struct
+from collections import defaultdict
+from typing import Any
+
+from longsave.data.plain import NODES, TYPE, nodes
+from longsave.model.shape import MAPPINGS, SEQUENCES, Member, Shape
+from longsave.model.shape_data import open_member, readers, visit, writes
+from longsave.model.shape_rules import keeps, near_edges
+
+INVENTED_TEXT = "example"
+
+_MOST_VALUES, _MOST_KEYS, _MOST_NODES = 4, 16, 50
+_LONGEST = 10_000
+_ARRAY = {"dtype": "|u1", "shape": [1, 1], "order": "C", "data": "AQ=="}
+_INVENTED: dict[str, list[Any]] = {
+    "int": [1, 0],
+    "float": [1.5, 0.5, 0.0],
+    "str": [INVENTED_TEXT],
+    "bytes": ["ZXhhbXBsZQ=="],
+    "bytearray": ["ZXhhbXBsZQ=="],
+    "complex": ["(1+2j)"],
+    "decimal.Decimal": ["1.50"],
+    "fractions.Fraction": ["3/2"],
+    "uuid.UUID": ["12345678-1234-4234-8234-123456789abc"],
+    "datetime.datetime": ["2020-02-03T04:05:06"],
+    "datetime.date": ["2020-02-03"],
+    "datetime.time": ["04:05:06"],
+    "datetime.timedelta": ["04:05:06"],
+    "re.Pattern": [{"pattern": INVENTED_TEXT, "flags": 32}],
+    "random.Random": [{"state": base64.b64encode(struct.pack("<625I", *range(625))).decode(), "gauss": None}],
+    "pygame.Vector2": [[1.5, 2.5]],
+    "pygame.Vector3": [[1.5, 2.5, 3.5]],
+    "pygame.Rect": [[1, 2, 3, 4]],
+    "pygame.FRect": [[1.5, 2.5, 3.5, 4.5]],
+    "pygame.Color": [[1, 2, 3, 255]],
+    "numpy.Generator": [
+        {"bit_generator": "PCG64", "state": {"state": 1, "inc": 1}, "has_uint32": 0, "uinteger": 0, "seed": None}
+    ],
+}
+_BY_PLAIN_TYPE: dict[type, Any] = {bool: True, int: 1, float: 1.5, str: INVENTED_TEXT, dict: _ARRAY}
+
+
+class Samples:
+    """What was seen at each site. A site in `links` only ever held records that have their home elsewhere."""
+
+    def __init__(self, shape: Shape, saves: list[Any]) -> None:
+        self.values: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+        self.members: dict[str, dict[Member, None]] = defaultdict(dict)
+        homes: set[str] = set()
+        record_sites: set[str] = set()
+        for data in saves:
+            firsts: dict[int, str] = {}
+            for site, member, spot, is_new in visit(shape, [data]):
+                value, is_open = readers(shape, spot)[1].value, open_member(shape, spot.type) is not None
+                if is_open:
+                    self.members[site][member] = None
+                if shape.kind_of(member) == "record":
+                    record_sites.add(site)
+                    if is_new or (site.endswith("]") and firsts[id(value)][-1:] not in ("]", "")):
+                        firsts[id(value)] = site
+                    if site.endswith("]"):
+                        homes.add(site)
+                elif member.name not in shape.classes and (is_open or not is_container(member)):
+                    self._keep(site, member, value)
+            homes.update(firsts.values())
+        self.links = record_sites - homes
+
+    def _keep(self, site: str, member: Member, value: Any) -> None:
+        kept = self.values[site, member.name]
+        if len(kept) >= (_MOST_KEYS if site.endswith("[key]") else _MOST_VALUES):
+            return
+        if type(value) not in NODES:
+            kept.setdefault(hex(value) if type(value) is int else repr(value), value)
+        elif value and len(value) <= _MOST_NODES:
+            inner = nodes(value)
+            if len(inner) <= _MOST_NODES and not any(type(node) is dict and TYPE in node for node in inner):
+                try:
+                    kept.setdefault(json.dumps(value), value)
+                except ValueError:  # It holds itself.
+                    return
+
+
+def is_container(member: Member) -> bool:
+    return member.name in SEQUENCES or member.name in MAPPINGS
+
+
+def every_value(shape: Shape, member: Member) -> list[Any] | None:
+    """All that a scalar can be, if that is few."""
+    kind = shape.kind_of(member)
+    listed = next((values for name, values in member.rules if name == "one_of"), None)
+    if listed is not None and kind != "bytes":
+        return list(listed)
+    if kind in ("enum", "flag"):
+        return list(shape.classes[member.name].members)
+    return {"None": [None], "bool": [True, False]}.get(kind)
+
+
+def invented(shape: Shape, member: Member) -> Any:
+    """A value that keeps the member's rules, as far as they can be known."""
+    usual = _INVENTED.get(member.name) or [_BY_PLAIN_TYPE.get(min(writes(shape, member), key=str))]
+    return next((value for value in [*usual, *_near(member, member)] if _allows(member, value)), usual[0])
+
+
+def length_for(member: Member, wish: int) -> int:
+    lengths = sorted([wish, *near_edges(member.rules, lengths=True)], key=lambda length: abs(length - wish))
+    return next((length for length in lengths if length <= _LONGEST and _allows(member, [None] * length)), wish)
+
+
+def witnesses(member: Member, tighter: Member) -> list[Any]:
+    """For each of the tighter rules, a value, or a container's length, that breaks it and was allowed before."""
+    if is_container(member):
+        values = [[None] * length for length in near_edges(tighter.rules, lengths=True) if length <= _LONGEST]
+    else:
+        values = [*_near(member, tighter), *_near(member, member), *_INVENTED.get(member.name, ())]
+    allowed = [value for value in values if _allows(member, value) and not member.fixed]
+    found = [next((value for value in allowed if keeps(rule, value) is False), None) for rule in tighter.rules]
+    return [] if None in found else [len(value) if type(value) is list else value for value in found]
+
+
+def _near(member: Member, ruled: Member) -> list[Any]:
+    if member.name == "str":
+        lengths = [length for length in near_edges(ruled.rules, lengths=True) if length <= _LONGEST]
+        return [(INVENTED_TEXT * length)[:length] for length in lengths]
+    numbers = near_edges(ruled.rules)
+    if member.name == "int":
+        return [int(number) for number in numbers if number == int(number)]
+    return list(map({"float": float, "decimal.Decimal": str}[member.name], numbers)) if member.name in _NUMBERS else []
+
+
+_NUMBERS = ("float", "decimal.Decimal")
+
+
+def _allows(member: Member, value: Any) -> bool:
+    return all(keeps(rule, value) is not False for rule in member.rules)
