@@ -1,0 +1,57 @@
+import importlib
+import inspect
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import longsave
+
+MODULES = ["longsave", "longsave.durable", "longsave.signing", "longsave.stores", "longsave.testing"]
+EXPORTS = [(module, name) for module in MODULES for name in importlib.import_module(module).__all__]
+
+
+def run(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+
+
+def own_docstring(thing):
+    text = thing.__doc__ or ""
+    return "" if text.startswith(f"{getattr(thing, '__name__', '')}(") else text  # A dataclass makes one up.
+
+
+@pytest.mark.parametrize(("module", "name"), EXPORTS)
+def test_every_public_name_has_a_docstring(module, name):
+    thing = getattr(importlib.import_module(module), name)
+    assert own_docstring(thing)
+    if inspect.isclass(thing):
+        for base in (base for base in thing.__mro__ if base.__module__.startswith("longsave")):
+            for member, value in vars(base).items():
+                if not member.startswith("_") and (inspect.isfunction(value) or isinstance(value, property)):
+                    assert inspect.getdoc(getattr(thing, member)), f"{name}.{member}"
+
+
+def test_a_name_that_does_not_exist_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="SaveManger"):
+        _ = longsave.SaveManger
+
+
+def test_using_it_starts_no_thread_and_imports_no_library_that_the_game_does_not_use():
+    printed = run(
+        "import sys, threading; from longsave import *\n"
+        "saves = SaveManager(MemoryStore()); saves.track('a', dict).value['b'] = {1.5}; saves.save('s'); saves.load('s')\n"
+        "print(threading.active_count(), *{name.partition('.')[0] for name in sys.modules})"
+    )
+    assert printed[0] == "1"
+    assert not {"numpy", "pygame", "attr", "pydantic", "click", "rich", "cryptography", "psycopg", "obstore"} & {
+        *printed
+    }
+
+
+def test_typical_usage_has_exact_types(tmp_path):
+    pytest.importorskip("mypy")
+    usage = Path(__file__).parent / "typing" / "usage.py"
+    options = ["--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={tmp_path}"]
+    done = subprocess.run([sys.executable, "-m", "mypy", *options, usage], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout
