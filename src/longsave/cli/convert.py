@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from longsave.saves.keeping import Reason
 from longsave.saves.writing import Draft
 from longsave.stores.folder import FolderStore
 from longsave.stores.local import LocalStore
+from longsave.stores.names import WORK_FOLDER
 from longsave.stores.protocol import Store
 from longsave.stores.zip import ZipStore
 
@@ -110,7 +113,7 @@ def convert(
         if isinstance(target, Root):
             slot = save.slot.removeprefix(place.prefix) if isinstance(place, Root) else save.slot
             return _convert(save, Save(_store_for(save, target), target.base, target.prefix + slot), wish)
-        return _convert(save, target or save, wish)
+        return _convert(save, target or save, wish, is_export=target is not None)
 
     wording = {"converted": "converted", "unchanged": "already as asked"}
     run_batch(saves, convert_one, doing="Converting", wording=wording, as_json=as_json)
@@ -130,6 +133,9 @@ def _destination(text: str, source: Save | Root, kind: str | None) -> Save | Roo
         if kind is not None and not isinstance(place.store, _KINDS[kind]):
             raise click.UsageError(f"{place} is not a {kind} slot. A zip slot's name ends in {ZIP_SUFFIX}.")
         return place
+    if isinstance(source, Root) and place.prefix != source.prefix and place.prefix.startswith(source.prefix):
+        if repr(place.stores) == repr(source.stores):
+            raise click.UsageError(f"{place} is inside {source}. Choose a destination outside it.")
     # The kind that was asked for, else the kind that is there already.
     chosen = [store for store in place.stores if isinstance(store, _KINDS[kind])] if kind else list(place.stores)
     used = [store for store in chosen if len(chosen) > 1 and store.slots()]
@@ -140,7 +146,7 @@ def _store_for(save: Save, target: Root) -> Store:
     return next((store for store in target.stores if type(store) is type(save.store)), target.stores[0])
 
 
-def _convert(save: Save, slot: Save, wish: _Wish) -> Outcome:
+def _convert(save: Save, slot: Save, wish: _Wish, *, is_export: bool = False) -> Outcome:
     access = wish.access
     in_place = save is slot or (isinstance(save.store, LocalStore) and _address(save) == _address(slot))
     source = find_to_replace(save, access) if in_place else find(save, access)
@@ -157,8 +163,22 @@ def _convert(save: Save, slot: Save, wish: _Wish) -> Outcome:
         check_rewritable(source)
     if not in_place and not wish.force and (target.stored is not None or slot.store.leftovers(slot.slot)):
         raise InvalidRequest(f"{slot} holds a different save. With --force it is replaced, and kept.")
-    kept = put(draft, source, target, Reason.CONVERTED, access)
+    with _leaving_no_trace(slot) if is_export else nullcontext():
+        kept = put(draft, source, target, Reason.CONVERTED, access)
     return _converted(old, format, None if in_place else slot, kept)
+
+
+@contextmanager
+def _leaving_no_trace(slot: Save) -> Iterator[None]:
+    """One save put into any folder must not make that the root of a store, and of all the folders under it."""
+    work = slot.store.root / WORK_FOLDER if isinstance(slot.store, LocalStore) else None
+    is_new = work is not None and not work.exists()
+    yield
+    if work is not None and is_new:
+        with suppress(OSError):
+            for lock in work.glob("*.lock"):
+                lock.unlink()
+            work.rmdir()
 
 
 def _address(save: Save) -> object:

@@ -17,7 +17,7 @@ from longsave.cli.diff import compare_parts, print_changes
 from longsave.cli.editor import edit_text
 from longsave.cli.keys import Access, access_options
 from longsave.cli.lone import read_lone, write_lone
-from longsave.cli.output import count, json_text, say
+from longsave.cli.output import count, json_text, say, warn
 from longsave.cli.places import Save, locate, one_save
 from longsave.cli.problems import about
 from longsave.cli.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
@@ -95,7 +95,10 @@ def _lone(path: Path, typed: str, access: Access) -> _Editable:
 
     def write(parts: Parts) -> object:
         raw = lone.encoded(lone.format, access, Document.of_plain(parts[""][1]))
-        return write_lone(path, raw, expected=lone.raw, access=access)
+        kept = write_lone(path, raw, expected=lone.raw, access=access)
+        if lone.knows_hidden_kinds:
+            warn(f"decode {typed} with its schema from now on. Without one, a Decimal is text and a tuple is a list.")
+        return kept
 
     return _Editable(typed, {"": {"version": lone.version or 1, "data": flatten(lone.document.plain())}}, "", write)
 

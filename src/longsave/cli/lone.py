@@ -12,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from longsave.archive.format import Format, with_overhead
+from longsave.cli.differences import differences
 from longsave.cli.keys import Access
 from longsave.data.document import Document
+from longsave.data.expand import expand
 from longsave.errors import Conflict, CorruptData, InvalidRequest, WrongKey
 from longsave.formats.binary import Binary
 from longsave.formats.blob import read_blob, write_blob
@@ -36,6 +38,12 @@ class Lone:
     version: int
     document: Document
     note: Any = None
+
+    @property
+    def knows_hidden_kinds(self) -> bool:
+        """Whether the blob says more than its plain data does: that a text is a Decimal, say."""
+        columns = self.document.columns
+        return columns is not None and bool(differences(expand(columns, tagged=True), self.document.plain()))
 
     def encoded(self, format: Format, access: Access, document: Document | None = None) -> bytes:
         document, limits = document or self.document, access.limits

@@ -10,6 +10,7 @@ import click
 
 from longsave.archive.format import UnknownFormat
 from longsave.archive.manifest import Altered
+from longsave.cli.output import safe
 from longsave.errors import Conflict, RecoveryFailed, SaveError, StoreFailed, TooLarge, WrongKey
 
 _ADVICE = (
@@ -43,9 +44,8 @@ def about(name: str) -> Iterator[None]:
     try:
         yield
     except SaveError as error:
-        raise click.ClickException(
-            str(error) if isinstance(error, StoreFailed) else f"{name}: {explain(error)}"
-        ) from error
+        message = str(error) if isinstance(error, StoreFailed) else f"{name}: {explain(error)}"
+        raise click.ClickException(safe(message)) from error
 
 
 def without_passwords(text: str) -> str:
