@@ -1,5 +1,6 @@
 """Snapshots of the live game, and `read` and `write` without it."""
 
+import copy
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -97,6 +98,18 @@ def test_write_conflicts_if_the_slot_changed_since_that_read(tmp_path):
     saves.delete("slot")
     with refused(Status.CONFLICT, root=tmp_path):
         saves.write("slot", one)
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_of_a_snapshot_is_a_second_read(copied):
+    saves, _ = save_levels(MemoryStore(), "slot", 1)
+    original = saves.read("slot")
+    twin = copied(original)
+    twin["player"] = Player(level=2)
+    saves.write("slot", twin)
+    assert original["player"].level == 1
+    with refused(Status.CONFLICT):
+        saves.write("slot", original)
 
 
 def test_a_new_snapshot_needs_an_empty_slot_or_force(tmp_path):

@@ -119,6 +119,14 @@ def test_a_store_that_fails_can_be_tried_again():
     assert saves.save("slot").generation == 2
 
 
+def test_try_load_and_validate_raise_nothing_whatever_the_games_own_store_does():
+    store = MemoryStore()
+    store.read = lambda *arguments, **options: 1 / 0
+    saves, _ = game(store)
+    for result in (saves.validate("slot"), saves.try_load("slot")):
+        assert (result.status, type(result.error.__cause__)) == (Status.PROVIDER_FAILED, ZeroDivisionError)
+
+
 def test_a_file_in_place_of_the_folder_is_a_store_failure(tmp_path):
     (tmp_path / "saves").write_bytes(b"")
     with refused(Status.STORE_FAILED, "try again", root=tmp_path):

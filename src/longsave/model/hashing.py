@@ -48,11 +48,14 @@ def check_keys(place: Place, holders: list[Any], keys: list[Any]) -> None:
     def as_loaded(key: Any) -> Any:
         if type(key) in stripped:
             return stripped[type(key)].without_transients(key)
-        return type(key)(map(as_loaded, key)) if type(key) in _HASHED_BY_CONTENT else key
+        if isinstance(key, tuple):  # A new one, as a tuple may remember its hash.
+            return tuple.__new__(type(key), map(as_loaded, key))
+        return frozenset(map(as_loaded, key)) if stripped and type(key) is frozenset else key
 
+    differ = stripped or any(issubclass(cls, tuple) for cls in set(map(type, keys)))
     try:
         # Through an iterator, as a set that is made from a set or a dict trusts the hashes stored there.
-        distinct = sum(len(set(map(as_loaded, holder) if stripped else iter(holder))) for holder in holders)
+        distinct = sum(len(set(map(as_loaded, holder) if differ else iter(holder))) for holder in holders)
     except Exception as error:
         raise hashing_failed(error) from error
     if distinct != len(keys):
