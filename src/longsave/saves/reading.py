@@ -138,9 +138,7 @@ class SlotReader:
                     seen = Seen(token=token_of(damaged), head=opened.head, keep=Reason.UNREADABLE)
                     rescued = Fetched(opened.head, parse(opened), number, seen)
                     if is_same is None:
-                        warn(
-                            f"slot {slot!r} no longer says which playthrough it is, so its newest backup's is assumed."
-                        )
+                        warn(f"slot {slot!r} no longer names its playthrough, so that of its backups is assumed.")
                     return rescued
             except StoreFailed:
                 raise

@@ -65,7 +65,10 @@ class Recovery:
         current = self._whole(main)
         if current is not None and incoming is not None and incoming.checksum in disowned:
             return Verdict(None, tuple(leftovers))
-        if incoming is not None and _is_child(incoming, self._manifest(main)):
+        if incoming is not None and not self._parses(self._read(slot, Leftover.INCOMING)) and self._parses(main):
+            warning = "an interrupted save left a copy that the serializer refuses, so the one before it is used."
+            return Verdict(None, tuple(leftovers), None, warning)
+        if incoming is not None and _is_child(incoming, self.manifest(main)):
             keep = Reason.UNREADABLE if current is None else Reason.named(incoming.keeps)
             return Verdict(Leftover.INCOMING, tuple(e for e in leftovers if e is Leftover.OUTGOING), keep)
         if current is None:
@@ -114,9 +117,18 @@ class Recovery:
                 raise
         return None
 
-    def _manifest(self, stored: Stored) -> Manifest | None:
+    def _parses(self, stored: Stored | None) -> bool:
         try:
-            return self._archive.head(stored.files).manifest
+            for content in open_stored(self._archive, stored).contents.values() if stored else ():
+                content.document(self._archive.limits)
+        except SaveError as error:
+            return not is_damage(error)
+        return True
+
+    def manifest(self, stored: Stored | None) -> Manifest | None:
+        """What a copy says of itself, if that much can be read."""
+        try:
+            return None if stored is None else self._archive.head(stored.files).manifest
         except SaveError:
             return None
 

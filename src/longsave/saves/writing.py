@@ -54,11 +54,15 @@ class Draft(Struct, frozen=True, kw_only=True):
 
 
 class _Target(Struct, frozen=True):
-    """The save in place: its token, the head that the new one follows from, and why it is kept."""
+    """The save in place: its token, the head that the new one follows from, and why it is kept.
+
+    `unreadable` is its own manifest where it has no head, by which recovery knows the new save for its child.
+    """
 
     token: str | None
     head: Head | None = None
     keep: Reason | None = None
+    unreadable: Manifest | None = None
 
 
 class SlotWriter:
@@ -115,7 +119,8 @@ class SlotWriter:
         if self._store.leftovers(slot):
             recovery.keep_all(slot)
             stored = self._reader.stored(slot)
-        return _Target(token_of(stored), seen.head if seen is not None and fell_back else head, Reason.UNREADABLE)
+        head = seen.head if seen is not None and fell_back else head
+        return _Target(token_of(stored), head, Reason.UNREADABLE, recovery.manifest(stored))
 
     def _commit(
         self, slot: str, draft: Draft, target: _Target, seen: Seen | None, warn: Warn, force: bool = False
@@ -128,7 +133,7 @@ class SlotWriter:
         source = draft.source or (None if force else target.head)
         head = Head(
             draft.format,
-            self._manifest(draft, old, keep, force),
+            self._manifest(draft, old, target.unreadable or old, keep, force),
             {} if source is None else source.attachments,
         )
         head, files = self._archive.pack(head, draft.contents, self._sealer(slot, draft, None if force else old))
@@ -162,7 +167,9 @@ class SlotWriter:
         written = {content.key for content in draft.contents}
         return [entry.key for entry in old.entries or () if entry.key not in written]
 
-    def _manifest(self, draft: Draft, old: Manifest | None, keep: Reason | None, force: bool) -> Manifest:
+    def _manifest(
+        self, draft: Draft, old: Manifest | None, parent: Manifest | None, keep: Reason | None, force: bool
+    ) -> Manifest:
         now = self._last_time = max(datetime.now(UTC), self._last_time + _TICK)
         if old is not None and not force and old.written_at.year < datetime.max.year:
             now = old.written_at + _TICK if draft.keeps_time else max(now, old.written_at + _TICK)
@@ -175,7 +182,7 @@ class SlotWriter:
             version=draft.version,
             entries=(),
             menu=draft.menu,
-            parent=None if old is None else old.checksum,
+            parent=None if parent is None else parent.checksum,
             keeps=None if keep is None else keep.value,
         )
         return manifest if draft.source is None else replace(manifest, seal=draft.source.manifest.seal)

@@ -30,6 +30,7 @@ from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_mean
 
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 _KEPT_LABEL = r"[0-9]{4,}-[a-z]+"
+_OF_THE_SYSTEM = re.compile(r"[.$]|lost\+found$|System Volume Information$")  # Found where a root is a whole drive.
 _CROWDED = 200  # With this many entries in a folder, asking for a few names is quicker than listing it.
 _WIDEST_GAP = 8
 
@@ -229,19 +230,18 @@ class LocalStore(Store):
         return os.path.join(self._work, f"{name}.{purpose}")
 
     def _walk(self, parent: str, prefix: str = "") -> Iterator[str]:
-        folder = os.path.join(self._root, *parent.split("/"))
+        folder = os.path.join(self._root, *parent.split("/")[:-1])
         for name, is_folder in (self._disk.entries(folder) or {}).items():
-            if not ((parent + name).startswith(prefix) or prefix.startswith(f"{parent}{name}/")):
+            is_wanted = (parent + name).startswith(prefix) or prefix.startswith(f"{parent}{name}/")
+            if not is_wanted or name in (BACKUP_FOLDER, WORK_FOLDER):
                 continue
-            try:
+            with suppress(*[PermissionError] if _OF_THE_SYSTEM.match(name) else []):
                 found = self._slot_in(folder, name, is_folder)
-            except PermissionError:  # Someone else's folder, such as lost+found.
-                continue
-            if found is not None:
-                if not segment_problem(found):
-                    yield parent + found
-            elif is_folder and not segment_problem(name):
-                yield from self._walk(f"{parent}{name}/", prefix)
+                if found is not None:
+                    if not segment_problem(found):
+                        yield parent + found
+                elif is_folder and not segment_problem(name):
+                    yield from self._walk(f"{parent}{name}/", prefix)
 
     def _is_plainly_own(self, slot: str) -> bool:
         """Spares most calls the listing in `_check_is_own`, which would make a menu of n slots cost n squared."""
@@ -259,7 +259,7 @@ class LocalStore(Store):
         """
         parent = ""
         for segment in slot.split("/"):
-            folder = os.path.join(self._root, *parent.split("/"))
+            folder = os.path.join(self._root, *parent.split("/")[:-1])
             entries = self._disk.entries(folder) or {}
             twins = {fold(segment + ending) for ending in ("", self._suffix, *(each.value for each in Leftover))}
             for name, is_folder in [entry for entry in entries.items() if fold(entry[0]) in twins]:

@@ -27,15 +27,18 @@ def make_folders(disk: Disk, folder: str) -> None:
 
 def rename_all(disk: Disk, renames: Renames, flushed: str) -> None:
     """Rename in order, then flush the folder `flushed`. On an error, put everything back."""
-    done: Renames = []
+    begun: Renames = []
     try:
         for source, target in renames:
+            begun.append((source, target))
             disk.rename(source, target)
-            done.append((source, target))
+        begun = renames
         disk.flush_folder(flushed)
     except OSError:
         with suppress(OSError):
-            undo(disk, done, flushed)
+            # A rename can report an error and have happened. Undoing the others would then overwrite its target.
+            has_failed = begun is not renames and disk.size(begun[-1][0]) is not None
+            undo(disk, begun[:-1] if has_failed else begun, flushed)
         raise
 
 

@@ -103,7 +103,8 @@ class ZipStore(LocalStore):
                 self._disk.rename(staged, current)
             except OSError:
                 with suppress(OSError):
-                    steps.undo(self._disk, renames, history)
+                    if self._disk.size(staged) is not None:  # Or it happened, and the copy is all there is.
+                        steps.undo(self._disk, renames, history)
                 raise
             try:
                 self._disk.flush_folder(folder)
@@ -144,6 +145,8 @@ def _unzip(source: IO[bytes], size: int, max_bytes: int, metadata_only: bool) ->
                 raise zipfile.BadZipFile(f"{entry.filename!r} is zipped with a method other than store or deflate")
             if entry.compress_type == zipfile.ZIP_DEFLATED:
                 room -= entry.file_size
+            elif entry.file_size != entry.compress_size:
+                raise zipfile.BadZipFile(f"it gives two sizes for {entry.filename!r}")
             if entry.file_size > max_bytes or room < 0:
                 raise too_many_bytes(max_bytes).within(entry.filename)
             with archive.open(entry) as file:

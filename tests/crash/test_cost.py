@@ -1,0 +1,91 @@
+"""A call does no more on the disk than it needs, however many slots there are. Counted, not timed."""
+
+import pytest
+from support.counting_game import STORES, Game
+from support.simulated_disk import ROOT, SimulatedDisk
+from support.watched_disk import CHANGES, WatchedDisk
+
+pytestmark = pytest.mark.parametrize("kind", STORES)
+
+
+def among(kind, slots, within=""):
+    """A game that has just loaded one of that many slots, each with two backups."""
+    disk = SimulatedDisk()
+    Game(disk.store(STORES[kind]), "slot-0").save(1, 2, 3)
+    tree = disk.tree()
+    root = tree["home"]["saves"]
+    for folder in (root, root["_backup"]):
+        first = {name: folder.pop(name) for name in list(folder) if name.startswith("slot-0")}
+        crowd = {name.replace("-0", f"-{n}", 1): held for n in range(slots) for name, held in first.items()}
+        folder.update({within.rstrip("/"): crowd} if within else crowd)
+    store = SimulatedDisk(tree).store(STORES[kind])
+    watched, game = WatchedDisk(store), Game(store, f"{within}slot-0")
+    assert game.load() == 3
+    watched.start()
+    return game, watched
+
+
+def test_a_save_takes_one_lock_and_few_flushes(kind):
+    game, disk = among(kind, 1)
+    game.save(4)
+    # In a folder: its three files, itself, and the root before and after the swap.
+    # As a zip: the new file and the backup, and the folder of each.
+    assert disk.count("write", "flush_folder") == {"folder": 6, "zip": 4}[kind]
+    assert disk.count("lock") == 1
+    assert disk.count("read") <= 3  # The old save, to be sure that it is still the one that was loaded.
+    assert disk.count("entries") <= 4 and ("entries", ROOT) not in disk.log
+
+
+def test_a_load_reads_each_file_once_and_changes_nothing(kind):
+    game, disk = among(kind, 1)
+    game.load()
+    assert disk.count("read") == {"folder": 3, "zip": 1}[kind]
+    assert (disk.count("lock"), disk.count("flush_folder", *CHANGES)) == (1, 0)
+
+
+def test_a_menu_reads_the_metadata_alone(kind):
+    game, disk = among(kind, 1)
+    game.saves.track("map", str, default=lambda: "#" * 1_000_000)
+    game.save(4)
+    disk.start()
+    assert [line.menu for line in game.saves.overview()] == [4]
+    assert disk.bytes_read < 100_000
+
+
+@pytest.mark.parametrize("within", ["", "players/"])
+def test_ten_thousand_neighbours_cost_a_slot_no_more_than_a_few_hundred_do(kind, within):
+    def costs(slots):
+        game, disk = among(kind, slots, within)
+        for call in (lambda: game.save(4), game.load, lambda: game.save(5, force=True), game.kept):
+            disk.start()
+            call()
+            yield len(disk.log), disk.entries_listed
+        assert game.backups() == [3, 2]
+
+    assert list(costs(10_000)) == list(costs(300))
+
+
+def test_a_new_slot_lists_its_folder_once(kind):
+    game, disk = among(kind, 1000)
+    game.saves.save("new")
+    assert 1000 < disk.entries_listed < 1100
+
+
+def test_a_menu_costs_the_same_for_each_slot(kind):
+    def cost(slots):
+        game, disk = among(kind, slots)
+        assert len(game.saves.overview()) == slots
+        return len(disk.log) + disk.entries_listed
+
+    assert cost(300) - cost(200) == cost(200) - cost(100)
+
+
+def test_in_a_crowded_folder_gaps_close_and_backups_past_the_limit_go(kind):
+    game, _ = among(kind, 300)
+    roomy = Game(game.saves.store, game.slot, backups=20).save(*range(4, 22))
+    for number in (1, 3, *range(5, 18)):
+        roomy.saves.delete_backup(game.slot, number)
+    assert roomy.save(22).backups() == [21, 19, 17, 3, 2, 1]
+    assert roomy.saves.store.history(game.slot)[:3] == [1, 2, 3]
+    assert Game(game.saves.store, game.slot).save(23).backups()[:3] == [22, 21, 3]
+    assert roomy.saves.delete_backups(game.slot) == 5
