@@ -16,6 +16,8 @@ from msgspec import Struct
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
+_SHORT = 8
+
 Marks: TypeAlias = tuple[tuple[str, Any], ...]
 """`$` keys that every row of a block has, with their values. A tuple stands for a list of names."""
 
@@ -40,10 +42,21 @@ class Tag(enum.IntEnum):
 
 
 class Scalars(Struct, eq=False):
-    """Plain scalars, or bytes. `type` is that of every value, or None if nobody has looked."""
+    """Plain scalars, or bytes. `type` is that of every value, or None if they may differ.
+
+    With `codes`, the values are a table, and each row is the one that its code picks.
+    """
 
     values: list[Any]
     type: type | None = None
+    codes: Sequence[int] | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.values if self.codes is None else self.codes)
+
+    def rows(self) -> list[Any]:
+        return self.values if self.codes is None else pick(self.values, self.codes)
 
 
 class Block(Struct, eq=False):
@@ -95,14 +108,24 @@ def consume(steps: Iterable[object]) -> None:
     deque(steps, maxlen=0)
 
 
+def joined(rows: Iterable[Iterable[T]]) -> list[T]:
+    items: list[T] = []
+    consume(map(items.extend, rows))
+    return items
+
+
 def cut(items: list[T], lengths: Sequence[int]) -> list[list[T]]:
+    if len(lengths) == 1:
+        return [items[:]]
+    if items and lengths[0] < _SHORT and lengths.count(lengths[0]) == len(lengths):  # Twice as fast as slicing.
+        return list(map(list, zip(*[iter(items)] * lengths[0], strict=True)))
     return [items[start:stop] for start, stop in pairwise(accumulate(lengths, initial=0))]
 
 
 def pick(rows: list[T], numbers: Sequence[int]) -> list[T]:
     if isinstance(numbers, range):
         return rows[numbers.start : numbers.stop]
-    return list(map(rows.__getitem__, numbers))
+    return [rows[number] for number in numbers]
 
 
 def group(values: Iterable[T], keys: list[K]) -> dict[K, list[T]]:

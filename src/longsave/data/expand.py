@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from binascii import b2a_base64
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from itertools import repeat
 from operator import setitem
 from typing import Any, TypeAlias
@@ -97,13 +98,15 @@ class _Expansion:
             if column.tag is Tag.HIDDEN and not self._tagged:
                 return rows
             return [{TYPE: column.name, VALUE: row} for row in rows]
-        if column.type in (bytes, None):
-            return [b2a_base64(v, newline=False).decode() if type(v) is bytes else v for v in column.values]
-        return column.values
+        if column.type is bytes or (column.type is None and bytes in map(type, column.values)):
+            texts = [b2a_base64(v, newline=False).decode() if type(v) is bytes else v for v in column.values]
+            column = Scalars(texts, None, column.codes)
+        return column.rows()
 
     def _block(self, block: Block, marks: Marks, objects: MakeObjects) -> list[Any]:
         if block.form is Form.SAME:
-            return [_boxed(row, shared=False) for row in self._rows(block.columns[0], objects=make_dicts)]
+            rows = self._rows(block.columns[0], objects=make_dicts)
+            return list(map(_boxed, rows, repeat(False), self._are_shared(block.columns[0])))
         columns = [self._rows(column) for column in block.columns]
         keys = block.keys
         if block.form is Form.ROW:
@@ -141,11 +144,25 @@ class _Expansion:
         if number in self._tables:
             consume(map(setitem, self._tables[number], repeat(VALUE), rows))
             return
-        uses: Counter[int] = Counter()
+        shared = self._are_shared(Refs(number, range(len(rows))))
+        self._tables[number] = list(map(_boxed, rows, shared, self._are_shared(table.columns[0])))
+
+    @cached_property
+    def _uses(self) -> dict[int, Counter[int]]:
+        uses: dict[int, Counter[int]] = defaultdict(Counter)
         for column in descend(self._columnar.root, *self._columnar.tables):
-            if isinstance(column, Refs) and column.table == number:
-                uses.update(column.rows)
-        self._tables[number] = [_boxed(row, uses[index] > 1) for index, row in enumerate(rows)]
+            if isinstance(column, Refs):
+                uses[column.table].update(column.rows)
+        return uses
+
+    def _are_shared(self, column: Column) -> Iterable[bool]:
+        """For each row, whether something else refers to it too. The answers may go on past the last row."""
+        if isinstance(column, Refs):
+            uses = self._uses[column.table]
+            return [uses[row] > 1 for row in column.rows]
+        if isinstance(column, Mixed):
+            return merge(column.selectors, enumerate(map(self._are_shared, column.parts)))
+        return self._are_shared(column.inner) if isinstance(column, Named) else repeat(False)
 
 
 def _is_converted(table: Column) -> bool:
@@ -161,9 +178,9 @@ def _shells(table: Column) -> list[Any]:
     return [{} for _ in range(table.size)]
 
 
-def _boxed(row: Any, shared: bool) -> Any:
-    """A box gives a scalar an identity, and keeps a converted value's tag apart from its content's."""
-    if type(row) is dict and (TYPE in row or VALUE in row):
+def _boxed(row: Any, shared: bool, content_is_shared: bool) -> Any:
+    """A box gives a scalar an identity, and keeps a converted value's tag and identity apart from its content's."""
+    if content_is_shared or (type(row) is dict and (TYPE in row or VALUE in row)):
         return {VALUE: row}
     return {VALUE: row} if shared and type(row) not in NODES else row
 

@@ -12,17 +12,18 @@ from typing import Any
 
 import msgspec
 
-from longsave.data.columns import Columnar, Scalars, descend
 from longsave.data.document import Document
 from longsave.data.expand import expand, make_dicts
 from longsave.data.flat import flatten, is_flattened, link
 from longsave.data.plain import MAX_DIGITS, Exact, number, too_many_digits
+from longsave.data.unfolding import CONTAINER, allowance
 from longsave.errors import CorruptData, InvalidRequest, SaveError
 from longsave.formats.serializer import Codec, NoData, SerializerContext
-from longsave.limits import Limits, too_deep
+from longsave.limits import Limits, out_of_memory, too_deep, too_many_bytes
 
 _DEEPEST_WRITTEN = 80  # Flat data and shallow trees both stay under this.
 _WORTH_A_STRUCT = 64
+_FLAT_START = rb'\{"SchemaVersion":[0-9]+,"Data":\{"\$root"'
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
@@ -73,26 +74,32 @@ class JsonCodec(Codec):
         if columns is not None and columns.shallow_tree and 0 < sys.get_int_max_str_digits() <= MAX_DIGITS:
             with suppress(ValueError):  # A lone surrogate, or such an int.
                 raw = self.write_tree(expand(columns, objects=_make_structs), context)
-                if len(raw) < MAX_DIGITS or b"-" not in raw or not _has_long_negative(columns):
+                if not _may_have_long_int(raw):
                     return raw
         return self.write_tree(flatten(document.plain()), context)
 
     def write_tree(self, tree: Any, context: SerializerContext) -> bytes:
         raw = _encoder.encode({"SchemaVersion": context.version, "Data": tree})
-        if context.limits.max_depth < _DEEPEST_WRITTEN:
-            _check_depth(raw, context.limits)
+        if context.limits.max_depth < _DEEPEST_WRITTEN or len(raw) // 2 * CONTAINER > allowance(
+            len(raw), context.limits
+        ):
+            _check_nesting(raw, context.limits)
         return raw
 
     def read(self, raw: bytes, context: SerializerContext) -> tuple[int, Document]:
-        version, draft = _parse(raw, _quick_decoder, context.limits)
+        limits = context.limits
+        unused: list[Any] = []
 
         def plain() -> Any:
-            return link(_parse(raw, _exact_decoder, context.limits)[1])
+            return unused.pop() if unused else link(_parse(raw, _exact_decoder, limits)[1], limits)
 
-        if is_flattened(draft):
-            link(draft)  # Only to notice damage now.
-            return version, Document(plain)
-        return version, Document(plain, draft=[draft])
+        is_graph = re.match(_FLAT_START, raw) is not None  # No use as a draft, so it is parsed exactly at once.
+        version, tree = _parse(raw, _exact_decoder if is_graph else _quick_decoder, limits)
+        if not is_flattened(tree):
+            return version, Document(plain, draft=[tree])
+        data = link(tree, limits)  # Now, to notice damage.
+        unused += [data] if is_graph else []
+        return version, Document(plain)
 
     def read_tree(self, raw: bytes, context: SerializerContext) -> tuple[int, Any]:
         return _parse(raw, _exact_decoder, context.limits)
@@ -132,13 +139,15 @@ def _parse(raw: bytes, decoder: msgspec.json.Decoder[Any], limits: Limits) -> tu
 @contextmanager
 def _parsing(raw: bytes, limits: Limits) -> Iterator[bytes]:
     text = raw.removeprefix(codecs.BOM_UTF8)
-    _check_depth(text, limits)
+    _check_nesting(text, limits)
     try:
         yield text
     except SaveError:
         raise
     except RecursionError:
         raise too_deep(limits.max_depth) from None
+    except MemoryError:
+        raise out_of_memory() from None
     except (msgspec.DecodeError, ValueError) as error:
         if "out of range" in str(error) or "digits" in str(error):
             raise too_many_digits() from None
@@ -147,8 +156,8 @@ def _parsing(raw: bytes, limits: Limits) -> Iterator[bytes]:
         raise CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {error}.") from None
 
 
-def _check_depth(text: bytes, limits: Limits) -> None:
-    """On the bytes, before a parser can recurse."""
+def _check_nesting(text: bytes, limits: Limits) -> None:
+    """How deep and how many the lists and objects are, from the bytes, before a parser makes any."""
     if len(text) <= limits.max_depth:
         return
     if b"\\" in text:
@@ -158,6 +167,8 @@ def _check_depth(text: bytes, limits: Limits) -> None:
         brackets = brackets.translate(None, b'"')
     else:
         brackets = b"".join(brackets.replace(b'""', b"").split(b'"')[::2])
+    if len(brackets) // 2 * CONTAINER > allowance(len(text), limits):
+        raise too_many_bytes(limits.max_bytes)
     # Each pass takes off the innermost level. What is left unclosed, in a cut file, is nesting too.
     levels = 0
     while b"[]" in brackets and levels <= limits.max_depth:
@@ -168,11 +179,10 @@ def _check_depth(text: bytes, limits: Limits) -> None:
         raise too_deep(limits.max_depth)
 
 
-def _has_long_negative(columnar: Columnar) -> bool:
-    """msgspec counts the sign as a digit when it reads, and not when it writes."""
-    columns = descend(columnar.root, *columnar.tables)
-    ints = (column.values for column in columns if isinstance(column, Scalars) and column.type is int)
-    return any(min(values).bit_length() > MAX_DIGITS * 3 for values in ints)
+def _may_have_long_int(raw: bytes) -> bool:
+    """msgspec counts the sign as a digit when it reads, and not when it writes. Samples find any such run."""
+    step = MAX_DIGITS // 2
+    return any(raw[at : at + 16].isdigit() and raw[at : at + step].isdigit() for at in range(0, len(raw), step))
 
 
 def _make_structs(keys: tuple[str, ...], columns: Sequence[list[Any]], size: int) -> list[Any]:

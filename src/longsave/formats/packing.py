@@ -7,6 +7,8 @@ import struct
 import sys
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -35,6 +37,7 @@ FLOAT_TYPES = "fd"
 
 _WORTH_PACKING = 8
 _SAMPLE = 512
+_CODED_TYPES = {str, type(None)}
 
 
 def pack(columnar: Columnar) -> Any:
@@ -53,7 +56,7 @@ def little_endian(numbers: array[Any]) -> array[Any]:
 
 def _column(column: Column) -> Any:
     if isinstance(column, Scalars):
-        return _scalars(column.values, column.type)
+        return _scalars(column.rows(), column.type)
     if isinstance(column, Block):
         columns = list(map(_column, column.columns))
         if column.form is Form.OBJECT and not column.marks:
@@ -69,22 +72,33 @@ def _column(column: Column) -> Any:
 
 def _scalars(values: list[Any], cls: type | None) -> Any:
     if len(values) == 1:
-        return _float(values[0]) if cls is float else values[0]
+        return _float(values[0]) if type(values[0]) is float else values[0]
     if cls is int:
         return _ints(values)
     if cls is type(None):
         return None
     if cls is float and values:
         return _floats(values)
-    if cls is str and len(values) >= _WORTH_PACKING and _repeats(values):
-        numbers = {text: number for number, text in enumerate(dict.fromkeys(values))}
-        return [Code.CODED, list(numbers), _ints(list(map(numbers.__getitem__, values)))]
-    return [Code.VALUES, values]
+    coded = _coded(values) if cls in (str, None) and len(values) >= _WORTH_PACKING else None
+    return coded or [Code.VALUES, values]
 
 
-def _repeats(texts: list[str]) -> bool:
-    sample = texts[:: len(texts) // _SAMPLE + 1]
-    return len(set(sample)) * 8 <= len(sample) * 7
+def _coded(values: list[Any]) -> Any:
+    """Text that repeats, as a table and a number for each row. Not numbers, as a dict takes 1 for True."""
+    sample = values[:: len(values) // _SAMPLE + 1]
+    table = dict.fromkeys(sample)
+    if len(table) * 8 > len(sample) * 7 or not set(map(type, sample)) <= _CODED_TYPES:
+        return None
+    try:
+        return _coded_with(table, values)
+    except KeyError:  # The sample missed some.
+        table = dict.fromkeys(values)
+        return _coded_with(table, values) if set(map(type, table)) <= _CODED_TYPES else None
+
+
+def _coded_with(table: dict[Any, None], values: list[Any]) -> Any:
+    numbers = {value: number for number, value in enumerate(table)}
+    return [Code.CODED, list(table), _ints(itemgetter(*values)(numbers))]
 
 
 def _float(value: float) -> Any:
@@ -93,12 +107,13 @@ def _float(value: float) -> Any:
 
 
 def _floats(values: list[float]) -> Any:
-    doubles = array("d", values)
-    if array("f", doubles[:_WORTH_PACKING]).tolist() == values[:_WORTH_PACKING]:
-        singles = array("f", values)
-        if singles.tolist() == values:
-            return [Code.PACKED, "f", little_endian(singles).tobytes()]
-    return [Code.PACKED, "d", little_endian(doubles).tobytes()]
+    if array("f", values[:_SAMPLE]).tolist() == values[:_SAMPLE] and array("f", values).tolist() == values:
+        return _packed("f", values)
+    return _packed("d", values)
+
+
+def _packed(code: str, values: Sequence[float]) -> Any:
+    return [Code.PACKED, code, struct.Struct(f"<{len(values)}{code}").pack(*values)]
 
 
 def _ints(values: Sequence[int]) -> Any:
@@ -106,14 +121,14 @@ def _ints(values: Sequence[int]) -> Any:
         return values[0]
     if len(values) >= _WORTH_PACKING:
         first = values[0]
-        if values[-1] == first + len(values) - 1 and list(values) == list(range(first, first + len(values))):
+        run = range(first, first + len(values))
+        if values[-1] == run[-1] and first.bit_length() < 63 and (values == run or list(values) == list(run)):
             return [Code.RUN, first]
-        if values[-1] == first and values.count(first) == len(values):
+        if values[-1] == values[1] == first and values.count(first) == len(values):
             return first
+        sample = values[:: len(values) // _SAMPLE + 1]
         for code in INT_TYPES:
-            try:
-                packed = bytes(values) if code == "B" else little_endian(array(code, values)).tobytes()
-            except (OverflowError, ValueError):
-                continue
-            return [Code.PACKED, code, packed]
+            with suppress(struct.error, ValueError):
+                _packed(code, sample)  # A width that is too small fails here, at less cost.
+                return [Code.PACKED, code, bytes(values)] if code == "B" else _packed(code, values)
     return [Code.VALUES, list(values)]

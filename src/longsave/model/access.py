@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import repeat
+from itertools import repeat, starmap
 from operator import attrgetter, itemgetter, setitem
 from types import MemberDescriptorType
 from typing import Any
@@ -64,8 +64,11 @@ class Access:
         if type(self).state is Access.state and not self._has_dict:
             with suppress(AttributeError):
                 return {name: list(map(slot.__get__, values)) for name, slot in self._slots.items()}
-        states = list(map(vars if self._dict_is_state else self.state, values))
-        if len(set(map(tuple if self.keeps_order else len, states))) > 1:
+        states = [value.__dict__ for value in values] if self._dict_is_state else list(map(self.state, values))
+        # Each has all of the first one's attributes, or a lookup fails, so an equal total means no others.
+        if sum(map(len, states)) != len(states[0]) * len(states):
+            return None
+        if self.keeps_order and len(set(map(tuple, states))) > 1:
             return None
         try:
             return {name: list(map(itemgetter(name), states)) for name in states[0]}
@@ -74,7 +77,7 @@ class Access:
 
     def allocate(self, count: int) -> list[Any]:
         try:
-            return list(map(object.__new__, repeat(self.cls, count)))
+            return list(starmap(object.__new__, repeat((self.cls,), count)))
         except TypeError as error:
             raise Misfit(f"a {self.cls.__name__} cannot be made ({error}). Name a subclass.") from None
 

@@ -13,7 +13,7 @@ from itertools import repeat
 from operator import itemgetter
 from typing import Any
 
-from longsave.data.columns import Block, Column, Form, Mixed, Named, Refs, Scalars, Tag, group, merge, pick
+from longsave.data.columns import Block, Column, Form, Mixed, Named, Refs, Scalars, Tag, group, joined, merge, pick
 from longsave.data.plain import NODES, TYPE, VALUE
 from longsave.model.aftercare import Aftercare
 from longsave.model.kinds import Composite, Leaf, Misfit
@@ -21,6 +21,7 @@ from longsave.model.place import Place, Route
 from longsave.model.records import Record
 
 _CHUNK = 2048  # As in the writer.
+_TEXT_OR_NONE = {str, type(None)}
 
 
 def _not_for_the_fast_reader() -> Misfit:
@@ -40,7 +41,7 @@ class FastReader:
         self.aftercare = Aftercare()
         self._stored = tables
         self._tables: dict[int, _Table] = {}
-        self._seen: dict[type, set[int]] | None = {} if may_share else None
+        self._made: dict[Composite, dict[int, Any]] | None = {} if may_share else None
         self._unfinished = 0  # Counts references to objects that do not have their content yet.
         self._postponed: list[Callable[[], None]] = []
 
@@ -63,6 +64,10 @@ class FastReader:
                 raise _not_for_the_fast_reader()
             return self._stored_as(column.inner, route)
         if isinstance(column, Scalars):
+            if column.codes is not None:  # Only values without identity may be made once and repeated.
+                if place.converted is not None:
+                    return self._column(Scalars(column.rows(), column.type), place)
+                return pick(self._column(Scalars(column.values, column.type), place), column.codes)
             if column.type is None or not column.values:
                 return self._nodes(column.values, place)
             return self._stored_as(column, self._natural(column.type, place))
@@ -90,6 +95,7 @@ class FastReader:
         kind = route.kind
         if isinstance(column, Scalars) and isinstance(kind, Leaf):
             values = self._leaves(column.values, kind, column.type)
+            values = values if column.codes is None else pick(values, column.codes)
         elif isinstance(column, Refs) and isinstance(kind, Composite):
             values = pick(self._table(column.table, kind), column.rows)
         elif isinstance(column, Block) and isinstance(kind, Composite):
@@ -153,6 +159,7 @@ class FastReader:
                 raise _not_for_the_fast_reader()
             shells = shells or kind.allocate(block.size)
             self._postponed.append(partial(kind.fill, shells, block, columns))
+            self.aftercare.filled_late += shells
         elif shells is None:
             shells = kind.build(block, columns)
         else:
@@ -162,18 +169,24 @@ class FastReader:
 
     def _nodes(self, nodes: list[Any], place: Place) -> list[Any]:
         if len(nodes) > _CHUNK and type(nodes[0]) in NODES:
-            starts = range(0, len(nodes), _CHUNK)
-            return [value for start in starts for value in self._nodes(nodes[start : start + _CHUNK], place)]
+            return joined(self._nodes(nodes[start : start + _CHUNK], place) for start in range(0, len(nodes), _CHUNK))
         classes = set(map(type, nodes))
         if classes <= place.verbatim:
             return nodes
+        if classes == _TEXT_OR_NONE and place.converted is None:
+            distinct = list(set(nodes))
+            loaded = dict(zip(distinct, self._mixed(distinct, place), strict=True))
+            return [loaded[node] for node in nodes]
         if len(classes) > 1:
-            return _by_group(nodes, list(map(type, nodes)), lambda _, alike: self._nodes(alike, place))
+            return self._mixed(nodes, place)
         (plain,) = classes
         if plain is not dict:
             return self._nodes_as(nodes, self._natural(plain, place), plain)
         names = list(map(dict.get, nodes, repeat(TYPE), repeat(False)))
         return _by_group(nodes, names, lambda name, alike: self._objects(alike, name, place))
+
+    def _mixed(self, nodes: list[Any], place: Place) -> list[Any]:
+        return _by_group(nodes, list(map(type, nodes)), lambda _, alike: self._nodes(alike, place))
 
     def _objects(self, nodes: list[Any], name: Any, place: Place) -> list[Any]:
         if name is False:
@@ -196,19 +209,38 @@ class FastReader:
         assert isinstance(kind, Composite)
         if plain not in kind.writes:
             raise _not_for_the_fast_reader()
-        if self._seen is not None and plain in NODES:
-            seen = self._seen.setdefault(kind.cls, set())
-            before = len(seen)
-            seen.update(map(id, nodes))
-            if len(seen) - before != len(nodes):
-                raise _not_for_the_fast_reader()
+        if self._made is not None and plain in NODES:
+            return self._bound(self._once_each(nodes, kind, self._made), route)
         return self._bound(self._unpacked(nodes, kind), route)
 
-    def _unpacked(self, nodes: list[Any], kind: Composite) -> list[Any]:
+    def _once_each(self, nodes: list[Any], kind: Composite, made_by_kind: dict[Composite, dict[int, Any]]) -> list[Any]:
+        made = made_by_kind.setdefault(kind, {})
+        fresh = dict(zip(map(id, nodes), nodes, strict=True))
+        if not made.keys().isdisjoint(fresh):
+            fresh = {key: node for key, node in fresh.items() if key not in made}
+            self._unfinished += kind.fillable  # It may be whole by now, but that is not kept track of.
+        rivals = (other for rival, other in made_by_kind.items() if rival.cls is kind.cls and rival is not kind)
+        if (len(fresh) < len(nodes) and not kind.identity) or not all(r.keys().isdisjoint(fresh) for r in rivals):
+            raise _not_for_the_fast_reader()
+        values: list[Any] = []
+        if fresh and kind.fillable:
+            values = kind.allocate(len(fresh))
+            made.update(zip(fresh, values, strict=True))
+            self._unpacked(list(fresh.values()), kind, values)
+        elif fresh:
+            values = self._unpacked(list(fresh.values()), kind)
+            if not made.keys().isdisjoint(fresh):  # One of them holds another, which has been made twice.
+                raise _not_for_the_fast_reader()
+            made.update(zip(fresh, values, strict=True))
+        return values if len(values) == len(nodes) else [made[id(node)] for node in nodes]
+
+    def _unpacked(self, nodes: list[Any], kind: Composite, shells: list[Any] | None = None) -> list[Any]:
         block = kind.unpack(nodes)
         if block is not None:
-            return self._block(block, kind)
-        return _by_group(nodes, list(map(kind.layout_of_node, nodes)), lambda _, alike: self._unpacked(alike, kind))
+            return self._block(block, kind, shells)
+        layouts = list(map(kind.layout_of_node, nodes))
+        parts = {} if shells is None else group(shells, layouts)
+        return _by_group(nodes, layouts, lambda layout, alike: self._unpacked(alike, kind, parts.get(layout)))
 
 
 def _blocks(stored: Column) -> Sequence[Any]:

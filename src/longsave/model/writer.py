@@ -6,20 +6,21 @@ turn comes. So nothing recurses with the depth of the data.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain, repeat
+from operator import countOf
 from sys import getrefcount
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
-from longsave.data.columns import Block, Column, Columnar, Mixed, Named, Refs, Scalars, Tag, group
+from longsave.data.columns import Block, Column, Columnar, Form, Marks, Refs, group
 from longsave.model.contracts import enforce
 from longsave.model.converters import Converted
 from longsave.model.kinds import Composite, Kind, Leaf
+from longsave.model.leaf_columns import fit_one_column, leaf_column, named
+from longsave.model.parting import Parting
 from longsave.model.place import Place, Route
 from longsave.model.records import Record
-from longsave.model.scalars import Float
 
 _CHUNK = 2048  # Few enough values for every pass over them to find them in the processor's cache.
 _MAX_INLINE = 8
@@ -29,36 +30,6 @@ _SHALLOW = 16
 # What getrefcount gives for a value that has one holder and is in one list of ours.
 _ONE_HOLDER = max(map(getrefcount, [[]])) + 1
 _COUNT_NOTHING = -(1 << 30)
-
-
-class _Part(Protocol):
-    def finish(self, nesting: int) -> Column: ...
-
-
-P = TypeVar("P", bound=_Part)
-
-
-class _Choice(Generic[P]):
-    """Rows that go to different parts, remembering which went where."""
-
-    def __init__(self) -> None:
-        self.parts: dict[Any, P] = {}
-        self._numbers: dict[Any, int] = {}
-        self._selectors: list[int] = []
-        self._size = 0
-
-    def note(self, keys: Iterable[Hashable], count: int) -> None:
-        """Record the next `count` rows. Their parts exist by now."""
-        if len(self.parts) > 1:
-            if len(self._numbers) != len(self.parts):
-                self._numbers = {key: number for number, key in enumerate(self.parts)}
-                self._selectors += repeat(0, self._size - len(self._selectors))
-            self._selectors += map(self._numbers.__getitem__, keys)
-        self._size += count
-
-    def finish(self, nesting: int) -> Column:
-        parts = [part.finish(nesting) for part in self.parts.values()]
-        return Mixed(self._selectors, parts) if len(parts) > 1 else parts[0] if parts else Scalars([])
 
 
 class Writer:
@@ -89,7 +60,8 @@ class Writer:
         seen: dict[type, set[int]] = {}
         twice: set[int] = set()
         pools = [pool for kind, pool in self.pools.items() if kind.identity]
-        for cls, alike in group(pools, [pool.kind.cls for pool in pools]).items():
+        classes = [pool.kind.cls for pool in pools]
+        for cls, alike in group(pools, classes).items() if len(set(classes)) < len(classes) else ():
             for pool in alike if len(alike) > 1 else ():
                 twice |= seen.setdefault(cls, set()) & pool.rows.keys()
                 seen[cls].update(pool.rows)
@@ -114,108 +86,97 @@ def holds_objects(kind: Kind) -> bool:
 
 
 class _Site:
-    """All the values at one spot of the declared type, such as the `hp` of every Entity."""
+    """All the values at one spot of the declared type, such as the `hp` of every Entity.
+
+    Most sites hold scalars, which are only gathered. The first that do not fit one column set up the parting.
+    """
+
+    __slots__ = ("_classes", "_parting", "_scalars", "inline", "is_content", "place", "writer")
 
     def __init__(self, writer: Writer, place: Place, inline: int, is_content: bool = False) -> None:
         self.writer, self.place, self.inline, self.is_content = writer, place, inline, is_content
-        self._choice: _Choice[_Branch] = _Choice()
+        self._classes: set[type] = set()
+        self._scalars: list[Any] = []
+        self._parting: Parting[_Leaves | _Composites] | None = None
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
         """`lists` is how many more lists of ours hold the values, besides this one."""
-        keys: Iterable[Any]
-        if self.writer.loose:
-            keys = [(type(value),) if id(value) in self.writer.loose else type(value) for value in values]
-            groups, lists = group(values, keys), lists + 1
-        elif len(classes := set(map(type, values))) == 1:
-            cls = classes.pop()
-            groups, keys = {cls: values}, repeat(cls, len(values))
+        classes, cls = self._classes, type(values[0])
+        known = len(classes)
+        is_uniform = known < 2 and countOf(map(type, values), cls) == len(values)
+        if is_uniform:
+            classes.add(cls)
+        elif self._parting is None:
+            classes.update(map(type, values))
+        if self._parting is None:
+            if len(classes) == known or fit_one_column(self.place, classes):
+                self._scalars += values
+                return
+            self._parting = Parting(self._branch)
+            if self._scalars:
+                self._part(self._parting, self._scalars, lists, depth)
+        if is_uniform and not self.writer.loose:
+            self._parting.send_all(cls, len(values)).add(values, lists, depth)
         else:
-            keys = list(map(type, values))
-            groups, lists = group(values, keys), lists + 1
-        branches = self._choice.parts
-        for key, members in groups.items():
-            if key not in branches:
-                branches[key] = self._branch(key)
-            branches[key].add(members, lists, depth)
-        self._choice.note(keys, len(values))
+            self._part(self._parting, values, lists, depth)
 
-    def _branch(self, key: type | tuple[type]) -> _Branch:
-        route = self.place.route(key[0] if isinstance(key, tuple) else key)
-        return _Branch(self, route, self.writer.untyped(key[0]) if isinstance(key, tuple) else route.kind)
+    def _part(self, parting: Parting[_Leaves | _Composites], values: list[Any], lists: int, depth: int) -> None:
+        loose = self.writer.loose
+
+        def keys() -> Iterable[Hashable]:
+            return [(type(v),) if id(v) in loose else type(v) for v in values] if loose else map(type, values)
+
+        for branch, members in parting.send_each(values, keys):
+            branch.add(members, lists + 1, depth)
+
+    def _branch(self, key: type | tuple[type]) -> _Leaves | _Composites:
+        cls = key[0] if isinstance(key, tuple) else key
+        route = self.place.route(cls)
+        kind = route.kind if cls is key else self.writer.untyped(cls)
+        self._classes.add(cls)
+        return _Composites(self, route, kind) if isinstance(kind, Composite) else _Leaves(self.place, cls)
 
     def finish(self, nesting: int) -> Column:
-        return self._choice.finish(nesting)
-
-
-class _Branch:
-    """The values of one class at one site."""
-
-    def __init__(self, site: _Site, route: Route, kind: Kind) -> None:
-        self._route, self._kind = route, kind
-        self._content: _Leaves | _Floats | _Layouts | _References
-        if isinstance(kind, Float):
-            self._content = _Floats(kind, site.place.infinity_tag)
-        elif isinstance(kind, Leaf):
-            self._content = _Leaves(kind.dump, kind.stores)
-        else:
-            assert isinstance(kind, Composite)
-            # What a converter returns is the converted value's own, even if the game holds it too.
-            owned = site.is_content and not isinstance(kind, Converted)
-            if owned or (not kind.identity and site.inline < _MAX_INLINE):
-                self._content = _Layouts(site.writer, kind, site.inline + 1, counts=False)
-            else:
-                self._content = _References(site.writer, kind)
-
-    def add(self, values: list[Any], lists: int, depth: int) -> None:
-        route = self._route
-        if route.coerce is not None:
-            values = list(map(route.coerce, values))
-        if route.contracts:
-            enforce(route.contracts, values)
-        self._content.add(values, lists, depth)
-
-    def finish(self, nesting: int) -> Column:
-        column, kind, tag = self._content.finish(nesting), self._kind, self._route.tag
-        # A hidden name is stored only where it tells a reader that has no schema what to make.
-        if tag is Tag.HIDDEN and (kind.native is not None or not kind.built_in or not kind.writes):
-            return column
-        return Named(kind.name, tag, column)
+        if self._parting is not None:
+            return self._parting.finish(nesting)
+        return leaf_column(self.place, self._classes, self._scalars)
 
 
 class _Leaves:
-    def __init__(self, dump: Callable[[list[Any]], list[Any]], stores: type, tag: Tag | None = None) -> None:
-        self._dump, self._column, self._tag = dump, Scalars([], stores), tag
+    """The scalars of one class at a site that has others too."""
+
+    def __init__(self, place: Place, cls: type) -> None:
+        self._place, self._cls = place, cls
+        self._values: list[Any] = []
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
-        self._column.values += self._dump(values)
+        self._values += values
 
     def finish(self, nesting: int) -> Column:
-        return self._column if self._tag is None else Named("float", self._tag, self._column)
+        return leaf_column(self._place, {self._cls}, self._values)
 
 
-class _Floats:
-    def __init__(self, kind: Float, infinity_tag: Tag) -> None:
-        self._makers = {
-            True: lambda: _Leaves(list, float),
-            False: lambda: _Leaves(kind.spelled, str, infinity_tag),
-        }
-        self._choice: _Choice[_Leaves] = _Choice()
+class _Composites:
+    """The values of one class at one site, which hold other values."""
 
-    def add(self, values: list[Any], lists: int, depth: int) -> None:
-        keys: Iterable[bool]
-        if math.isfinite(sum(values)):
-            groups, keys = {True: values}, repeat(True, len(values))
+    def __init__(self, site: _Site, route: Route, kind: Composite) -> None:
+        self._route, self._kind = route, kind
+        self._content: _Layouts | _References
+        # A container that a converter returns is the converted value's own, even if the game holds it too.
+        is_object = isinstance(kind, Converted) or (isinstance(kind, Record) and kind.native is None)
+        owned = site.is_content and not is_object
+        if owned or (not kind.identity and site.inline < _MAX_INLINE):
+            self._content = _Layouts(site.writer, kind, site.inline + 1, counts=False)
         else:
-            keys = list(map(math.isfinite, values))
-            groups = group(values, keys)
-        for finite, members in groups.items():
-            if finite not in self._choice.parts:
-                self._choice.parts[finite] = self._makers[finite]()
-            self._choice.parts[finite].add(members, lists, depth)
-        self._choice.note(keys, len(values))
+            self._content = _References(site.writer, kind)
+
+    def add(self, values: list[Any], lists: int, depth: int) -> None:
+        if self._route.contracts:
+            enforce(self._route.contracts, values)
+        self._content.add(values, lists, depth)
 
     def finish(self, nesting: int) -> Column:
-        return self._choice.finish(nesting)
+        return named(self._kind, self._route.tag, self._content.finish(nesting))
 
 
 class _Layouts:
@@ -224,16 +185,17 @@ class _Layouts:
     def __init__(self, writer: Writer, kind: Composite, inline: int, counts: bool) -> None:
         self._writer, self._kind, self._inline = writer, kind, inline
         self._lists = 0 if counts else _COUNT_NOTHING
-        self._choice: _Choice[_Rows] = _Choice()
+        self._parting: Parting[_Rows] = Parting(lambda key: _Rows(*key[:3]))
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
         kind, writer = self._kind, self._writer
         writer.depth = max(writer.depth, depth + 1)
         parts = kind.split(values)
-        if parts is not None:
-            self._choice.note(repeat(self._add_block(*parts, depth), len(values)), len(values))
-        else:
+        if parts is None:
             self._add_uneven(values, depth)
+        else:
+            block = parts[0]
+            self._fill(self._parting.send_all((block.form, block.keys, block.marks, 0), block.size), *parts, depth)
         if isinstance(kind, Record) and kind.check is not None:
             for value in values:
                 kind.check(value)
@@ -245,35 +207,35 @@ class _Layouts:
         for layout, members in group(values, layouts).items():
             parts = self._kind.split(members)
             assert parts is not None
-            keys[layout] = self._add_block(*parts, depth, taken)
-        self._choice.note(map(keys.__getitem__, layouts), len(values))
+            # Groups that differ only in what is not saved would lose their order in one block.
+            alike = (parts[0].form, parts[0].keys, parts[0].marks)
+            keys[layout] = (*alike, taken[alike])
+            taken[alike] += 1
+            self._fill(self._parting.part(keys[layout]), *parts, depth)
+        self._parting.note(lambda: map(keys.__getitem__, layouts), len(values))
 
-    def _add_block(
-        self, block: Block, places: Sequence[Place], depth: int, taken: Counter[Hashable] | None = None
-    ) -> Hashable:
-        key: Hashable = (block.form, block.keys, block.marks)
-        if taken is not None:  # Groups that differ only in what is not saved would lose their order in one block.
-            taken[key] += 1
-            key = key if taken[key] == 1 else (key, taken[key])
-        rows = self._choice.parts.get(key)
-        if rows is None:
+    def _fill(self, rows: _Rows, block: Block, places: Sequence[Place], depth: int) -> None:
+        if not rows.size:
             is_content = isinstance(self._kind, Converted)
-            sites = [_Site(self._writer, place, self._inline, is_content) for place in places]
-            rows = self._choice.parts[key] = _Rows(block, sites)
+            rows.sites = [_Site(self._writer, place, self._inline, is_content) for place in places]
         rows.size += block.size
         rows.lengths += block.lengths
         for site, column in zip(rows.sites, block.columns, strict=True):
-            site.add(column, self._lists, depth + 1)
-        return key
+            if len(column) > _CHUNK:
+                for start in range(0, len(column), _CHUNK):
+                    site.add(column[start : start + _CHUNK], self._lists + 1, depth + 1)
+            elif column:
+                site.add(column, self._lists, depth + 1)
 
     def finish(self, nesting: int) -> Column:
-        return self._choice.finish(nesting)
+        return self._parting.finish(nesting)
 
 
 class _Rows:
-    def __init__(self, first: Block, sites: list[_Site]) -> None:
-        self._form, self._keys, self._marks = first.form, first.keys, first.marks
-        self.sites, self.size = sites, 0
+    def __init__(self, form: Form, keys: tuple[str, ...], marks: Marks) -> None:
+        self._form, self._keys, self._marks = form, keys, marks
+        self.size = 0
+        self.sites: list[_Site] = []
         self.lengths: list[int] = []
 
     def finish(self, nesting: int) -> Column:
@@ -298,7 +260,7 @@ class _Pool:
     def enter(self, values: list[Any], lists: int, depth: int) -> Sequence[int]:
         start = len(self.values)
         numbers: Sequence[int] = range(start, start + len(values))
-        if lists < 0 or max(map(getrefcount, values)) > _ONE_HOLDER + lists:
+        if lists < 0 or countOf(map(getrefcount, values), _ONE_HOLDER + lists) != len(values):
             rows, before = self.rows, len(self.rows)
             next_row = map((start - before).__add__, map(len, repeat(rows)))
             found = list(map(rows.setdefault, map(id, values), next_row))
