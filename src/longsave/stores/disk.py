@@ -20,6 +20,7 @@ _RETRY_DELAYS = (0.001, 0.004, 0.015, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8)  # Tw
 _NO_SUCH_FLUSH = (errno.EINVAL, errno.ENOTSUP)
 _LOCK_SECONDS = 60
 _LONG_FOR_WINDOWS = 240
+_INVALID_NAME = 123
 _JUNCTION = 0xA0000003
 
 
@@ -91,6 +92,10 @@ class Disk:
             return patiently(scan)
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except OSError as error:
+            if getattr(error, "winerror", None) == _INVALID_NAME and not os.path.isdir(_native(folder)):
+                return None  # What Wine says of a file.
+            raise
 
     def size(self, path: str) -> int | None:
         """A file's length (for a folder, any number), or None if nothing is there."""
