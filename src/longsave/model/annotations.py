@@ -36,9 +36,26 @@ def own_annotations(cls: type) -> dict[str, Any]:
     if sys.version_info >= (3, 14):
         import annotationlib
 
-        return annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
+        hints = annotationlib.get_annotations(cls, format=annotationlib.Format.FORWARDREF)
+        # Python garbles a name that is not there when it is put into a generic alias, as in Transient[Missing].
+        if garbled := [name for name, hint in hints.items() if "__typing_" in repr(hint)]:
+            texts = annotationlib.get_annotations(cls, format=annotationlib.Format.STRING)
+            hints.update((name, texts[name]) for name in garbled)
+        return hints
     found = vars(cls).get("__annotations__")
     return found if isinstance(found, dict) else {}
+
+
+def value_of_alias(alias: Any) -> Any:
+    """What a `type` statement stands for. It may be text, or hold forward references."""
+    try:
+        return alias.__value__
+    except NameError as error:
+        if sys.version_info >= (3, 14):
+            import annotationlib
+
+            return annotationlib.call_evaluate_function(alias.evaluate_value, annotationlib.Format.STRING)
+        return unresolved(error.name or alias.__name__)
 
 
 def _is_type_like(value: object) -> bool:

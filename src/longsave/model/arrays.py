@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import sys
+from collections import deque
 from typing import Any, Literal, NotRequired, TypedDict
 
 from longsave.model.converters import Converter
@@ -13,6 +14,7 @@ from longsave.model.kinds import LEAVE_IT_OUT, Misfit, brief
 _SIMPLE_DTYPE = r"[<>|][biufcmMSUV][0-9]+(\[[0-9]*[A-Za-z]+\])?"
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 _MAX_POOL_SIZE = 1024
+_MAX_DESCRIPTION = 100_000
 
 
 class StoredArray(TypedDict):
@@ -60,9 +62,20 @@ def numpy_converter(cls: type) -> Converter[Any]:
     )
 
 
+def _bounded(description: Any) -> Any:
+    """numpy goes through a shared part each time that it occurs, so a small file could keep it busy for ever."""
+    items = [description]
+    for item in items:
+        if isinstance(item, dict | list | tuple | deque | set | frozenset):
+            items += item.values() if isinstance(item, dict) else item
+            if len(items) > _MAX_DESCRIPTION:
+                raise Misfit(f"a dtype or a seed is made of more than {_MAX_DESCRIPTION:,} parts.")
+    return description
+
+
 def _array_to_data(array: Any) -> StoredArray:
     order: Literal["C", "F"] = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
-    dtype = _describe_dtype(array.dtype)
+    dtype = _bounded(_describe_dtype(array.dtype))
     # A structure is copied field by field, which would leave stray memory in its padding.
     whole = array.view(f"V{array.itemsize}") if array.dtype.names and array.itemsize else array
     stored = StoredArray(dtype=dtype, shape=list(array.shape), order=order, data=whole.tobytes(order))
@@ -72,7 +85,7 @@ def _array_to_data(array: Any) -> StoredArray:
 
 
 def _array_from_data(stored: StoredArray) -> Any:
-    dtype, shape, data = _make_dtype(stored["dtype"]), stored["shape"], stored["data"]
+    dtype, shape, data = _make_dtype(_bounded(stored["dtype"])), stored["shape"], stored["data"]
     if len(shape) > 64 or not all(0 <= length <= sys.maxsize for length in shape):
         raise Misfit(f"{brief(shape)} is not the shape of an array.", claimed_bytes=max(shape))
     size = math.prod(shape) * dtype.itemsize
@@ -126,11 +139,11 @@ def _generator_to_data(generator: Any) -> dict[str, Any]:
     if not any(type(source) is getattr(random, name) for name in _BIT_GENERATORS):
         raise Misfit(f"a Generator on {type(source).__name__} cannot be saved. {LEAVE_IT_OUT}")
     seed = source.seed_seq.state if type(source.seed_seq) is random.SeedSequence else None
-    return {**source.state, "seed": seed}  # The seed decides what `spawn` gives.
+    return {**source.state, "seed": _bounded(seed)}  # The seed decides what `spawn` gives.
 
 
 def _generator_from_data(stored: dict[str, Any]) -> Any:
-    random, state = sys.modules["numpy"].random, dict(stored)
+    random, state = sys.modules["numpy"].random, dict(_bounded(stored))
     seed = state.pop("seed")
     # numpy indexes its buffers with these, unchecked.
     in_range = 0 <= state["state"].get("pos", 0) <= 624 and 0 <= state.get("buffer_pos", 0) <= 4

@@ -30,6 +30,11 @@ from longsave.model.walker import check, check_held_twice, trail_to
 from longsave.model.writer import Writer, holds_objects
 
 Warn = Callable[[str], None]
+Notify = Callable[[], object]
+
+
+def _nothing() -> None:
+    pass
 
 
 class Written(Struct, frozen=True, eq=False):
@@ -98,7 +103,10 @@ class Model:
             raise SchemaMismatch(f"{problem} Did another thread change the state meanwhile?") from failure
         raise failure
 
-    def read(self, document: Document, limits: Limits, warn: Warn, *, hooks: bool = True) -> Any:
+    def read(
+        self, document: Document, limits: Limits, warn: Warn, *, hooks: bool = True, on_migrate: Notify = _nothing
+    ) -> Any:
+        """`on_migrate` is called whenever a record's `__migrate__` has run."""
         with collector_paused():
             if document.columns is not None:
                 attempt = self._quickly(FastReader(document.columns.tables), document.columns.root)
@@ -107,16 +115,16 @@ class Model:
             else:
                 attempt = None
             if attempt is None:
-                return self.parse(document.plain(), limits, warn, hooks=hooks)
+                return self.parse(document.plain(), limits, warn, hooks=hooks, on_migrate=on_migrate)
             return self._finished(*attempt, hooks)
 
-    def parse(self, data: Any, limits: Limits, warn: Warn, *, hooks: bool = True) -> Any:
+    def parse(self, data: Any, limits: Limits, warn: Warn, *, hooks: bool = True, on_migrate: Notify = _nothing) -> Any:
         with collector_paused():
             attempt = self._quickly(FastReader(may_share=True), [data])
-            return self._finished(*attempt or self.carefully(data, limits, warn), hooks)
+            return self._finished(*attempt or self.carefully(data, limits, warn, on_migrate), hooks)
 
-    def carefully(self, data: Any, limits: Limits, warn: Warn) -> tuple[Any, Aftercare]:
-        reader = Reader(limits.max_bytes, warn)
+    def carefully(self, data: Any, limits: Limits, warn: Warn, on_migrate: Notify = _nothing) -> tuple[Any, Aftercare]:
+        reader = Reader(limits.max_bytes, warn, on_migrate)
         return reader.read(self.root, data), reader.aftercare
 
     def _quickly(self, reader: FastReader, column: Any) -> tuple[Any, Aftercare] | None:

@@ -45,9 +45,11 @@ def _value_of(item: Any) -> Any:
 class Reader:
     """Depth first, on a stack of its own, so that what is not in a cycle is whole before its holder is made."""
 
-    def __init__(self, max_bytes: int, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, max_bytes: int, warn: Callable[[str], None], on_migrate: Callable[[], object] = lambda: None
+    ) -> None:
         self.aftercare = Aftercare()
-        self._max_bytes, self._warn = max_bytes, warn
+        self._max_bytes, self._warn, self._on_migrate = max_bytes, warn, on_migrate
         self._made: dict[tuple[int, Any], _Making] = {}
         self._unfinished = 0  # Counts references to objects that do not have all their content yet.
         self._postponed: list[_Making] = []
@@ -184,6 +186,7 @@ class Reader:
             assert block is not None
             if isinstance(kind, Record) and kind.is_outdated(block):
                 block = kind.migrated(block)
+                self._on_migrate()
             making.block, places = block, kind.open(block)
             if kind.fillable:
                 (making.value,), making.has_value = kind.allocate(1), True

@@ -14,7 +14,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.errors import RegistrationsInvalid
-from longsave.model.annotations import Unresolved, evaluate, unresolved
+from longsave.model.annotations import Unresolved, evaluate, value_of_alias
 from longsave.model.contracts import Contract, contracts_in, one_of
 from longsave.model.kinds import brief
 from longsave.model.mappings import MAPPING_CLASSES
@@ -63,17 +63,22 @@ class TypingForms:
         self._fallback = fallback
         self._aliases: dict[Hashable, Options | None] = {}
 
-    def qualifiers(self, annotation: Any, scope: Scope) -> set[str]:
+    def qualifiers(self, annotation: Any, scope: Scope, aliases: tuple[Any, ...] = ()) -> set[str]:
         """What a field's annotation says of the field itself: ClassVar, Transient, Required or NotRequired."""
         found: set[str] = set()
         while True:
-            if isinstance(annotation, str | ForwardRef):
-                annotation = self._evaluate(annotation, scope)
+            is_text = isinstance(annotation, str | ForwardRef)
             origin = get_origin(annotation) or annotation
+            if is_text or type(origin).__name__ == "TypeAliasType":
+                if origin in aliases:
+                    return found
+                meant = self._evaluate(annotation, scope) if is_text else value_of_alias(origin)
+                inner = scope if is_text else replace(scope, owner=origin)
+                return found | self.qualifiers(meant, inner, (*aliases, origin))
             if origin in (ClassVar, dataclasses.KW_ONLY, dataclasses.InitVar) or type(origin) is dataclasses.InitVar:
                 return {"ClassVar"}
             if origin in (Union, types.UnionType):
-                return found.union(*(self.qualifiers(each, scope) for each in get_args(annotation)))
+                return found.union(*(self.qualifiers(each, scope, aliases) for each in get_args(annotation)))
             if origin is Annotated:
                 found |= {"Transient"} if TransientMark in annotation.__metadata__ else set()
             elif getattr(origin, "_name", None) in (*_TRANSPARENT, "Final") and get_args(annotation):
@@ -117,7 +122,7 @@ class TypingForms:
         elif type(head).__name__ == "TypeAliasType":
             bound = [self.options(argument, scope) for argument in arguments]
             inner = replace(scope, owner=head, variables=tuple(zip(head.__type_params__, bound, strict=False)))
-            yield from self._alias(inner, lambda: _value_of(head), inner)
+            yield from self._alias(inner, lambda: value_of_alias(head), inner)
         elif origin is Annotated:
             metadata = annotation.__metadata__
             if any(item is AllowNaN or isinstance(item, AllowNaN) for item in metadata):
@@ -201,10 +206,3 @@ class TypingForms:
 
 def _bound_by(option: Option, contracts: tuple[Contract, ...]) -> Option:
     return option if option.cls is type(None) else replace(option, contracts=(*option.contracts, *contracts))
-
-
-def _value_of(alias: Any) -> Any:
-    try:
-        return alias.__value__
-    except NameError as error:
-        return unresolved(error.name or alias.__name__)

@@ -1,0 +1,178 @@
+"""The fast paths, on values large and odd enough to take each of their turns, against the plain ones."""
+
+import random
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Annotated, Any, NamedTuple
+
+import pytest
+from annotated_types import Ge
+from support.roundtrip import comes_back, loaded, loaded_as, refused, refused_at_load, saved
+from support.sameness import assert_same
+
+from longsave import Binary, Json, Limits, Schema, Transient, parse, to_data
+from longsave.model.model import Model
+from longsave.model.walker import check
+from longsave.schema.schema import model_of
+
+CHUNK = 2048
+
+
+@dataclass(eq=False)
+class Unit:
+    hp: Annotated[int, Ge(0)]
+    speed: float = 1.0
+    tags: list[str] = field(default_factory=list)
+    target: "Unit | None" = field(default=None, repr=False)
+    cache: Transient[int] = 0
+
+
+@dataclass(eq=False, slots=True)
+class Slotted:
+    held: Any
+    other: Any = None
+
+
+@dataclass(eq=False)
+class Archer(Unit):
+    quiver: deque[Decimal] = field(default_factory=deque)
+
+
+class Pair(NamedTuple):
+    held: Any
+
+
+def army(count, linked):
+    dice = random.Random(count)
+    units = [dice.choice([Unit, Unit, Archer])(number, dice.choice([0.1, 2, float("inf")])) for number in range(count)]
+    for unit in dice.sample(units, count // 8):
+        unit.mood = dice.choice([None, (1,), "sad"])
+    for unit in dice.sample(units, count // 8):
+        del unit.speed
+    for unit in dice.sample(units, count // 4) if linked else ():
+        unit.target, unit.tags = dice.choice(units), dice.choice(units).tags
+    return units
+
+
+@pytest.mark.parametrize("linked", [False, True])
+@pytest.mark.parametrize("count", [15, 16, 17, 65, CHUNK * 2 + 1])
+def test_the_fast_paths_agree_with_the_walker_and_the_careful_reader(count, linked):
+    units, schema = army(count, linked), Schema(list[Unit])
+    model = model_of(schema)
+    check(model.root, units)
+    assert_same(units, model.carefully(to_data(units, schema), Limits(), print)[0])
+    for serializer in (Json(), Binary()):
+        assert_same(units, loaded(saved(units, schema, serializer), schema, serializer))
+
+
+def test_ordinary_data_needs_no_careful_reader(monkeypatch):
+    monkeypatch.delattr(Model, "carefully")
+    tree, graph = army(40, linked=False), army(40, linked=True)
+    assert_same(tree, parse(to_data(tree, list[Unit]), list[Unit]))
+    for units, serializer in [(tree, Json()), (tree, Binary()), (graph, Binary())]:
+        assert_same(units, loaded(saved(units, list[Unit], serializer), list[Unit], serializer))
+
+
+@pytest.mark.parametrize("index", [0, CHUNK - 1, CHUNK, CHUNK + 16])
+@pytest.mark.parametrize(("name", "bad"), [("hp", -1), ("hp", True), ("speed", float("nan")), ("target", 3)])
+def test_one_bad_value_among_thousands_is_found(index, name, bad):
+    units = [Unit(1) for _ in range(CHUNK + 17)]
+    setattr(units[index], name, bad)
+    assert refused(units, list[Unit]).path == f"[{index}].{name}"
+    rows = [{"hp": 1, "speed": 1.0, "target": None} for _ in units]
+    rows[index][name] = bad
+    assert refused_at_load(rows, Schema(Any, allow_nan=True), list[Unit]).path == f"[{index}].{name}"
+
+
+def with_attribute(held):
+    unit = Unit(1)
+    unit.held = held
+    return unit
+
+
+HOLDERS = {
+    "list": lambda held: [held],
+    "mixed list": lambda held: [1, held, "a"],
+    "tuple": lambda held: (held,),
+    "tuple twice": lambda held: [(held,)] * 2,
+    "deep tuple twice": lambda held: [((((((((((held,),),),),),),),),),)] * 2,
+    "named tuple twice": lambda held: [Pair(held)] * 2,
+    "dict": lambda held: {"a": held},
+    "pairs": lambda held: defaultdict(list, {(1,): held}),
+    "deque": lambda held: deque([held], 2),
+    "slot": Slotted,
+    "attribute": with_attribute,
+}
+
+
+@pytest.mark.parametrize("first", HOLDERS)
+@pytest.mark.parametrize("make", [lambda: [1], lambda: Slotted(1)], ids=["list", "record"])
+def test_a_value_that_nothing_but_its_holders_refers_to_stays_shared(first, make):
+    """The writer takes a low reference count to mean that a value is not shared."""
+
+    def held_by(*names):
+        held = make()
+        return [HOLDERS[name](held) for name in names]
+
+    schema = Schema(Any, types=[Unit, Slotted, Pair])
+    for value in [held_by(first), *(held_by(first, second) for second in HOLDERS)]:
+        assert_same(value, parse(to_data(value, schema), schema))
+
+
+def test_two_records_with_one_dict_do_not_hide_that_they_share_its_values():
+    units = [Unit(1), Unit(2)]
+    units[1].__dict__ = units[0].__dict__
+    first, second = parse(to_data(units, list[Unit]), list[Unit])
+    assert first.tags is second.tags
+
+
+@pytest.mark.parametrize("places", [(0, 1), (0, CHUNK), (CHUNK - 1, CHUNK * 2)])
+def test_one_shared_value_among_thousands_stays_shared(places):
+    units = [Unit(1) for _ in range(CHUNK * 2 + 1)]
+    units[places[0]].tags = units[places[1]].tags
+    for serializer in (Json(), Binary()):
+        copy = loaded(saved(units, list[Unit], serializer), list[Unit], serializer)
+        assert copy[places[0]].tags is copy[places[1]].tags
+        assert len({id(unit.tags) for unit in copy}) == len(units) - 1
+
+
+def test_records_that_differ_only_in_what_is_not_saved_keep_their_order():
+    units = [Unit(number) for number in range(40)]
+    for unit in units[::3]:
+        del unit.cache
+    for copy in loaded_as(units, list[Unit], list[Unit]):
+        assert [unit.hp for unit in copy] == list(range(40))
+
+
+def test_as_many_attributes_under_other_names_are_not_mixed_up():
+    units = [Unit(number) for number in range(40)]
+    for unit in units:
+        setattr(unit, f"extra{unit.hp % 3}", unit.hp)
+    comes_back(units, list[Unit])
+
+
+@pytest.mark.parametrize(
+    ("value", "old", "new", "expected"),
+    [
+        ([1, 2], list[int], tuple[float, ...], (1, 2)),
+        ((1, 2), tuple[int, int], list[int], [1, 2]),
+        ([1, 1], list[int], set[int], {1}),
+        ([0.1, 1], list[float], list[Decimal], [Decimal("0.1"), Decimal(1)]),
+        ([Decimal("1.50")], list[Decimal], list[str], ["1.50"]),
+        ({1: 2}, dict[int, int], dict[str, int], {"1": 2}),
+        ({"1": 2}, dict[str, int], dict[int, int], {1: 2}),
+        ([b"a"], list[bytes], list[str], ["YQ=="]),
+        (["YQ=="], list[str], list[bytearray], [bytearray(b"a")]),
+        ([bytearray(b"a")], list[bytearray], list[bytes], [b"a"]),
+        ([Pair(1)], list[Pair], list[dict[str, int]], [{"held": 1}]),
+        ([{"held": 1}], list[dict[str, int]], list[Slotted], [Slotted(1)]),
+        ([Slotted(1)], list[Slotted], Any, [{"held": 1, "other": None}]),
+        ([(1,)], Any, list[tuple[int]], [(1,)]),
+        (deque([1]), deque[int], list[int], [1]),
+    ],
+    ids=str,
+)
+def test_a_changed_type_reads_old_data_as_its_plain_data_says(value, old, new, expected):
+    for copy in loaded_as(value, old, new):
+        assert_same(expected, copy)

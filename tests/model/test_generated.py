@@ -1,0 +1,149 @@
+"""Properties that hold for any type, on types that Hypothesis makes up."""
+
+import copy
+import os
+import warnings
+from typing import Any
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from support.roundtrip import comes_back, loaded, saved
+from support.sameness import assert_same
+from support.typed import annotations, typed_values
+
+from longsave import Binary, Json, Limits, SaveError, Schema, Unknown, parse, to_data
+from longsave.schema.schema import model_of
+
+EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "150"))
+seeded = settings(
+    max_examples=EXAMPLES, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+
+
+def carefully(data, schema):
+    model = model_of(schema)
+    value, aftercare = model.carefully(data, Limits(), lambda _: None)
+    aftercare.run(model.root, value, hooks=True)
+    return value
+
+
+def outcome(attempt):
+    """The value, or else what kind of error there was and where."""
+    try:
+        return [attempt()]
+    except SaveError as error:
+        return (error.status, getattr(error, "path", None))
+
+
+@seeded
+@given(typed_values(), st.sampled_from([None, "pascal"]))
+def test_any_value_of_any_type_comes_back_in_every_format(example, naming):
+    value, annotation, classes = example
+    comes_back(value, annotation, types=classes, naming=naming)
+    schema = Schema(annotation, types=classes, naming=naming)
+    assert_same(value, carefully(to_data(value, schema), schema))
+
+
+@seeded
+@given(typed_values(depth=2), st.data())
+def test_old_data_under_a_changed_type_loads_alike_from_every_format(example, data):
+    value, annotation, classes = example
+    old = Schema(annotation, types=classes)
+    stores = [(saved(value, old, serializer), serializer) for serializer in (Json(), Binary())]
+    for changed, more in [(Any, []), *(data.draw(annotations()) for _ in range(2))]:
+        declared = tuple[list[changed], ...]
+        new = Schema(declared, types=[*classes, *more][: 2 if more else None], extra="ignore")
+        expected = outcome(lambda: carefully(to_data(value, old), new))  # noqa: B023
+        for store, serializer in stores:
+            found = outcome(lambda: loaded(store, new, serializer, on_warning=lambda _: None))  # noqa: B023
+            assert_same(expected, found)
+
+
+MARKS = [
+    "$type",
+    "$value",
+    "$items",
+    "$pairs",
+    "$maxlen",
+    "$factory",
+    "$unset",
+    "$extra",
+    "$ref",
+    "hp",
+    "max_hp",
+    "link",
+    "__class__",
+    "__dict__",
+]
+NAMES = [
+    "tuple",
+    "frozenset",
+    "set",
+    "dict",
+    "list",
+    "float",
+    "bytes",
+    "None",
+    "bytearray",
+    "Mood",
+    "Skill",
+    "Record0",
+    "Child1",
+    "Gone",
+    "re.Pattern",
+]
+NAMES += ["collections.deque", "collections.defaultdict", "collections.Counter", "decimal.Decimal", "random.Random"]
+NAMES += [
+    "datetime.datetime",
+    "datetime.timedelta",
+    "fractions.Fraction",
+    "uuid.UUID",
+    "pathlib.Path",
+    "longsave.Unknown",
+]
+WORDS = st.sampled_from([*MARKS, *NAMES, "", "1", "1/0", "NaN", "sNaN", "\x00", "2030-01-01T00:00[a/b]", "9" * 5000])
+ODD = st.sampled_from([b"a", (), (1, [2]), {1}, 1j, object(), len, 10**400, float("nan"), Unknown("Gone", {})])
+GARBAGE = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | WORDS | ODD,
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from([*MARKS, 1, None, (1,)]), inner, max_size=3)
+        | st.fixed_dictionaries({"$type": st.sampled_from(NAMES), "$value": inner})
+    ),
+    max_leaves=4,
+)
+
+
+def nodes_in(root):
+    found, seen = [root], set()
+    for node in found:
+        for child in node.values() if type(node) is dict else node:
+            if type(child) in (dict, list) and id(child) not in seen:
+                seen.add(id(child))
+                found.append(child)
+    return found
+
+
+@seeded
+@given(typed_values(), st.data())
+def test_parse_of_damaged_data_raises_only_save_errors_and_gives_only_what_can_be_saved(example, data):
+    value, annotation, classes = example
+    whole = to_data(value, Schema(annotation, types=classes))
+    schemas = [Schema(annotation, types=classes), Schema(list[list[Any | Unknown]], types=classes)]
+    for _ in range(4):
+        damaged = copy.deepcopy(whole)
+        nodes = nodes_in(damaged)
+        pick = st.integers(0, len(nodes) - 1).map(nodes[::-1].__getitem__)
+        node, garbage = data.draw(pick), data.draw(GARBAGE | pick)
+        if type(node) is dict:
+            node[data.draw(st.sampled_from([*node, *MARKS]))] = garbage
+        else:
+            index = data.draw(st.integers(0, len(node)))
+            node[index : index + 1] = [garbage]
+        for schema in schemas:
+            with warnings.catch_warnings(action="ignore"):
+                found = outcome(lambda: parse(damaged, schema))  # noqa: B023
+            if type(found) is list:
+                to_data(found[0], schema)
+            else:
+                assert found == outcome(lambda: carefully(damaged, schema))  # noqa: B023

@@ -1,0 +1,82 @@
+"""Taking a value through a save and a load, in each way that has code of its own."""
+
+import json
+
+import pytest
+
+from longsave import Binary, Json, MemoryStore, Migration, SaveManager, Schema, SchemaMismatch, parse, to_data
+from support.sameness import assert_same
+
+
+class OwnJson:
+    """A game's own serializer."""
+
+    extension = ".own"
+
+    def dumps(self, data, context):
+        return json.dumps(data).encode()
+
+    def loads(self, raw, context):
+        return json.loads(raw)
+
+
+FORMATS = (Json(), Binary(), OwnJson())
+
+
+def saved(value, schema, serializer):
+    """A store whose slot "slot" holds the value."""
+    store = MemoryStore()
+    saves = SaveManager(store, serializer=serializer)
+    saves.track("state", schema, default=lambda: value).value = value
+    saves.save("slot")
+    return store
+
+
+def loaded(store, schema, serializer, **settings):
+    saves = SaveManager(store, serializer=serializer, **settings)
+    saves.track("state", schema, default=lambda: None)
+    return saves.read("slot")["state"]
+
+
+def copies(value, annotation, **settings):
+    """The value as it loads from each format, with and without a migration that does nothing, and from `parse`."""
+    schema = Schema(annotation, **settings)
+    later = Schema(annotation, version=2, migrations=[Migration(1)], **settings)
+    found = [parse(to_data(value, schema), schema)]
+    for serializer in FORMATS:
+        store = saved(value, schema, serializer)
+        found += [loaded(store, schema, serializer), loaded(store, later, serializer)]
+    return found
+
+
+def comes_back(value, annotation, **settings):
+    found = copies(value, annotation, **settings)
+    for copy in found:
+        assert_same(value, copy)
+    return found
+
+
+def loaded_as(value, old, new):
+    """What a save made with the schema `old` gives under `new`, from each format."""
+    return [loaded(saved(value, old, serializer), new, serializer) for serializer in FORMATS]
+
+
+def refused(value, annotation, *, match=None, **settings):
+    """The error with which each format refuses to save the value."""
+    schema = Schema(annotation, **settings)
+    return _one_error(lambda serializer: saved(value, schema, serializer), match)
+
+
+def refused_at_load(value, old, new, *, match=None):
+    stores = {serializer: saved(value, old, serializer) for serializer in FORMATS}
+    return _one_error(lambda serializer: loaded(stores[serializer], new, serializer), match)
+
+
+def _one_error(attempt, match):
+    errors = []
+    for serializer in FORMATS:
+        with pytest.raises(SchemaMismatch, match=match) as caught:
+            attempt(serializer)
+        errors.append(caught.value)
+    assert len({(error.path, error.record, error.field) for error in errors}) == 1
+    return errors[0]
