@@ -1,7 +1,7 @@
 """Backups, falling back to them, and the saves that are kept outside their rotation."""
 
 import shutil
-from dataclasses import make_dataclass
+from dataclasses import dataclass, make_dataclass
 
 import pytest
 from support.games import Player, Recorder, damage, files_in, game, level_in, refused, save_levels, write_save
@@ -129,14 +129,33 @@ def test_the_newest_5_are_kept_for_each_reason_and_all_that_are_unreadable(tmp_p
     assert (saves.delete(kept[-1]), saves.kept("slot"), saves.exists("slot")) == (True, kept[:-1], True)
 
 
+@dataclass
+class Ranked:
+    rank: int
+
+    @staticmethod
+    def __migrate__(old):
+        return {"rank": old["level"]}
+
+
+def test_upgrade_rewrites_a_save_that_only_a_migrate_hook_changes():
+    store = MemoryStore()
+    save_levels(store, "slot", 4)
+    saves, _ = game(store, Ranked)
+    assert [saves.upgrade("slot").info.generation for _ in range(2)] == [2, 2]
+    assert game(store, dict[str, int])[0].read("slot")["player"] == {"rank": 4}
+    assert level_in(store, saves.kept("slot")[0]) == 4
+
+
 @pytest.mark.parametrize("backups", [0, 2])
 @pytest.mark.parametrize(
     "schema",
     [
         Schema(Player, version=2, migrations=[Migration(1)]),
         Schema(make_dataclass("Slim", [("level", int)]), extra="ignore"),
+        Ranked,
     ],
-    ids=["migrated", "dropped"],
+    ids=["migrated", "dropped", "hook"],
 )
 def test_the_last_save_before_a_migration_or_dropped_fields_outlives_the_rotation(schema, backups):
     store = MemoryStore()
