@@ -19,6 +19,7 @@ import sys
 import time
 import warnings
 import zlib
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -167,7 +168,9 @@ def seeds():
     kinds = specimens.kinds() | {"ints": [-1, 2**64]}
     gone = Unknown("Wand", {"charges": [1, 2]})
     samples = [(specimens.hero(), hero), (specimens.rooms(4), room), ([specimens.Sword(), gone, gone], items)]
-    small = [*kinds.values(), *specimens.columns().values(), *specimens.arrays(), specimens.geometry()]
+    tiles = [list(column) for column in zip(*map(astuple, specimens.columns()), strict=True)]
+    del tiles[-2]  # Its enum is in no schema here.
+    small = [*kinds.values(), *tiles, *specimens.arrays(), specimens.geometry()]
     for value, schema in [*samples, *((value, anything) for value in small)]:
         body = durable.encode(value, schema)[9:]
         text = files_of(value, schema, serializer=Json(None))["state.json"]

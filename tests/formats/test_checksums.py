@@ -88,3 +88,24 @@ def test_a_flipped_bit_in_the_format_number_is_damage_that_a_backup_makes_good(t
     assert saves.load("slot", fallback=True).backup == 1
     edit_metadata(tmp_path / "slot", lambda metadata: None)
     assert saves.try_load("slot", fallback=True).status is Status.VERSION_TOO_NEW
+
+
+@pytest.mark.parametrize(
+    ("typed", "outcome"),
+    [
+        ('{"damage": 25e-1, "name": "Zo\\u00eb"}'.encode(), specimens.Sword("Zoë", damage=2.5)),
+        ('{"name": "剣", "damage": 2}'.encode(), specimens.Sword("剣", damage=2)),
+        (b'{"name": "axe",\n}', "line 2"),
+        (b'{\n// sharp\n"name": "axe"}', "line 2"),
+        ('{"name": "Zoë"}'.encode("cp1252"), "UTF-8"),
+        (b'{"element": "fire"}', "it has FIRE, FROST"),
+        (b'{"damage": "1,5"}', "at damage"),
+    ],
+)
+def test_an_editable_file_gives_the_typed_value_or_names_the_mistake(typed, outcome, tmp_path):
+    saves, item = game(tmp_path, editable=True)
+    saves.save("slot")
+    (tmp_path / "slot/item.json").write_bytes(b'{"SchemaVersion": 1, "Data": %b}' % typed)
+    result = saves.try_load("slot")
+    assert outcome in result.message if isinstance(outcome, str) else item.value == outcome
+    assert result.ok != isinstance(outcome, str)

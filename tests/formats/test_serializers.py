@@ -4,7 +4,7 @@ from decimal import Decimal
 from typing import Any
 
 import pytest
-from fixtures.specimens import SPECIMENS
+from fixtures.specimens import SPECIMENS, Numbered
 
 from longsave import (
     Binary,
@@ -25,36 +25,6 @@ from longsave import (
     rename,
     to_data,
 )
-
-
-class Numbered:
-    """Stores each key as a number, and the field map in the provider's metadata."""
-
-    extension = ".num"
-
-    def names_in(self, context):
-        return context.metadata
-
-    def dumps(self, data, context):
-        names = json.loads(self.names_in(context).get("fields", "[]"))
-
-        def numbered(node):
-            if isinstance(node, dict):
-                names.extend(key for key in node if key not in names)
-                return {names.index(key): numbered(value) for key, value in node.items()}
-            return list(map(numbered, node)) if isinstance(node, list) else node
-
-        if context.key == "metadata":
-            return json.dumps(data).encode()
-        raw = json.dumps(numbered(data)).encode()
-        self.names_in(context)["fields"] = json.dumps(names)
-        return raw
-
-    def loads(self, raw, context):
-        if context.key == "metadata":
-            return json.loads(raw)
-        names = json.loads(self.names_in(context)["fields"])
-        return json.loads(raw, object_pairs_hook=lambda pairs: {names[int(key)]: value for key, value in pairs})
 
 
 class NumberedGlobally(Numbered):

@@ -184,9 +184,7 @@ def zipped_save(folder):
     saves.track("state", int)
     saves.save("slot")
     with zipfile.ZipFile(folder / "slot.save", "a", zipfile.ZIP_DEFLATED) as archive:
-        with archive.open("shot.png", "w") as file:
-            for _ in range(70):
-                file.write(bytes(MEGABYTE))
+        archive.writestr("shot.png", bytes(70 * MEGABYTE))
     return (folder / "slot.save").stat().st_size, lambda: saves.load("slot")
 
 

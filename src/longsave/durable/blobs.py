@@ -11,7 +11,7 @@ from longsave.data.expand import expand
 from longsave.data.unfolding import check_repeats
 from longsave.errors import InvalidRequest
 from longsave.formats.blob import FORMAT, read_blob, read_header, write_blob
-from longsave.limits import Limits
+from longsave.limits import Limits, out_of_memory
 from longsave.model.classless import without_classes
 from longsave.model.compare import check_same
 from longsave.model.digest import digest_of
@@ -66,15 +66,24 @@ def decode(blob: bytes, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS)
 
     Without a schema, built-in kinds come back as themselves, records as dicts and enum members as names.
     """
-    with collector_paused():
-        unpacked = read_blob(as_bytes(blob), limits)
-        if schema is not None:
+    try:
+        with collector_paused():
+            unpacked = read_blob(as_bytes(blob), limits)
+            if schema is None:
+                return _without_schema(unpacked.document, limits)
             return load(as_schema(schema), unpacked.document, unpacked.version, limits, log_warning)
-        model, columns = model_of(_ANYTHING), unpacked.document.columns
-        data = unpacked.document.plain() if columns is None else expand(columns, tagged=True)
-        data = without_classes(data, model.compiler.built_ins.is_value_name)
-        may_share = columns is None or columns.tables
-        return model.parse(check_repeats([data], limits)[0] if may_share else data, limits, log_warning)
+    except MemoryError:
+        pass  # Raised below, once the traceback has let go of what was built.
+    raise out_of_memory()
+
+
+def _without_schema(document: Document, limits: Limits) -> Any:
+    model, columns = model_of(_ANYTHING), document.columns
+    data = document.plain() if columns is None else expand(columns, tagged=True)
+    data = without_classes(data, model.compiler.built_ins.is_value_name)
+    if columns is None or columns.tables:
+        check_repeats([data], limits)
+    return model.parse(data, limits, log_warning)
 
 
 def version(blob: bytes) -> int:
