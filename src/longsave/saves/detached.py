@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from longsave.errors import Conflict, InvalidRequest, SaveError, Status
+from longsave.errors import Conflict, InvalidRequest, ProviderFailed, SaveError, Status, describe
 from longsave.saves.keeping import Reason
 from longsave.saves.memory import Seen
 from longsave.saves.names import copy_name
@@ -20,6 +20,15 @@ from longsave.saves.upgrading import Part, Upgraded
 from longsave.saves.writing import Draft
 
 _TRIES_TO_UPGRADE = 50
+
+
+def as_save_error(error: Exception) -> SaveError:
+    """What is not ours came from the game's own code, such as its store."""
+    if isinstance(error, SaveError):
+        return error
+    failure = ProviderFailed(f"loading raised {describe(error)}")
+    failure.__cause__ = error
+    return failure
 
 
 class Reading:
@@ -50,8 +59,8 @@ class Reading:
         except SaveError as error:
             raise error.within(place) from error.__cause__
         fetched.parsed.clear()
-        if fetched.seen is not None and upgraded.dropped_fields:
-            fetched.seen.keep = fetched.seen.keep or Reason.DROPPED
+        if fetched.seen is not None and (upgraded.dropped_fields or upgraded.ran_migrate_hooks):
+            fetched.seen.keep = fetched.seen.keep or (Reason.DROPPED if upgraded.dropped_fields else Reason.MIGRATED)
         return upgraded
 
     def result(self, upgraded: Upgraded, verb: str) -> LoadResult:
@@ -62,15 +71,15 @@ class Reading:
 
 
 class DetachedOperations(SlotOperations[S]):
-    def validate(self, slot: S | SlotName, *, backup: int | None = None) -> LoadResult:
+    def validate(self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False) -> LoadResult:
         """What `try_load` would say, without calling a provider or changing the store."""
         reading = None
         try:
             reading = Reading(self, *self._loadable(slot, backup))
-            reading.fetch(repair=False)
+            reading.fetch(fallback=fallback, repair=False)
             return reading.result(reading.build(), "would load")
-        except SaveError as error:
-            return failed(error, [] if reading is None else reading.warnings)
+        except Exception as error:
+            return failed(as_save_error(error), [] if reading is None else reading.warnings)
 
     def read(self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False) -> Snapshot:
         """A save as a `Snapshot`, leaving the live state alone. Thread-safe."""
@@ -119,7 +128,8 @@ class DetachedOperations(SlotOperations[S]):
         reading = Reading(self, slot, None)
         reading.fetch()
         upgraded, head = reading.build(), reading.fetched.head
-        is_current = head.format is self._format and head.manifest.has_checksums and not upgraded.dropped_fields
+        is_reshaped = upgraded.dropped_fields or upgraded.ran_migrate_hooks
+        is_current = head.format is self._format and head.manifest.has_checksums and not is_reshaped
         if is_current and head.manifest.version is not None and not self._upgrader.is_older(head.manifest):
             return reading.result(upgraded, "is up to date")
         snapshot = self._snapshot_of(reading, upgraded)

@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from longsave.archive.content import Content
+from longsave.archive.content import Content, global_notes_of
 from longsave.archive.format import Format
 from longsave.archive.manifest import Menu
 from longsave.data.collector import collector_paused
@@ -101,7 +101,7 @@ class Encoder:
         return Draft(format=self._format, contents=contents, version=self._version, menu=menu)
 
     def _content(self, key: str, part: Part, schema: Any, before: list[Content]) -> Content:
-        notes = {name: note for content in before for name, note in content.global_notes.items()}
+        notes = global_notes_of(before)
         return Content.encode(key, part.version, part.name, part.document, self._format, self._limits, schema, notes)
 
     def _warn_of_sharing(

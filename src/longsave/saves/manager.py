@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
-from longsave.errors import InvalidRequest, NotFound, ProviderFailed, SaveError, describe
+from longsave.errors import InvalidRequest, NotFound, SaveError
 from longsave.saves.autosave import Autosave, write_to_oldest
-from longsave.saves.detached import DetachedOperations, Reading
+from longsave.saves.detached import DetachedOperations, Reading, as_save_error
 from longsave.saves.keeping import Reason
 from longsave.saves.memory import Seen
 from longsave.saves.provider import Cell, Provider
@@ -204,8 +204,8 @@ class SaveManager(DetachedOperations[S]):
         try:
             reading = Reading(self, *self._loadable(slot, backup))
             return self._load(reading, fallback)
-        except SaveError as error:
-            return failed(error, [] if reading is None else reading.warnings)
+        except Exception as error:
+            return failed(as_save_error(error), [] if reading is None else reading.warnings)
 
     async def aload(
         self,
@@ -299,7 +299,7 @@ class SaveManager(DetachedOperations[S]):
         try:
             yield
         except Exception as error:
-            known = error if isinstance(error, SaveError) else ProviderFailed(f"loading raised {describe(error)}")
+            known = as_save_error(error)
             if reading.copy is None and isinstance(error, NotFound):
                 self._memory.slots[reading.slot] = Seen()
             elif reading.copy is None:

@@ -113,10 +113,13 @@ class SlotOperations(Generic[S]):
         if self._registry.menu is None:
             raise RegistrationsInvalid("read_menu needs the menu data's schema. Call register_menu first.")
         head = self._head(slot, backup)
-        return None if head is None else self._menu_of(head)
+        try:
+            return None if head is None else self._menu_of(head)
+        except SaveError as error:
+            raise error.within(copy_name(*self._names.copy(slot, backup))) from error.__cause__
 
     def latest(self, prefix: str = "") -> SlotName | None:
-        """The slot that was written last, for a Continue button. One whose metadata is unreadable has no time."""
+        """The slot that was written last, for a Continue button. Warns of one whose metadata is unreadable."""
         times = {}
         for slot in self.slots(prefix):
             try:
@@ -124,8 +127,8 @@ class SlotOperations(Generic[S]):
                     times[slot] = head.manifest.written_at
             except StoreFailed:
                 raise
-            except SaveError:
-                continue
+            except SaveError as error:
+                self._warn(f"latest() passed over a save whose time cannot be read: {error}")
         return max(times, key=times.__getitem__, default=None)
 
     def overview(self, prefix: str = "", limit: int | None = None) -> list[SlotOverview]:

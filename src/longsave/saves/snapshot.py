@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any, TypeVar, overload
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.archive.manifest import Menu
 from longsave.errors import InvalidRequest
@@ -40,6 +41,12 @@ class Snapshot(MutableMapping[str, Any]):
         self.info: SaveInfo | None = None
         for key, state in (states or {}).items():
             self[key] = state
+
+    def __copy__(self) -> Snapshot:
+        """The same states, in a mapping of its own. Of two copies of one read, only the first can be written."""
+        twin = Snapshot(self._states, menu=self.menu)
+        twin._origin, twin.info = replace(self._origin, seen=dict(self._origin.seen)), self.info
+        return twin
 
     def __repr__(self) -> str:
         return f"Snapshot({self._states!r})"

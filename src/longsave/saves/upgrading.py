@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -68,6 +69,7 @@ class Upgraded(Struct, frozen=True):
     carried: dict[str, Part]
     migrated: dict[str, tuple[int, int]]
     dropped_fields: bool
+    ran_migrate_hooks: bool
 
 
 class Upgrader:
@@ -123,6 +125,8 @@ class Upgrader:
     def build(self, head: Head, parts: dict[str, Part], warn: Warn) -> Upgraded:
         stored = {key: part.version for key, part in parts.items()}
         states, migrated, dropped = {}, {}, []
+        hooked: set[bool] = set()
+        note_hook = partial(hooked.add, True)
         with collector_paused():
             parts = self._whole_save_steps(head.manifest, parts)
             for entry in self._registry.in_order():
@@ -130,7 +134,7 @@ class Upgrader:
                     notices: list[str] = []
                     with entry.named_in_errors():
                         states[entry.key] = load(
-                            entry.schema, part.document, part.version, self._limits, notices.append
+                            entry.schema, part.document, part.version, self._limits, notices.append, note_hook
                         )
                     dropped += [f"{entry.label}: {notice}" for notice in notices]
                     if (first := min(stored.get(entry.key, part.version), part.version)) < entry.schema.version:
@@ -140,18 +144,18 @@ class Upgrader:
                         f"there is no file for {entry.label}, and no manifest to say whether there ever was. "
                         'To load without it, use SaveManager(missing_file="skip").'
                     )
-            menu = self.menu(head.manifest.menu, dropped.append)
+            menu = self.menu(head.manifest.menu, dropped.append, note_hook)
         for notice in dropped:
             warn(notice)
-        return Upgraded(states, menu, parts, migrated, bool(dropped))
+        return Upgraded(states, menu, parts, migrated, bool(dropped), bool(hooked))
 
-    def menu(self, stored: Menu | None, warn: Warn) -> list[Any]:
+    def menu(self, stored: Menu | None, warn: Warn, on_migrate: Callable[[], object] = lambda: None) -> list[Any]:
         known = self._registry.menu
         if stored is None or known is None:
             return []
         with known.named_in_errors():
-            document = Document.of_plain(link(copy_plain(stored.tree)))
-            return [load(known.schema, document, stored.version, self._limits, warn)]
+            document = Document.of_plain(link(copy_plain(stored.tree), self._limits))
+            return [load(known.schema, document, stored.version, self._limits, warn, on_migrate)]
 
     def _whole_save_steps(self, manifest: Manifest, parts: dict[str, Part]) -> dict[str, Part]:
         version = manifest.version or self._assumed

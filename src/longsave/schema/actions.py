@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from longsave.data.plain import (
@@ -39,7 +40,7 @@ def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
             enlist(record, new_name, unlist(record, old_name))
         return root
 
-    return ReadyAction(f"rename({path!r}, {new_name!r})", apply)
+    return ReadyAction(f"rename({path!r}, {new_name!r})", apply, path)
 
 
 def move(path: str, new_path: str) -> Action:
@@ -61,7 +62,7 @@ def move(path: str, new_path: str) -> Action:
             deliver([(top, root)], target)
             return top
         if source[: len(target)] == target:
-            return _replacing("", target, lambda node: unwrapped(node, source[len(target) :])).apply(root)
+            return _replace(target, lambda node: unwrapped(node, source[len(target) :]), root)
         if source[:-1] == target[:-1]:
             for record in objects(root, source[:-1], source[-1]):  # A field that is unset or extra stays so.
                 enlist(record, str(target[-1]), unlist(record, str(source[-1])))
@@ -72,7 +73,7 @@ def move(path: str, new_path: str) -> Action:
         deliver(moves, target[common:])
         return root
 
-    return ReadyAction(f"move({path!r}, {new_path!r})", apply)
+    return ReadyAction(f"move({path!r}, {new_path!r})", apply, path)
 
 
 def add_default(path: str, value: Any) -> Action:
@@ -85,7 +86,7 @@ def add_default(path: str, value: Any) -> Action:
                 set_field(record, name, own_copy(value))
         return root
 
-    return ReadyAction(f"add_default({path!r}, ...)", apply)
+    return ReadyAction(f"add_default({path!r}, ...)", apply, path)
 
 
 def set_value(path: str, value: Any) -> Action:
@@ -103,7 +104,7 @@ def set_value(path: str, value: Any) -> Action:
                 holder[key] = own_copy(value)
         return root
 
-    return ReadyAction(f"set_value({path!r}, ...)", apply)
+    return ReadyAction(f"set_value({path!r}, ...)", apply, path)
 
 
 def remove(path: str) -> Action:
@@ -115,13 +116,14 @@ def remove(path: str) -> Action:
             erase_field(record, name)
         return root
 
-    return ReadyAction(f"remove({path!r})", apply)
+    return ReadyAction(f"remove({path!r})", apply, path)
 
 
 def convert(path: str, function: Callable[[Any], Any]) -> Action:
     """Replace each value at `path` by what `function` returns for it. A shared one is converted once."""
     check_actions((function,), "convert")
-    return _replacing(f"convert({path!r}, {getattr(function, '__qualname__', '...')})", parse_path(path), function)
+    text = f"convert({path!r}, {getattr(function, '__qualname__', '...')})"
+    return ReadyAction(text, partial(_replace, parse_path(path), function), path)
 
 
 def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
@@ -130,11 +132,14 @@ def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
     if not isinstance(mapping, Mapping) or not all(type(_stored(old)) in SCALARS for old in mapping):
         raise RegistrationsInvalid(f"remap({path!r}, ...) takes a dict whose keys are stored names or numbers.")
     table = {(type(_stored(old)), _stored(old)): _fixed(_stored(new)) for old, new in mapping.items()}
-    return ReadyAction(f"remap({path!r}, ...)", lambda root: Remapping(table).run(root, steps))
+    return ReadyAction(f"remap({path!r}, ...)", lambda root: Remapping(table).run(root, steps), path)
 
 
 def each(name: str, *actions: Action) -> Action:
-    """Run `actions` on every object whose `$type` is `name`, wherever it is, as if it were the root."""
+    """Run `actions` on every object whose `$type` is `name`, wherever it is, as if it were the root.
+
+    A dataclass or the like that is exactly its declared type has no `$type`, so only a path reaches it.
+    """
     check_actions(actions, "each")
     if not isinstance(name, str) or not name.strip() or not actions:
         raise RegistrationsInvalid('each takes a stored class name and at least one action: each("Item", ...).')
@@ -157,7 +162,7 @@ def each(name: str, *actions: Action) -> Action:
                     node[key] = replaced[id(child)]
         return top[0]
 
-    return ReadyAction(f"each({name!r}, ...)", apply)
+    return ReadyAction(f"each({name!r}, ...)", apply, name, actions)
 
 
 def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:
@@ -173,22 +178,19 @@ def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:
     return [] if holding and any(c is old for node in (old, *lists) for c in children(node)) else holding
 
 
-def _replacing(text: str, steps: list[Step], function: Callable[[Any], Any]) -> ReadyAction:
-    def apply(root: Any) -> Any:
-        if not steps:
-            return function(root)
-        done: dict[int, tuple[Any, Any]] = {}
-        for holder, key in spots(root, steps):
-            old = holder[key]
-            if type(old) not in NODES:
-                holder[key] = function(old)
-                continue
-            if id(old) not in done:
-                done[id(old)] = (old, function(old))
-            holder[key] = done[id(old)][1]
-        return root
-
-    return ReadyAction(text, apply)
+def _replace(steps: list[Step], function: Callable[[Any], Any], root: Any) -> Any:
+    if not steps:
+        return function(root)
+    done: dict[int, tuple[Any, Any]] = {}
+    for holder, key in spots(root, steps):
+        old = holder[key]
+        if type(old) not in NODES:
+            holder[key] = function(old)
+            continue
+        if id(old) not in done:
+            done[id(old)] = (old, function(old))
+        holder[key] = done[id(old)][1]
+    return root
 
 
 def _field_path(path: str) -> tuple[list[Step], str]:

@@ -12,10 +12,16 @@ Action: TypeAlias = Callable[[Any], Any]
 
 
 class ReadyAction:
-    """An action that can say what it is, and, unlike a function, can make None the new root."""
+    """An action that can say what it is, and, unlike a function, can make None the new root.
 
-    def __init__(self, text: str, apply: Callable[[Any], Any]) -> None:
-        self._text, self.apply = text, apply
+    `path` is what it aims at, as it was given; for `each` that is a class name, and `inner` its actions.
+    """
+
+    def __init__(
+        self, text: str, apply: Callable[[Any], Any], path: str | None = None, inner: tuple[Action, ...] = ()
+    ) -> None:
+        self._text, self.apply, self.path, self.inner = text, apply, path, inner
+        self.verb = text.partition("(")[0]
 
     def __repr__(self) -> str:
         return self._text

@@ -146,14 +146,23 @@ def migrate(schema: Schema[Any], data: Any, version: int, target: int | None = N
     return data
 
 
-def load(schema: Schema[T], document: Document, version: int, limits: Limits, warn: Callable[[str], None]) -> T:
+def load(
+    schema: Schema[T],
+    document: Document,
+    version: int,
+    limits: Limits,
+    warn: Callable[[str], None],
+    on_migrate: Callable[[], object] = lambda: None,
+) -> T:
+    """`on_migrate` is called whenever a record's `__migrate__` runs."""
     value: T
     with collector_paused():
         if not chain_of(schema).route(version):
-            value = model_of(schema).read(document, limits, warn)
+            value = model_of(schema).read(document, limits, warn, on_migrate=on_migrate)
             return value
         try:
-            value = model_of(schema).parse(migrate(schema, document.plain(), version), limits, warn)
+            data = migrate(schema, document.plain(), version)
+            value = model_of(schema).parse(data, limits, warn, on_migrate=on_migrate)
         except SchemaMismatch as error:
             raise error.within(f"after migrating from version {version}") from error.__cause__
     return value
@@ -181,8 +190,8 @@ def parse(data: Any, schema: TypeForm[T], *, version: int | None = None) -> T: .
 def parse(data: Any, schema: Any, *, version: int | None = None) -> Any:
     """The value that plain data stands for, deeply checked, with defaults filled and hooks run.
 
-    The data may hold ready values anywhere, such as a Decimal or a record. It is not changed. Data of an
-    older `version` is migrated first.
+    The data may hold ready values anywhere, such as a Decimal or a record. Only a `__migrate__` can change it. Data
+    of an older `version` is migrated first.
     """
     known = as_schema(schema)
     if version is not None:
