@@ -35,7 +35,7 @@ class Parting(Generic[P]):
             self._numbers[key] = len(self._parts) - 1
         return self._parts[self._numbers[key]]
 
-    def send_all(self, key: Hashable, count: int) -> P:
+    def send_all(self, key: Any, count: int) -> P:
         """The part for the next `count` rows."""
         part = self.part(key)
         self._note(repeat(self._numbers[key], count), count)

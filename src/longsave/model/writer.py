@@ -123,7 +123,7 @@ class _Site:
     def _part(self, parting: Parting[_Leaves | _Composites], values: list[Any], lists: int, depth: int) -> None:
         loose = self.writer.loose
 
-        def keys() -> Iterable[Hashable]:
+        def keys() -> Iterable[Any]:
             return [(type(v),) if id(v) in loose else type(v) for v in values] if loose else map(type, values)
 
         for branch, members in parting.send_each(values, keys):
