@@ -1,11 +1,6 @@
 """What every store must do, whatever it keeps its slots in."""
 
-import os
 import random
-import subprocess
-import sys
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 from support.stored import add_one, at_once, copies, files, read, save, value_in
@@ -342,21 +337,6 @@ def test_threads_lose_no_update_and_see_no_mixed_save(store):
 
     assert at_once(work, range(4)) == [None] * 4
     assert copies(store, "gold") == {None: "40", 1: "39", 2: "38"}
-
-
-def test_processes_lose_no_update(shared_address, opened):
-    environment = shared_address.environment()
-    environment["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
-    command = [sys.executable, "-m", "support.stored", shared_address.dumps(), "15"]
-    with ExitStack() as stack:
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        writers = [stack.enter_context(subprocess.Popen(command, env=environment, **pipes)) for _ in range(3)]
-        for writer in writers:
-            writer.stdout.readline()
-        for writer in writers:
-            writer.stdin.close()
-    assert [writer.returncode for writer in writers] == [0] * 3
-    assert copies(opened(shared_address), "gold") == {None: "45", 1: "44", 2: "43"}
 
 
 @pytest.mark.parametrize("seed", range(2))

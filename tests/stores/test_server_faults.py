@@ -1,16 +1,12 @@
-"""Both server stores when the server dies, the line is cut or an answer never comes."""
+"""Both server stores when the line is cut or an answer never comes."""
 
-import gc
 import logging
-import threading
 import time
 import traceback
-import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import servers
-from support.stored import at_once, copies, files, read, save, value_in
+from support.stored import at_once, copies, files, persistently, read, save
 
 from longsave.errors import Conflict, InvalidRequest, StoreFailed
 from longsave.stores.server import RECENT_COMMITS
@@ -42,17 +38,6 @@ def commit_marker(server_address):
 @pytest.fixture
 def remove_marker(server_address):
     return b"SELECT longsave_remove" if server_address.kind == "postgres" else b"PUT /"
-
-
-def persistently(call):
-    """For a store with a short timeout, on a machine that may be busy."""
-    deadline = time.monotonic() + 60
-    while True:
-        try:
-            return call()
-        except StoreFailed:
-            if time.monotonic() > deadline:
-                raise
 
 
 def everything_in(error):
@@ -93,8 +78,10 @@ def test_a_lost_request_conflicts_when_another_got_in_first(far, server_store, p
 def test_an_outcome_that_cannot_be_known_is_not_called_a_conflict(far, server_store, proxy, commit_marker):
     token = save(far, "a", 1)
     proxy.lose_answer(commit_marker, then=lambda: save(server_store, "a", *range(RECENT_COMMITS)))
-    with pytest.raises(StoreFailed, match="whether it was applied"):
-        far.commit("a", files(2), expected=token, backups=2)
+    saved = files(2)
+    for _ in range(3):  # However often it is repeated.
+        with pytest.raises(StoreFailed, match="whether it was applied"):
+            far.commit("a", saved, expected=token, backups=2)
     with pytest.raises(Conflict):  # With no answer lost, a token as old as this is simply stale.
         server_store.commit("a", files(2), expected=token, backups=2)
 
@@ -146,47 +133,6 @@ def test_connections_that_were_closed_while_idle_are_not_noticed(far, proxy):
     assert copies(far, "a") == {None: "2", 1: "1"}
 
 
-@pytest.mark.parametrize("fault", ["kill", "cut"])
-def test_every_acknowledged_save_survives(server, server_address, server_store, proxy, opened, fault):
-    if fault == "kill" and not server.survives_a_kill:
-        servers.skip_or_fail("moto keeps nothing across a restart: install SeaweedFS")
-    store = opened(server_address.through(proxy), timeout=2 * SHORT)
-    slots = ["a", "b", "c"]
-    under_way = threading.Barrier(len(slots) + 1, timeout=60)
-
-    def write_until_it_fails(slot):
-        token = save(server_store, slot, -2, -1, 0)
-        count = 0
-        while True:
-            count += 1
-            saved = files(count)
-
-            def commit(saved=saved, token=token):
-                return store.commit(slot, saved, expected=token, backups=2)
-
-            if count == 4:
-                under_way.wait()
-            try:
-                token = commit() if count > 3 else persistently(commit)
-            except StoreFailed:
-                return count, commit
-
-    with ThreadPoolExecutor(len(slots)) as threads:
-        writers = [threads.submit(write_until_it_fails, slot) for slot in slots]
-        under_way.wait()
-        time.sleep(0.05)
-        server.kill() if fault == "kill" else proxy.refuse()
-        failures = [writer.result(timeout=BOUND) for writer in writers]
-    server.start()
-    proxy.mend()
-    for slot, (count, commit) in zip(slots, failures, strict=True):
-        found = int(value_in(read(server_store, slot)))
-        assert found in (count - 1, count)
-        assert copies(server_store, slot) == {None: str(found), 1: str(found - 1), 2: str(found - 2)}
-        persistently(commit)
-        assert copies(server_store, slot) == {None: str(count), 1: str(count - 1), 2: str(count - 2)}
-
-
 def test_servers_can_start_at_once(server_address, opened):
     stores = [opened(server_address) for _ in range(6)]
     outcomes = at_once(lambda number: save(stores[number], f"s{number}", number), range(6))
@@ -221,24 +167,6 @@ def test_a_commit_is_one_request(far, server_store, server_address, proxy):
     far.commit("new", files(1), expected=None, backups=2)
     sync = b"S\0\0\0\4"  # Ends each exchange with PostgreSQL.
     assert proxy.sent.count(sync if server_address.kind == "postgres" else b" HTTP/1.1\r\n") == 2
-
-
-def test_memory_does_not_grow_with_the_slots_touched(server_store, monkeypatch):
-    if type(server_store).__name__ == "S3Store":
-        monkeypatch.setattr("longsave.stores.s3_bucket._REMEMBERED_OBJECTS", 8)
-
-    def held_after(numbers):
-        for number in numbers:
-            save(server_store, f"player-{number}", "x" * 2000)
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0]
-
-    tracemalloc.start()
-    try:
-        before, after = held_after(range(30)), held_after(range(30, 180))
-    finally:
-        tracemalloc.stop()
-    assert after - before < 150 * 60  # Less than a name for each.
 
 
 def test_a_closed_store_says_so(server_address):

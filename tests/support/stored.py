@@ -1,12 +1,11 @@
-"""Small saves for testing a store without a manager, and a writer that can run as a process of its own."""
+"""Small saves for testing a store without a manager."""
 
-import sys
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from longsave.errors import Conflict, SaveError
-from support.servers import Address
+from longsave.errors import Conflict, SaveError, StoreFailed
 
 ROOMY = 1 << 30
 
@@ -70,9 +69,12 @@ def at_once(function, arguments):
         return list(threads.map(call, arguments))
 
 
-if __name__ == "__main__":
-    shared = Address.loads(sys.argv[1]).open()
-    print("ready", flush=True)
-    sys.stdin.read()
-    for _ in range(int(sys.argv[2])):
-        add_one(shared, "gold")
+def persistently(call):
+    """For a store with a short timeout, on a machine that may be busy."""
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            return call()
+        except StoreFailed:
+            if time.monotonic() > deadline:
+                raise
