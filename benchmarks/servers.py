@@ -1,0 +1,242 @@
+"""`SaveManager.write` on PostgreSQL and S3, against a bare upsert or put of the same bytes.
+
+    python benchmarks/servers.py [--players 10000] [--only postgres|s3]
+
+It starts its own servers on loopback, as the tests do, and prints the tables of docs/servers.md.
+
+Every player is saved three times first, so that each timed write also rotates two backups and drops one.
+Each row then takes its share of the players in random order, a batch at a time. A batch is read, and written
+both ways in turn, so that whatever else the machine is doing slows both alike.
+"""
+
+import argparse
+import multiprocessing
+import platform
+import random
+import resource
+import statistics
+import sys
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from enum import Enum
+from pathlib import Path
+
+from longsave import Binary, Json, SaveManager, Snapshot
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from support import servers
+
+BATCH = 100
+THREADS = (1, 8)
+# With the number of items that makes a save of 5 KB.
+FORMATS = {"compact JSON": (Json(indent=None), 37), "Binary": (Binary(), 132)}
+
+
+class Rarity(Enum):
+    COMMON = 1
+    RARE = 2
+    EPIC = 3
+
+
+@dataclass
+class Item:
+    id: int
+    kind: str
+    count: int
+    wear: float
+    rarity: Rarity
+
+
+@dataclass
+class Quest:
+    name: str
+    stage: int
+    done: bool
+
+
+@dataclass
+class Player:
+    name: str
+    level: int
+    gold: int
+    position: tuple[float, float]
+    last_seen: datetime
+    skills: dict[str, int]
+    friends: list[str]
+    inventory: list[Item]
+    quests: list[Quest]
+
+
+def new_player(number, items):
+    dice = random.Random(number)
+    return Player(
+        f"player-{number}",
+        dice.randrange(100),
+        dice.randrange(10**6),
+        (dice.uniform(0, 1000), dice.uniform(0, 1000)),
+        datetime.now(UTC),
+        {f"skill-{n}": dice.randrange(100) for n in range(12)},
+        [f"player-{dice.randrange(10_000)}" for _ in range(10)],
+        [
+            Item(dice.getrandbits(40), f"item-{dice.randrange(900)}", dice.randrange(99), dice.random(), rarity)
+            for rarity in dice.choices(list(Rarity), k=items)
+        ],
+        [Quest(f"quest-{dice.randrange(500)}", dice.randrange(9), dice.random() < 0.5) for _ in range(items // 3)],
+    )
+
+
+class BareUpsert:
+    """One prepared statement on a connection for each thread, with the store's compression and durability."""
+
+    def __init__(self, server, address):
+        self._connect = lambda: server.connect(address)
+        self._own, self._connections = threading.local(), ExitStack()
+        with self._connect() as connection:
+            connection.execute("CREATE TABLE bare (slot text PRIMARY KEY, save bytea COMPRESSION lz4 NOT NULL)")
+
+    def write(self, slot, raw):
+        if not hasattr(self._own, "cursor"):
+            self._own.cursor = self._connections.enter_context(self._connect()).cursor()
+        upsert = "INSERT INTO bare VALUES (%s, %b) ON CONFLICT (slot) DO UPDATE SET save = excluded.save"
+        self._own.cursor.execute(upsert, (slot, raw), prepare=True)
+
+    def close(self):
+        self._connections.close()
+
+
+class BarePut:
+    """One unconditional put, through the library that the store uses."""
+
+    def __init__(self, server, address):
+        self._client = server.client(address)
+
+    def write(self, slot, raw):
+        self._client.put(f"bare/{slot}", raw, use_multipart=False)
+
+    def close(self):
+        pass
+
+
+@dataclass
+class Timings:
+    elapsed: float = 0
+    each: list[float] = field(default_factory=list)
+
+    def measure(self, run, write, batch):
+        def timed(job):
+            started = time.perf_counter()
+            write(*job)
+            return time.perf_counter() - started
+
+        started = time.perf_counter()
+        self.each += run(timed, batch)
+        self.elapsed += time.perf_counter() - started
+
+    @property
+    def rate(self):
+        return len(self.each) / self.elapsed
+
+    @property
+    def p99(self):
+        return f"{statistics.quantiles(self.each, n=100)[-1] * 1000:.1f} ms"
+
+
+class Race:
+    """One row of the table: a format and a number of writers, with players of its own."""
+
+    def __init__(self, store, bare, format, threads):
+        self.format, self.threads, self._bare = format, threads, bare
+        serializer, self._items = FORMATS[format]
+        self._saves = SaveManager(store, serializer=serializer)
+        self._saves.track("player", Player)
+
+    def add_player(self, number):
+        slot, snapshot = f"player-{number}", Snapshot({"player": new_player(number, self._items)})
+        for _ in range(3):
+            self._saves.write(slot, snapshot)
+        self._bare.write(slot, random.randbytes(5000))
+
+    def run(self, numbers):
+        ours, theirs, size = Timings(), Timings(), 0
+        random.Random(0).shuffle(numbers)
+        with ThreadPoolExecutor(self.threads) as pool, ThreadPoolExecutor(8) as untimed:
+            run = map if self.threads == 1 else pool.map
+            for turn, start in enumerate(range(0, len(numbers), BATCH)):
+                slots = [f"player-{number}" for number in numbers[start : start + BATCH]]
+                raws = list(zip(slots, untimed.map(self._bytes_of, slots), strict=True))
+                snapshots = list(zip(slots, untimed.map(self._saves.read, slots), strict=True))
+                size += sum(len(raw) for _, raw in raws)
+                for _, snapshot in snapshots:
+                    snapshot["player"].gold += 1
+                if not turn:  # Every thread connects before the clock runs.
+                    list(run(lambda job: self._bare.write(*job), raws))
+                sides = [(ours, self._saves.write, snapshots), (theirs, self._bare.write, raws)]
+                for timings, write, batch in sides[:: 1 if turn % 2 else -1]:
+                    timings.measure(run, write, batch)
+        figures = [f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}", f"{ours.rate / theirs.rate:.2f}", ours.p99, theirs.p99]
+        return [f"{self.format}, {size / len(numbers) / 1000:.1f} KB", self.threads, *figures]
+
+    def _bytes_of(self, slot):
+        return b"".join(self._saves.store.read(slot, max_bytes=1 << 20).files.values())
+
+
+def peak_memory():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return f"{peak / (1e6 if sys.platform == 'darwin' else 1e6 / 1024):.1f} MB"
+
+
+def measure(kind, players):
+    """The rows for speed, and the row for memory."""
+    make_server, make_bare = (servers.Postgres, BareUpsert) if kind == "postgres" else (servers.s3_server, BarePut)
+    with make_server() as server:
+        name, address = (
+            {"Postgres": "PostgreSQL"}.get(type(server).__name__, type(server).__name__),
+            server.new_address(),
+        )
+        with address.open() as store, closing(make_bare(server, address)) as bare:
+            races = [Race(store, bare, format, threads) for format in FORMATS for threads in THREADS]
+            memory = [name]
+            with ThreadPoolExecutor(8) as pool:
+                for start in range(0, players, BATCH):
+                    list(pool.map(lambda n: races[n % len(races)].add_player(n), range(start, start + BATCH)))
+                    if start + BATCH in (players // 10, players):
+                        memory.append(peak_memory())
+            shares = [list(range(first, players, len(races))) for first in range(len(races))]
+            return [[name, *race.run(share)] for race, share in zip(races, shares, strict=True)], memory
+
+
+def print_table(heading, rows):
+    for row in (heading, ["---"] * len(heading), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+    print()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--players", type=int, default=10_000, help="a multiple of 1,000")
+    parser.add_argument("--only", choices=["postgres", "s3"])
+    options = parser.parse_args()
+    if options.players < 1 or options.players % 1000:
+        parser.error("--players must be a multiple of 1,000")
+    speed, memory = [], []
+    for kind in [options.only] if options.only else ["postgres", "s3"]:
+        print(f"Measuring {kind} ...", file=sys.stderr)
+        # A process for each, so that its peak memory is its own.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            try:
+                rows, peaks = process.submit(measure, kind, options.players).result()
+            except servers.Unavailable as reason:
+                sys.exit(f"{reason}.")
+        speed += rows
+        memory.append(peaks)
+    print(f"{options.players:,} players, Python {platform.python_version()}\n")
+    print_table(["Server", "Save", "Threads", "`write`/s", "Bare/s", "Ratio", "`write` p99", "Bare p99"], speed)
+    print_table(["Server", *(f"Peak memory, {n:,} players" for n in (options.players // 10, options.players))], memory)
+
+
+if __name__ == "__main__":
+    main()
