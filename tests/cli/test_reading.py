@@ -97,6 +97,19 @@ def test_verify_checks_backups_when_asked(saves):
     assert run("verify", "saves", "--backups", exits=1).out.endswith("3 saves: 2 ok, 1 failed.\n")
 
 
+def test_a_backup_that_lost_its_metadata_is_damaged(saves):
+    saves.play()
+    saves.set_file("metadata.json", None, "_backup/slot-1_0001")
+    assert "incomplete" in run("verify", saves.path("_backup/slot-1_0001"), exits=1).out
+
+
+def test_a_narrow_terminal_cuts_only_the_versions(folder):
+    folder.play()
+    printed = run("inspect", "saves", env={"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "70"}).out
+    heading, line = printed.splitlines()[:2]
+    assert len(heading) == 70 and "player v1" in line and "…" in line and line.endswith("ok")
+
+
 def test_verify_parses_a_save_that_has_no_checksums(saves):
     saves.play()
     saves.as_dotnet_wrote_it(manifest=False)
@@ -204,6 +217,7 @@ def test_limits_can_be_changed(folder):
     [
         ("show nowhere", 1, "no such file"),
         ("show saves", 2, "such as saves/once"),
+        ("convert saves/_backup --format bin", 2, "not a store"),
         ("show empty", 1, "no saves in empty"),
         ("verify empty", 1, "no saves in empty"),
         ("show notes.txt", 1, "not a longsave blob"),

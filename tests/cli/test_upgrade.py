@@ -72,6 +72,28 @@ def test_sealed_saves_need_the_signer_which_a_dry_run_does_not_call(folder):
     assert folder.game().info("slot-1").seal.sequence == 2
 
 
+@pytest.mark.parametrize(("is_down", "expected"), [(False, (2, 1, 0)), (True, (1, 1, 1))])
+def test_it_stops_early_only_when_the_whole_store_is_down(folder, is_down, expected):
+    add_to_game(
+        "class Failing(FolderStore):\n"
+        "    is_down = False\n"
+        "    def commit(self, slot, *arguments, **options):\n"
+        "        if slot == 'b':\n"
+        f"            self.is_down = {is_down}\n"
+        "            raise StoreFailed('no answer.')\n"
+        "        return super().commit(slot, *arguments, **options)\n"
+        "    def slots(self, prefix=''):\n"
+        "        if self.is_down:\n"
+        "            raise StoreFailed('no answer.')\n"
+        "        return super().slots(prefix)\n"
+        "app = second_release(Failing('saves'))"
+    )
+    for slot in "abc":
+        folder.play(slot, [1])
+    report = run("upgrade", "--app", "game:app", "--json", exits=1).json
+    assert (report["upgraded"], report["failed"], report["not_reached"]) == expected
+
+
 def test_the_app_can_be_named_in_pyproject_toml_of_a_folder_above(folder, monkeypatch):
     install_game()
     folder.play()

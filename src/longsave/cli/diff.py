@@ -26,6 +26,9 @@ from longsave.data.plain import copy_plain, escape
 from longsave.errors import SaveError
 from longsave.stores.protocol import Copy
 
+Part = tuple[int | None, Any]
+"""A version, and plain data."""
+
 _LONGEST_VALUE = 120
 _VERSION, _ATTACHMENTS = "$version", "$attachments"
 _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "reordered": ("~", "yellow")}
@@ -33,10 +36,10 @@ _SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "ye
 
 @dataclass(frozen=True)
 class _Side:
-    """`parts` has the version and data under each key. `only` is the key that the path or the option chose."""
+    """`only` is the key that the path or the option chose."""
 
     name: str
-    parts: dict[str, tuple[int | None, Any]]
+    parts: dict[str, Part]
     only: str | None
 
 
@@ -58,7 +61,7 @@ def diff(old: str, new: str | None, provider: str | None, backup: int | None, as
     try:
         with collector_paused():
             before, after = _sides(old, new, provider, backup, access)
-            changes = list(compare(before, after))
+            changes = list(_compare(before, after))
     except click.UsageError:
         raise
     except click.ClickException as error:
@@ -82,26 +85,23 @@ def print_changes(changes: Sequence[Change]) -> None:
     print_lines(map(_line, changes))
 
 
-def compare_parts(before: dict[str, tuple[Any, Any]], after: dict[str, tuple[Any, Any]]) -> Iterator[Change]:
-    """Each part is a version and plain data."""
-    for key in {**before, **after}:
-        (was, old), (now, new) = (side.get(key, (None, ABSENT)) for side in (before, after))
-        name = step_text(key).removeprefix(".") if key else ""
-        if key in before and key in after and was != now:
-            yield Change("changed", f"{name}.{_VERSION}".removeprefix("."), was, now)
-        yield from differences(old, new, name)
+def compare_part(key: str, before: Part | None, after: Part | None) -> Iterator[Change]:
+    name = step_text(key).removeprefix(".") if key else ""
+    if before is not None and after is not None and before[0] != after[0]:
+        yield Change("changed", f"{name}.{_VERSION}".removeprefix("."), before[0], after[0])
+    yield from differences(ABSENT if before is None else before[1], ABSENT if after is None else after[1], name)
 
 
-def compare(before: _Side, after: _Side) -> Iterator[Change]:
+def _compare(before: _Side, after: _Side) -> Iterator[Change]:
     if before.only is None and after.only is None:
-        return compare_parts(before.parts, after.parts)
+        for key in {**before.parts, **after.parts}:
+            yield from compare_part(key, before.parts.get(key), after.parts.get(key))
+        return
     key = before.only or after.only or ""
-    chosen = []
     for side in (before, after):
         if side.only is None and key not in side.parts:
             raise click.UsageError(f"say which provider of {side.name} to compare, with --provider.")
-        chosen.append({key: side.parts[key if side.only is None else side.only]})
-    return compare_parts(*chosen)
+    yield from compare_part(key, *(side.parts[key if side.only is None else side.only] for side in (before, after)))
 
 
 def _sides(old: str, new: str | None, provider: str | None, backup: int | None, access: Access) -> list[_Side]:
@@ -139,7 +139,7 @@ def _side(place: Place, typed: str, provider: str | None, access: Access) -> _Si
     with about(str(found.save)):
         opened = found.legible()
         only, manifest = chosen_key(found.save, provider, opened), opened.head.manifest
-        parts: dict[str, tuple[int | None, Any]] = {
+        parts: dict[str, Part] = {
             escape(key): (content.version, _normal(content.document(access.limits).plain()))
             for key, content in opened.contents.items()
             if only in (None, key)

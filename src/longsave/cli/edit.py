@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from longsave.archive.content import Content
 from longsave.archive.manifest import Menu
-from longsave.cli.diff import compare_parts, print_changes
+from longsave.cli.diff import compare_part, print_changes
 from longsave.cli.editor import edit_text
 from longsave.cli.keys import Access, access_options
 from longsave.cli.lone import read_lone, write_lone
@@ -22,6 +22,7 @@ from longsave.cli.places import Save, locate, one_save
 from longsave.cli.problems import about
 from longsave.cli.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
 from longsave.cli.view import MENU, chosen_key, linked, parse_text, provider_option, whole_view
+from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import flatten
 from longsave.data.plain import escape, is_mark, unescape
@@ -39,12 +40,15 @@ _MOST_CHANGES_SHOWN = 20
 
 @dataclass(frozen=True)
 class _Editable:
-    """With `only`, the text is just that part's data. `write` returns where the old save is kept."""
+    """With `only`, the text is just that part's data.
+
+    `write` takes the new parts and the keys of those that changed, and returns where the old save is kept.
+    """
 
     name: str
     view: dict[str, Any]
     only: str | None
-    write: Callable[[Parts], object]
+    write: Callable[[Parts, Container[str]], object]
 
 
 @click.command(short_help="Change a save in your editor.")
@@ -60,7 +64,7 @@ def edit(path: str, provider: str | None, source: IO[bytes] | None, access: Acce
     place = locate(path)
     if isinstance(place, Path) and provider is not None:
         raise click.UsageError(f"{path} is a file on its own, with no providers.")
-    with about(path if isinstance(place, Path) else str(place)):
+    with about(path if isinstance(place, Path) else str(place)), collector_paused():
         target = _lone(place, path, access) if isinstance(place, Path) else _save(one_save(place), provider, access)
         view, only = target.view, target.only
         before = _parts(view, access.limits)
@@ -75,11 +79,12 @@ def edit(path: str, provider: str | None, source: IO[bytes] | None, access: Acce
                 raise error.within("the edit was not applied") from None
 
         def commit(after: Parts) -> None:
-            changes = list(compare_parts(before, after))
+            by_key = {key: list(compare_part(key, before.get(key), after.get(key))) for key in {**before, **after}}
+            changes = [change for found in by_key.values() for change in found]
             if not changes:
                 say(f"Nothing was changed in {target.name}.")
                 return
-            kept = target.write(after)
+            kept = target.write(after, {key for key, found in by_key.items() if found})
             print_changes(changes[:_MOST_CHANGES_SHOWN])
             say(("Edited", "green"), f" {target.name}: {count(len(changes), 'change')}.")
             say_where_kept(kept)
@@ -93,7 +98,7 @@ def edit(path: str, provider: str | None, source: IO[bytes] | None, access: Acce
 def _lone(path: Path, typed: str, access: Access) -> _Editable:
     lone = read_lone(path, access)
 
-    def write(parts: Parts) -> object:
+    def write(parts: Parts, changed: Container[str]) -> object:
         raw = lone.encoded(lone.format, access, Document.of_plain(parts[""][1]))
         kept = write_lone(path, raw, expected=lone.raw, access=access)
         if lone.knows_hidden_kinds:
@@ -109,8 +114,8 @@ def _save(save: Save, provider: str | None, access: Access) -> _Editable:
     opened = found.whole()
     key, view = chosen_key(save, provider, opened), whole_view(opened, access)
 
-    def write(after: Parts) -> object:
-        draft = _with_parts(draft_of(found, access), _parts(view, access.limits), after, access.limits)
+    def write(after: Parts, changed: Container[str]) -> object:
+        draft = _with_parts(draft_of(found, access), after, changed, access.limits)
         return put(draft, found, found, Reason.EDITED, access)
 
     return _Editable(str(save), view, key and escape(key), write)
@@ -132,7 +137,7 @@ def _parts(view: Any, limits: Limits) -> Parts:
     return parts
 
 
-def _with_parts(draft: Draft, before: Parts, after: Parts, limits: Limits) -> Draft:
+def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Limits) -> Draft:
     """A provider that was not touched keeps its bytes."""
     old = {content.key: content for content in draft.contents}
     taken, contents, menu = {fold(content.name) for content in draft.contents}, [], None
@@ -142,7 +147,7 @@ def _with_parts(draft: Draft, before: Parts, after: Parts, limits: Limits) -> Dr
             menu = Menu(version, flatten(data))
         elif is_mark(written) or not key.strip():
             raise CorruptData(f"{written!r} cannot be a provider's key.")
-        elif key in old and not any(compare_parts({key: before[written]}, {key: after[written]})):
+        elif key in old and written not in changed:
             contents.append(old[key])
         else:
             name = old[key].name if key in old else _free_name(key, taken)

@@ -16,6 +16,7 @@ from longsave.cli.batch import INTERRUPTED
 from longsave.cli.convert import convert
 from longsave.cli.diff import diff
 from longsave.cli.edit import edit
+from longsave.cli.history import check, freeze
 from longsave.cli.inspect import inspect
 from longsave.cli.mend import accept, restore
 from longsave.cli.output import safe
@@ -74,7 +75,7 @@ def _is_closed_pipe(error: Exception) -> bool:
 @click.group(
     "longsave",
     cls=_Commands,
-    commands=[inspect, show, verify, diff, edit, accept, restore, convert, upgrade],
+    commands=[inspect, show, verify, diff, edit, accept, restore, convert, upgrade, freeze, check],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="longsave")

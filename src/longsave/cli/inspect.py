@@ -59,7 +59,7 @@ def _store(root: Root, access: Access, as_json: bool) -> None:
         say(f"There are no saves in {root}.")
     else:
         headings = ["Slot", "Saved", "Size", "Format", "Versions", "Backups", "Kept", "Health"]
-        print_table(headings, rows, right=["Size", "Backups", "Kept"])
+        print_table(headings, rows, right=["Size", "Backups", "Kept"], elastic="Versions")
         say()
         total = decimal(sum(report["size"] for report in reports))
         advice = f" For what is wrong with {faults:,}, run `longsave verify`." if faults else ""

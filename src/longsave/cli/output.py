@@ -14,7 +14,6 @@ import click
 import msgspec
 from rich.console import Console
 from rich.highlighter import JSONHighlighter
-from rich.table import Table
 from rich.text import Text
 
 from longsave.data.plain import Exact
@@ -27,6 +26,7 @@ Piece = str | tuple[str, str]
 _UNSAFE = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _MOST_TO_COLOUR = 200_000
 _UNBOUNDED_WIDTH = 100_000
+_GAP = "  "
 _AGES = (("year", 31_557_600), ("month", 2_629_800), ("day", 86_400), ("hour", 3600), ("minute", 60))
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -75,19 +75,26 @@ def print_lines(lines: Iterable[Text]) -> None:
             sys.stdout.write(line.plain + "\n")  # A hundred times quicker.
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[Piece]], *, right: Sequence[str] = ()) -> None:
-    """With blank headings, a list of labelled values."""
-    table = Table(box=None, pad_edge=False, show_header=any(headings), header_style="bold")
-    for heading in headings:
-        table.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*map(styled, row))
-    out = console()
-    lines = [
-        Text.assemble(*((part.text, part.style or "") for part in line)) for line in out.render_lines(table, pad=False)
-    ]
-    for line in lines:
-        line.rstrip()
+def print_table(
+    headings: Sequence[str], rows: Iterable[Sequence[Piece]], *, right: Sequence[str] = (), elastic: str | None = None
+) -> None:
+    """No cell is folded, so that a path can be copied. Only the `elastic` column is cut to fit a terminal.
+
+    With blank headings, it is a list of labelled values.
+    """
+    cells = [[styled((heading, "bold")) for heading in headings]] if any(headings) else []
+    cells += [list(map(styled, row)) for row in rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+    if elastic is not None:
+        index, excess = headings.index(elastic), sum(widths) + len(_GAP) * (len(widths) - 1) - console().width
+        widths[index] = max(widths[index] - max(excess, 0), len(elastic))
+    lines = []
+    for row in cells:
+        for cell, heading, width in zip(row, headings, widths, strict=True):
+            cell.truncate(width, overflow="ellipsis")
+            cell.align("right" if heading in right else "left", width)
+        lines.append(Text(_GAP).join(row))
+        lines[-1].rstrip()
     print_lines(lines)
 
 

@@ -21,6 +21,7 @@ from longsave.stores.names import (
     segment_problem,
 )
 from longsave.stores.protocol import Copy, Leftover, Store
+from longsave.stores.server import ServerStore
 from longsave.stores.urls import open_store
 from longsave.stores.zip import ZipStore
 
@@ -145,7 +146,10 @@ def resolve(text: str) -> Place:
         return _on_disk(path, text)
     if not path.is_dir() and any(path.name.endswith(each) for each in _extensions_in(path.parent)):
         return replace(_on_disk(path.parent, text), file=path.name)
-    if path.is_dir() and not _extensions_in(path):
+    if path.is_dir() and not _extensions_in(path) and _root_of_history(path) is None:
+        if any(each.name == BACKUP_FOLDER and (each.parent / WORK_FOLDER).is_dir() for each in (path, *path.parents)):
+            if not (path / WORK_FOLDER).is_dir():
+                raise click.UsageError(f"{text} is not a store. Name one copy in it, or the store that it belongs to.")
         root = _root_of(path, itself=True)
         if root == path or not _has_lost_its_metadata(path):
             return root_at(text)
@@ -189,8 +193,8 @@ def _split_url(text: str) -> tuple[str, str]:
 
 
 def _address(store: Store) -> str:
-    """A server store's repr has its address, without secrets."""
-    found = re.fullmatch(r"\w+\(['\"](.*)['\"]\)", repr(store))
+    """A server store's repr has its address, without secrets. Another store's may have anything."""
+    found = re.fullmatch(r"\w+\(['\"](.*)['\"]\)", repr(store)) if isinstance(store, ServerStore) else None
     return (found[1] if found else type(store).__name__) + "#"
 
 
@@ -210,11 +214,14 @@ def _slot_and_copy(name: str) -> tuple[str, Copy]:
 def _on_disk(path: Path, typed: str) -> Save:
     is_zip = path.suffix == ZIP_SUFFIX and not path.is_dir()
     bare = path.with_suffix("") if is_zip else path
-    histories = [each for each in reversed(bare.parents) if _is_history(bare.relative_to(each).as_posix())]
-    # A kept save matches twice, and the outer folder is the root.
-    root = next(iter(histories), None) or _root_of(bare, itself=False)
+    root = _root_of_history(bare) or _root_of(bare, itself=False)
     store = ZipStore(root) if is_zip else FolderStore(root)
     return Save(store, _base(root, typed), *_slot_and_copy(bare.relative_to(root).as_posix()))
+
+
+def _root_of_history(path: Path) -> Path | None:
+    """The root, if this is a backup's or a kept save's path. The latter matches twice, and the outer is meant."""
+    return next((each for each in reversed(path.parents) if _is_history(path.relative_to(each).as_posix())), None)
 
 
 def _is_history(name: str) -> bool:
@@ -232,7 +239,7 @@ def _root_of(path: Path, *, itself: bool) -> Path:
             break
         # A .NET game leaves only backups, and any folder might have something else called _backup.
         backups = folder / BACKUP_FOLDER
-        has_ours = any(os.path.exists(f"{backups / name}{end}") for end in ("_0001", f"_0001{ZIP_SUFFIX}"))
+        has_ours = any(backups.glob("*/" * (len(name.parts) - 1) + "*_0001*"))
         if has_ours or (folder / WORK_FOLDER).is_dir():
             return path if itself and segment_problem(path.name) else folder
         if backups.is_dir() and folder == path.parent:
