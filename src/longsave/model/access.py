@@ -85,7 +85,7 @@ class Access:
         for name, column in zip(names, columns, strict=True):
             if name in self._slots:
                 consume(map(self._slots[name].__set__, shells, column))
-            elif hasattr(type(class_attribute(self.cls, name)), "__set__"):
+            elif isinstance(self, StructAccess) or hasattr(type(class_attribute(self.cls, name)), "__set__"):
                 consume(map(dict.__setitem__, map(attrgetter("__dict__"), shells), repeat(name), column))
             else:
                 consume(map(object.__setattr__, shells, repeat(name), column))
