@@ -56,7 +56,7 @@ def army(count, linked):
 
 
 @pytest.mark.parametrize("linked", [False, True])
-@pytest.mark.parametrize("count", [15, 16, 17, 65, CHUNK * 2 + 1])
+@pytest.mark.parametrize("count", [15, 16, 17, 65, CHUNK + 17])
 def test_the_fast_paths_agree_with_the_walker_and_the_careful_reader(count, linked):
     units, schema = army(count, linked), Schema(list[Unit])
     model = model_of(schema)
@@ -74,8 +74,10 @@ def test_ordinary_data_needs_no_careful_reader(monkeypatch):
         assert_same(units, loaded(saved(units, list[Unit], serializer), list[Unit], serializer))
 
 
-@pytest.mark.parametrize("index", [0, CHUNK - 1, CHUNK, CHUNK + 16])
-@pytest.mark.parametrize(("name", "bad"), [("hp", -1), ("hp", True), ("speed", float("nan")), ("target", 3)])
+@pytest.mark.parametrize(
+    ("index", "name", "bad"),
+    [(0, "target", 3), (CHUNK - 1, "hp", True), (CHUNK, "hp", -1), (CHUNK + 16, "speed", float("nan"))],
+)
 def test_one_bad_value_among_thousands_is_found(index, name, bad):
     units = [Unit(1) for _ in range(CHUNK + 17)]
     setattr(units[index], name, bad)

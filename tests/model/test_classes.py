@@ -69,6 +69,11 @@ def test_a_class_that_the_annotations_reach_may_stand_under_any():
     comes_back((None, [VeryCursed(), Item()]), tuple[Item | None, Any])
 
 
+def test_a_class_may_be_false():
+    empty = type("Registry", (type,), {"__len__": lambda _: 0})("Empty", (), {})
+    comes_back([empty()], Any, types=[empty])
+
+
 def test_a_pinned_name_survives_a_rename():
     old = make_dataclass("Potion", [("doses", int)])
     new = make_dataclass("Elixir", [("doses", int)], namespace={"__save_name__": "Potion"})

@@ -2,6 +2,7 @@
 
 import collections.abc as abc
 import enum
+import numbers
 import typing
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
@@ -106,6 +107,7 @@ def test_an_attribute_on_an_ordered_dict_or_a_counter_is_not_dropped_silently():
 Health = NewType("Health", int)
 Pair = TypeAliasType("Pair", tuple[T, T], type_params=(T,))
 Tree = TypeAliasType("Tree", "Coin | list[Tree] | dict[str, Tree]")
+Heap = TypeAliasType("Heap", "list[Heap] | list[int]")
 Nested = int | list["Nested"]
 
 
@@ -140,6 +142,7 @@ FORMS = [
     ([{1}, frozenset({2})], list[abc.Set[int]]),
     ([{"a": Coin()}, OrderedDict(a=Coin())], list[abc.Mapping[str, Coin]]),
     ([1, (2,), "a"], list[object]),
+    ([1, 1.5, float("inf"), Decimal(1)], list[numbers.Number]),
     ([1, (2,)], list[Drawable]),
     ([None], list[abc.Callable[[], int] | type[Coin] | None]),
 ]
@@ -203,6 +206,32 @@ def test_type_variables_are_bound():
 def test_a_type_may_refer_to_itself():
     comes_back(Link([1, [2, []]], Link(3)), Link)
     assert refused(Link(1, Link([1, ["2"]])), Link).path == "next.numbers[1][0]"
+
+
+def test_a_generic_may_hold_a_deeper_version_of_itself():
+    @dataclass
+    class Ladder(Generic[T]):
+        held: T
+        up: "Ladder[list[T]] | None" = None
+
+    comes_back(Ladder(1, Ladder([1])), Ladder[int])
+    assert refused(Ladder(1, Ladder(1)), Ladder[int]).path == "up.held"
+
+
+def test_a_union_of_like_containers_may_be_part_of_a_cycle():
+    @dataclass(eq=False)
+    class Town:
+        roads: "list[Town] | list[str]" = field(repr=False)
+
+    towns = [Town(["nowhere"]) for _ in range(600)]
+    for number, town in enumerate(towns[1:]):
+        town.roads = [towns[number], towns[-1]]
+    comes_back(towns[-1], Town)
+    towns[0].roads.append(towns[1])
+    assert refused(towns[0], Town, match=r"list\[Town\] \| list\[str\]").path == "roads"
+    loop = []
+    loop.append(loop)
+    comes_back([loop, [1]], Heap)
 
 
 def test_classes_local_to_a_function_may_name_each_other():

@@ -5,6 +5,7 @@ import threading
 import weakref
 from dataclasses import dataclass, field
 from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -77,6 +78,9 @@ def test_a_converter_overrides_a_built_in_kind():
     as_cents = Converter(Decimal, int, lambda units: int(units * 100), lambda cents: Decimal(cents).scaleb(-2))
     assert to_data([Decimal("1.50")], Schema(list[Decimal], converters=[as_cents])) == [150]
     comes_back([Decimal("1.50"), 150], Any, converters=[as_cents])
+    in_parts = Converter(Path, list[str], lambda path: list(path.parts), lambda parts: Path(*parts))
+    assert to_data(Path("a/b"), Schema(Path, converters=[in_parts])) == ["a", "b"]
+    comes_back([Path("a/b")], Any, converters=[in_parts])
 
 
 def test_a_live_resource_and_a_class_may_be_converted():

@@ -1,6 +1,7 @@
 """Sharing, cycles, depth, and records that hash themselves."""
 
 import random
+import subprocess
 import sys
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -104,6 +105,20 @@ def test_deep_nesting_meets_no_recursion_limit(wrap):
     for _ in range(sys.getrecursionlimit() + 100):
         value = wrap(value)
     comes_back(value, Any)
+
+
+def test_the_path_through_a_very_long_chain_is_freed_without_a_crash():
+    script = (
+        "import threading, typing, longsave\n"
+        "def run():\n"
+        "    chain = len\n"
+        "    for _ in range(30_000): chain = [chain]\n"
+        "    try: longsave.to_data(chain, typing.Any)\n"
+        "    except longsave.SchemaMismatch as error: print(len(error.path))\n"
+        "threading.stack_size(1 << 20)\n"
+        "threading.Thread(target=run).start()"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "90000"
 
 
 def test_tuples_that_share_their_halves_are_not_unfolded():

@@ -49,7 +49,7 @@ def test_aliases_and_generics(define):
             next: "Box[T, N] | None" = None
             image: Cached[Any] = None
 
-        class Chest[T](Box[list[T], int]):
+        class Chest[T](Box[tuple[T], int]):
             spare: T
 
         class Entry[T](TypedDict):
@@ -66,7 +66,10 @@ def test_aliases_and_generics(define):
     box.next.content, box.image = [[Decimal(-1)]], len
     assert refused(box, game.Box[game.Gold, str]).path == "next.content[0][0]"
     assert refused(game.Box(1, 1.5), game.Box).path == "label"
-    assert to_data(game.Chest([Decimal(1)], 1), game.Chest[Decimal])["content"] == ["1"]
+    assert to_data(game.Chest([], 1, game.Box((Decimal(1),), 2)), game.Chest[Decimal])["next"]["content"] == {
+        "$type": "tuple",
+        "$value": ["1"],
+    }
     assert to_data({"held": game.Row(Decimal(1))}, game.Entry[game.Row[Decimal]]) == {"held": {"held": "1"}}
     assert to_data({"held": [Decimal(1)], "more": Decimal(2)}, game.Long[Decimal]) == {"held": ["1"], "more": "2"}
 

@@ -115,3 +115,7 @@ def test_another_surface_on_a_sprite_is_refused():
     ship = Ship("a")
     ship.frames = [pygame.Surface((1, 1))]
     assert refused(sprite.Group(ship), sprite.Group, match="Transient").path == "$sprites[0].frames[0]"
+
+
+def test_a_sprite_that_pygame_has_not_set_up_is_refused():
+    refused([Ship.__new__(Ship)], list[Ship], match="Sprite.__init__")

@@ -189,6 +189,45 @@ def test_a_pydantic_root_model_comes_back():
     assert copies(scores([1]), scores) == [scores([1])] * 7
 
 
+def test_pydantics_own_annotations_are_understood():
+    class Visit(pydantic.BaseModel):
+        when: pydantic.AwareDatetime
+        party: pydantic.conlist(pydantic.PositiveInt, min_length=1)
+
+    visit = Visit(when="2030-01-01T00:00Z", party=[1])
+    assert copies(visit, Visit) == [visit] * 7
+    visit.party.append(0)
+    assert refused(visit, Visit).path == "party[1]"
+
+
+def test_a_struct_may_have_other_attributes_and_hold_itself():
+    class Open(msgspec.Struct, dict=True):
+        me: Any = None
+
+    record = Open()
+    record.me, record.note = record, 1
+    comes_back(record, Open)
+
+
+def test_only_what_is_still_a_cached_property_is_left_out():
+    class Base:
+        __slots__ = ("__dict__", "seed")
+        area = functools.cached_property(lambda self: 1)
+
+    @attrs.define
+    class Slotted(Base):
+        @functools.cached_property
+        def cost(self):
+            return len
+
+    class Fixed(Base):
+        area = 0
+
+    slotted, fixed = Slotted(), Fixed()
+    slotted.seed, fixed.area = slotted.cost("abc"), 7
+    assert [(one.seed, other.area) for one, other in copies([slotted, fixed], list[Base])] == [(3, 7)] * 7
+
+
 def test_an_attrs_class_hashes_again_after_loading():
     @attrs.frozen(cache_hash=True)
     class Slotted:

@@ -66,9 +66,13 @@ def descendants(bases: Iterable[type]) -> Iterator[type]:
                 yield cls
 
 
-def the_one_named(name: str, classes: Iterable[type]) -> type | None:
-    # A later definition replaces an earlier one, as a reload or dataclass(slots=True) leaves behind.
-    found = {(cls.__module__, cls.__qualname__): cls for cls in classes if save_name(cls) == name}
-    if len(found) > 1:
-        raise two_named(name, list(found.values()))
-    return next(iter(found.values()), None)
+def first_named(name: str, *choices: Iterable[type]) -> type | None:
+    """The class with that stored name, from the first of `choices` that has one."""
+    for classes in choices:
+        # A later definition replaces an earlier one, as a reload or dataclass(slots=True) leaves behind.
+        found = list({(cls.__module__, cls.__qualname__): cls for cls in classes if save_name(cls) == name}.values())
+        if len(found) > 1:
+            raise two_named(name, found)
+        if found:
+            return found[0]
+    return None

@@ -15,7 +15,7 @@ from longsave.data.plain import escape
 from longsave.errors import RegistrationsInvalid
 from longsave.model.access import Access
 from longsave.model.builtin import BuiltIns, built_in
-from longsave.model.catalog import descendants, listed_classes, listed_names, the_one_named
+from longsave.model.catalog import descendants, first_named, listed_classes, listed_names
 from longsave.model.contracts import Contract, any_of
 from longsave.model.converters import Converted, Converter
 from longsave.model.enums import EnumKind, FlagKind
@@ -86,13 +86,10 @@ class Compiler:
         listed = [*self._converters, *listed_classes(self._types)]
         if object not in bases:
             inside = list(descendants(bases))
-            return (
-                the_one_named(name, (cls for cls in listed if issubclass(cls, tuple(bases))))
-                or the_one_named(name, inside)
-                or self.class_named(name, [object])
-            )
+            found = first_named(name, [cls for cls in listed if issubclass(cls, tuple(bases))], inside)
+            return self.class_named(name, [object]) if found is None else found
         declared, inherited = self._reach(listed)
-        return the_one_named(name, [*declared, *listed]) or the_one_named(name, inherited)
+        return first_named(name, [*declared, *listed], inherited)
 
     def declared_places(self, starts: Iterable[Place], tolerant: bool = False) -> Iterator[Place]:
         """Every place that annotations lead to. A `tolerant` search passes over those that cannot be read."""
@@ -151,6 +148,10 @@ class Compiler:
                 Option(cls, contracts=() if cls is type(None) else contracts, allow_nan=allow_nan)
                 for cls in _NATIVE_TO_ANY
             ]
+        for family in [
+            option for option in options if option.cls.__module__ == "numbers" and issubclass(float, option.cls)
+        ]:
+            options.append(Option(float, contracts=family.contracts, allow_nan=allow_nan))  # It never carries a name.
         alike: dict[type, list[tuple[Kind, Option]]] = {}
         for option in options:
             if (kind := self._kind(option)) is None:
@@ -171,7 +172,7 @@ class Compiler:
             return members[0][0], _either([option.contracts for _, option in members])
         # `list[int] | list[str]`: the items carry their kinds, and the whole must fit one of the two.
         places = [self._place((option,)) for _, option in members]
-        text = " | ".join(str(kind) for kind, _ in members)
+        text = " | ".join(str(option) for _, option in members)
         contract = Contract(text, lambda value: any(fits(place, value) for place in places), tuple(places))
         return self.kind_of(cls, allow_nan), (contract,)
 
@@ -182,7 +183,7 @@ class Compiler:
     def _make_kind(self, option: Option) -> Kind | None:
         cls, allow_nan = option.cls, option.allow_nan
         name = self.built_ins.name_of(cls)
-        for base in cls.__mro__ if name is None else (cls,):
+        for base in cls.__mro__ if name is None or name.startswith("pathlib.") else (cls,):
             if base in self._converters:
                 return self._once(("converted", base), partial(self._converted, self._converters[base], None, False))
         if cls in SEQUENCE_KINDS or cls in MAPPING_CLASSES:

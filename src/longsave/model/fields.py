@@ -127,9 +127,11 @@ def unsaved_names(cls: type) -> set[str]:
     for base in cls.__mro__:
         listed = vars(base).get("__transient__", ())
         names.update([listed] if isinstance(listed, str) else listed)
-        names.update(n for n, item in vars(base).items() if type(item).__name__.endswith("cached_property"))
+        names.update(n for n in vars(base) if type(class_attribute(cls, n)).__name__.endswith("cached_property"))
         if "__attrs_attrs__" in vars(base) and "__slots__" in vars(base):  # attrs gives cached properties slots.
-            names.update(slots_of(base).keys() - {field.name for field in vars(base)["__attrs_attrs__"]})
+            names.update(
+                (slots_of(base).keys() & vars(base).keys()) - {field.name for field in vars(base)["__attrs_attrs__"]}
+            )
     return names
 
 

@@ -65,13 +65,17 @@ def check_keys(place: Place, holders: list[Any], keys: list[Any]) -> None:
         )
 
 
+def _hashes_itself(cls: Any) -> bool:
+    return cls.__hash__ is not object.__hash__
+
+
 def _self_hashing_kinds(place: Place, level: list[Any]) -> dict[type, Composite]:
     kinds: dict[type, Composite] = {}
     for _ in range(MAX_KEY_DEPTH):
         classes = set(map(type, level))
         nesting = {cls for cls in classes if issubclass(cls, tuple)}  # A frozenset is checked in its own turn.
         for cls in classes.difference(_HASHED_BY_CONTENT, kinds):
-            kind = place.kind_of(cls) if cls.__hash__ is not object.__hash__ else None
+            kind = place.kind_of(cls) if _hashes_itself(cls) else None
             if isinstance(kind, Composite) and not kind.built_in:
                 kinds[cls] = kind
         if not nesting:
@@ -83,7 +87,7 @@ def _self_hashing_kinds(place: Place, level: list[Any]) -> dict[type, Composite]
 def rehash(holders: list[Any]) -> None:
     """Hash again what went into these while the content of another, which a `__hash__` may read, was missing."""
     for holder in holders:
-        if any(cls.__hash__ is not object.__hash__ for cls in set(map(type, holder))):
+        if any(map(_hashes_itself, set(map(type, holder)))):
             entries = list(holder.items() if isinstance(holder, dict) else holder)
             holder.clear()
             try:

@@ -82,7 +82,10 @@ class _SpriteAccess(_PygameAccess):
         state = super().state(value)
         if state.get("_Sprite__rect") is not None:
             state["rect"] = state["_Sprite__rect"]
-        return {**state, _GROUPS: self._module.Sprite.groups(value)}
+        try:
+            return {**state, _GROUPS: self._module.Sprite.groups(value)}
+        except AttributeError:
+            raise Misfit(f"this {self.cls.__name__} has not called Sprite.__init__.") from None
 
     def assign(self, shells: list[Any], names: tuple[str, ...], columns: Sequence[list[Any]]) -> None:
         is_property = isinstance(vars(self._module.Sprite).get("rect"), property)

@@ -14,8 +14,11 @@ from longsave.model.records import Record
 _LONGEST_SHOWN = 240
 
 
-class Trail(Struct, frozen=True, eq=False, gc=False):
-    """One value in the block of its holder, which is a `kind` at `parent`. The root's trail is None."""
+class Trail(Struct, frozen=True, eq=False):
+    """One value in the block of its holder, which is a `kind` at `parent`. The root's trail is None.
+
+    Not `gc=False`: freeing a long chain of such structs recurses in C until the process dies.
+    """
 
     parent: Trail | None
     kind: Composite

@@ -8,6 +8,7 @@ import types
 import typing
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, Final, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
 
 from msgspec import Struct
@@ -32,6 +33,12 @@ _CONCRETE: dict[Any, tuple[type, ...]] = {
     abc.Mapping: (dict,),
     abc.MutableMapping: (dict,),
 }
+_PYDANTIC_MARKERS: dict[str, type] = {  # Classes that have no instances, and stand for these.
+    **dict.fromkeys(("AwareDatetime", "NaiveDatetime", "PastDatetime", "FutureDatetime"), datetime),
+    **dict.fromkeys(("PastDate", "FutureDate"), date),
+    "EmailStr": str,
+}
+_MAX_NESTING = 8  # A Box[T] that holds a Box[list[T]] would make new types for ever. Past this, T is Any.
 _TRANSPARENT = ("Required", "NotRequired", "ReadOnly")
 
 
@@ -44,6 +51,11 @@ class Option(Struct, frozen=True):
     contracts: tuple[Contract, ...] = ()
     allow_nan: bool = False
     loop: Hashable = None
+
+    def __str__(self) -> str:
+        name = "..." if self.loop is not None else "Any" if self.cls is object else self.cls.__name__
+        held = ", ".join(" | ".join(map(str, options)) for options in self.arguments or ())
+        return f"{name}[{held}]" if held else name
 
 
 Options = tuple[Option, ...]
@@ -183,6 +195,8 @@ class TypingForms:
             )
         if issubclass(cls, Unresolved) or cls in (abc.Hashable, abc.Sized) or vars(cls).get("_is_protocol"):
             yield from anything
+        elif str(cls.__module__).startswith("pydantic.") and cls.__name__ in _PYDANTIC_MARKERS:
+            yield Option(_PYDANTIC_MARKERS[cls.__name__])
         elif cls is tuple and Ellipsis not in arguments and annotation not in (tuple, typing.Tuple):  # noqa: UP006
             yield Option(tuple, tuple(self.options(each, scope) for each in arguments), fixed=True)
         elif cls in _CONCRETE or cls in SEQUENCE_KINDS or cls in MAPPING_CLASSES:
@@ -197,11 +211,16 @@ class TypingForms:
             if cls in _CONCRETE:
                 yield Option(cls)
         elif arguments and getattr(cls, "__parameters__", None):
-            yield Option(cls, tuple(self.options(each, replace(scope, lenient=True)) for each in arguments))
+            bound = tuple(self.options(each, replace(scope, lenient=True)) for each in arguments)
+            yield Option(cls, bound if _nesting(bound) <= _MAX_NESTING else None)
         else:
             # As for a type checker, an int will do for a float, and either for a complex.
             narrower = {float: (int,), complex: (float, int)}.get(cls, ())
             yield from (Option(each, allow_nan=nan) for each in (cls, *narrower))
+
+
+def _nesting(arguments: tuple[Options, ...] | None) -> int:
+    return max((1 + _nesting(option.arguments) for options in arguments or () for option in options), default=0)
 
 
 def _bound_by(option: Option, contracts: tuple[Contract, ...]) -> Option:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from longsave.errors import ProviderFailed, SchemaMismatch, describe
@@ -13,9 +14,14 @@ from longsave.model.place import Place, Route, Unlisted
 from longsave.model.records import Record
 from longsave.model.trail import Trail, mismatch, path_of, shown
 
+_being_fitted: ContextVar[frozenset[tuple[Place, int]]] = ContextVar("being_fitted", default=frozenset())
 
-def walk(root: Place, value: Any) -> Iterator[tuple[Any, Route, Trail | None]]:
-    """Each value once for each place that holds it, nearest first. Raises at one that is of the wrong type."""
+
+def walk(root: Place, value: Any, *, near: bool = False) -> Iterator[tuple[Any, Route, Trail | None]]:
+    """Each value once for each place that holds it, nearest first. Raises at one that is of the wrong type.
+
+    With `near`, it does not go into a value whose class alone says what it may hold.
+    """
     waiting: deque[tuple[Any, Place, Trail | None]] = deque([(value, root, None)])
     entered: dict[tuple[int, Kind], Any] = {}
     unlisted: dict[type, tuple[Trail | None, Any]] = {}
@@ -31,6 +37,8 @@ def walk(root: Place, value: Any) -> Iterator[tuple[Any, Route, Trail | None]]:
             kind, value = route.kind, value if route.coerce is None else route.coerce(value)
             if isinstance(kind, Leaf):
                 kind.dump([value])
+            elif near and trail is not None and kind is place.kind_of(type(value)):
+                pass
             elif isinstance(kind, Composite) and (id(value), kind) not in entered:
                 entered[id(value), kind] = value
                 parts = kind.split([value])
@@ -100,10 +108,18 @@ def hook_failed(kind: Record, hook: str, error: Exception, trail: Trail | None, 
 
 
 def fits(place: Place, value: Any) -> bool:
+    """Whether a value is of one member of a union. All that it holds is checked as Any besides."""
+    outer = _being_fitted.get()
+    if (place, id(value)) in outer:  # It is inside itself.
+        return True
+    token = _being_fitted.set(outer | {(place, id(value))})
     try:
-        check(place, value, hooks=False)
-    except SchemaMismatch:
+        for held, route, _ in walk(place, value, near=True):
+            enforce(route.contracts, [held])
+    except (SchemaMismatch, Misfit):
         return False
+    finally:
+        _being_fitted.reset(token)
     return True
 
 
