@@ -29,16 +29,17 @@ def assert_history_loads(
     return report
 
 
-def assert_roundtrip(manager: SaveManager[Any]) -> None:
+def assert_roundtrip(manager: SaveManager[Any], *, into: SaveManager[Any] | None = None) -> None:
     """Save the live state in memory, in the manager's format, load it back, and capture it again.
 
-    Raises AssertionError naming the first value of each provider that differs, as when `restore` forgets a
-    field. The providers are really restored, and the manager's store is not used.
+    Raises AssertionError naming the first value of each provider that differs. The providers are really
+    restored, and no store is used. `into` is the manager of a newly started game to load it into: only there
+    does it show that a `restore` forgets something.
     """
     __tracebackhide__ = True
-    game = Game(manager)
+    played, fresh = Game(manager), Game(manager if into is None else into)
     try:
-        problems = list(roundtrip_problems(game))
+        problems = list(roundtrip_problems(played, fresh))
     except SaveError as error:
         raise AssertionError(f"the live state does not survive a save and a load: {error}") from error
     if problems:

@@ -234,7 +234,7 @@ UNAIDED = {
 }
 
 SKILL_RENAMED = ("title: str", "label: str")
-WALK = "def walk(skill):\n    skill['label'] = skill.pop('title')\n    return {**skill, 'branches': [*map(walk, skill['branches'])]}"
+WALK = "def walk(skill):\n    return {'label': skill['title'], 'branches': [*map(walk, skill['branches'])]}"
 SPLIT = "def split(save):\n    save['xp'] = {'version': 1, 'data': save['hero']['data'].pop('xp')}"
 XP_APART = ("    xp: int = 0\n", "", "saves.register_menu", "saves.track('xp', int)\nsaves.register_menu")
 
@@ -286,7 +286,7 @@ MIGRATED = {
     "a misspelt name by hand": ("step:hero", *on_enemies("enemy['hp'] = enmy['hp']")),
     "None forgotten by hand": (
         "step:hero",
-        *steps("lambda data: [i['gem']['carats'] for e in data['enemies'] for i in e['loot']] and None"),
+        *on_enemies("enemy['hp'] += sum(item['gem']['carats'] for item in enemy['loot'])"),
     ),
     "a member forgotten by hand": (
         "step:hero",
@@ -349,7 +349,7 @@ def assert_verdict(report, expected):
     if expected is None:
         assert report.ok and not report.unchecked, str(report)
     elif expected.startswith("?"):
-        assert report.ok and any(each.id.startswith(expected[1:]) for each in report.unchecked), str(report)
+        assert report.ok and any(each.id.startswith("maybe-" + expected[1:]) for each in report.unchecked), str(report)
     else:
         assert not report.ok and expected in [each.id for each in report.failures], str(report)
 
@@ -374,14 +374,10 @@ def test_a_change_with_a_migration(name, history, tmp_path):
     [
         HP_RENAMED,
         ("carats: int", "weight: int", "loot: list", "drops: list", "enemies: list", "foes: list"),
-        (
-            "    x: int\n",
-            "    column: int\n",
-            'saves.track("visits", list[Point])',
-            "",
-            *save_steps("remove('visits')"),
-        ),
+        ('saves.track("visits", list[Point])', ""),
         ("    hp: int\n", ""),
+        ("    doses: int = 1", "    doses: int = 1\n    brew: str = field(kw_only=True)"),
+        ("    name: str\n", "    label: str\n"),
         ("    hp: int\n", "    hp: int\n    armour: int\n"),
         ("self.tricks", "self.skills"),
         ("power: int", "might: int"),

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from msgspec.structs import replace
-
 from longsave.data.collector import collector_paused
+from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
 from longsave.durable.blobs import as_bytes, take_apart
@@ -26,17 +25,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _DEFAULT_LIMITS = Limits()
-_WAY_OUT = (
-    "To carry it over, revive it with the code that suspended it and encode it; decode runs migrations. "
-    "Or give this blob to decode as it is."
-)
+_WAY_OUT = "To carry it across the change, add a Migration and give the blob to decode."
 
 
 def suspend(value: Any, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS) -> bytes:
     """The blob of a value, with the shape of every class that it holds, for `revive`."""
     with collector_paused():
         known, columns = take_apart(value, schema)
-        shape = _held_by(expand(columns), _reader_of(known).shape)
+        shape = _held_by(columns, _reader_of(known).shape)
         return write_blob(Document.of_columns(columns), known.version, limits, {"shape": shape_to_data(shape)})
 
 
@@ -57,8 +53,7 @@ def revive(blob: bytes, schema: Any, *, limits: Limits = _DEFAULT_LIMITS) -> Any
             raise InvalidRequest("the blob has no shape, so suspend did not make it. Use decode.")
         old, today, document = shape_from_data(unpacked.note["shape"]), _reader_of(known), unpacked.document
         for change in compare(old, today.shape, strict=True):
-            if change.certain:
-                raise _refusal(change, old, today.shape)
+            raise _refusal(change, old, today.shape)
         if any(_gained(old, key, today) for key in old.classes):
             document = Document.of_plain(_filled(document.plain(), old, today))
         try:
@@ -77,16 +72,19 @@ def _reader_of(schema: Schema[Any]) -> ShapeReader:
     return ShapeReader(model_of(schema), schema.types, schema.converters, schema.naming == "pascal")
 
 
-def _held_by(data: Any, shape: Shape) -> Shape:
+def _held_by(columns: Columnar, shape: Shape) -> Shape:
     """Classes of which the value has no instance are free to change, so only their names are kept."""
-    held = {member.name for _, member, _, _ in visit(shape, [data])} if shape.classes else set()
+    held: set[str] = set()
+    for _, member, _, _ in visit(shape, [expand(columns)]) if shape.classes else ():
+        held.add(member.name)
+        if held >= shape.classes.keys():
+            break
     classes = {
-        key: known
-        if key in held or known.kind in ("alias", "family")
-        else Definition("absent", known.name, subclasses=known.subclasses)
+        key: Definition("absent", known.name, subclasses=known.subclasses)
         for key, known in shape.classes.items()
+        if key not in held and known.kind not in ("alias", "family")
     }
-    return Shape(shape.root, {key: replace(known, migrates=False) for key, known in classes.items()}, (), shape.pascal)
+    return Shape(shape.root, {**shape.classes, **classes}, (), shape.pascal)
 
 
 def _gained(old: Shape, key: str, today: ShapeReader) -> list[tuple[Record, str]]:

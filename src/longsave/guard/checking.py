@@ -116,6 +116,10 @@ class _Check:
                 version, save = self._game.open(files)
                 if version == self._release.version:
                     self._saves[name] = save
+                if version == self._game.chain.version:
+                    for key in save.keys() - self._release.parts.keys() - self._game.parts.keys():
+                        text = f"is in the save {name}, and no provider takes it. It is only carried along."
+                        self._findings.add("unchecked", "key", key, text)
 
     def _has_route(self, key: str | None, chain: Chain[Any], version: int) -> bool:
         try:

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from longsave.guard.findings import name_of
-from longsave.model.shape import MAPPINGS, Shape, Type
+from longsave.guard.links import Links, held_by, held_in
+from longsave.model.shape import Member, Shape, Type
 from longsave.model.shape_changes import Change, What
 from longsave.model.shape_data import field_step
 
-_MOST_PATHS = 12
-_BLANKS = {"None": "None", "int": "0", "float": "0.0", "bool": "False", "str": '""', "list": "[]", "set": "[]"}
+_MOST_PATHS, _MOST_VISITS = 8, 20_000
+_LAST = 1000
+_BLANKS = {"None": "None", "int": "0", "float": "0.0", "bool": "False", "str": '""', "list": "[]", "dict": "{}"}
 
 
 def draft_migration(
@@ -60,13 +62,16 @@ def _lines(shape: Shape, change: Change, seen: list[str], is_migrated: bool) -> 
         return
     if change.what in (What.HOOK, What.CONVERTER):
         return
-    owners, is_recursive = _paths_to(shape, where.owner)
-    if where.owner is not None and (not owners or shape.classes[where.owner].plain_class):
-        yield f"each({_quoted(shape.stored_name(where.owner))}, {_action(shape, change, where.steps)}),", 1000
+    family = [] if where.owner is None else [where.owner, *shape.classes[where.owner].subclasses]
+    owners, is_always_named = _paths_to(shape, family) if family else ([""], False)
+    if is_always_named:
+        for key in family:
+            yield f"each({_quoted(shape.stored_name(key))}, {_action(shape, change, where.steps)}),", _LAST
         return
-    for path in seen if is_migrated else [owner + where.steps for owner in owners]:
+    is_nested = any(key in Links(shape).reached_from(key) for key in family[:1])
+    note = "  # If it holds its like, and not just links, use __migrate__." if is_nested else ""
+    for path in seen[:_MOST_PATHS] if is_migrated else [owner + where.steps for owner in owners]:
         depth = 2 * len(path.replace("[", ".").strip(".").split(".")) + (change.what is not What.RENAMED_FIELD)
-        note = "  # It can be nested deeper: a __migrate__ reaches all." if is_recursive else ""
         yield f"{_action(shape, change, path)},{note}", depth
 
 
@@ -83,42 +88,34 @@ def _action(shape: Shape, change: Change, path: str) -> str:
         case What.LOST_MEMBER:
             return f"remap({at}, {{{_quoted(change.old)}: {'...' if change.new is None else _quoted(change.new)}}})"
         case What.WIDENED if not is_key:
-            content = "**old" if change.new else '"$value": old'
-            return f'convert({at}, lambda old: {{"$type": {_quoted(change.old)}, {content}}})'
+            is_record, plain = change.new
+            named = f'{{"$type": {_quoted(change.old)}, ' + ("**old}" if is_record else '"$value": old}')
+            return f"convert({at}, lambda old: {named} if type(old) is {plain} else old)"
     return f"convert({at}, lambda old: ...)"
 
 
 def _blank(shape: Shape, type: Type) -> str:
     names = [member.name for member in shape.declared(type) if not member.rules and not member.tagged]
-    blanks = {**_BLANKS, "dict": "{}"}
-    return "None" if "None" in names else next((blanks[name] for name in names if name in blanks), "...")
+    return "None" if "None" in names else next((_BLANKS[name] for name in names if name in _BLANKS), "...")
 
 
-def _paths_to(shape: Shape, key: str | None) -> tuple[list[str], bool]:
-    """The paths to a class, or to the root, on which none comes more than twice. And whether there are others."""
-    if key is None:
-        return [""], False
-    found: list[str] = []
-    waiting: deque[tuple[Type, str, tuple[str, ...]]] = deque([(shape.root, "", ())])
-    is_recursive = False
-    for _ in range(20_000):
-        if not waiting or len(found) >= _MOST_PATHS:
-            break
-        type, path, around = waiting.popleft()
-        around += tuple(member.name for member in type if shape.kind_of(member) == "alias")
-        for member in shape.admitted(type) if len(around) - len(set(around)) < 2 else ():
-            if member.name in around and len(around) > len(set(around)):
-                continue
-            if member.name == key:
-                found.append(path)
-                is_recursive |= key in around
-            if (known := shape.classes.get(member.name)) is not None:
-                inner = [(known.type, ""), *((field.type, field_step(name)) for name, field in known.fields.items())]
-                waiting += ((held, path + step, (*around, member.name)) for held, step in inner)
-            for index, held in enumerate(member.of):
-                step = f"[{index}]" if member.fixed else "[key]" if member.name in MAPPINGS and not index else "[*]"
-                waiting.append((held, path + step, around))
-    return list(dict.fromkeys(found)), is_recursive
+def _paths_to(shape: Shape, family: list[str]) -> tuple[list[str], bool]:
+    """The paths to these classes, leaving out likely links, and whether `each` would find them all."""
+    found: dict[str, bool] = {}
+    links, seen = Links(shape), set()
+    waiting: deque[tuple[str, Member, tuple[str, ...]]] = deque((*held, ()) for held in held_in(shape, shape.root, ""))
+    while waiting and len(found) < _MOST_PATHS and len(seen) < _MOST_VISITS:
+        path, member, around = waiting.popleft()
+        if member.name in family:
+            found[path] = found.get(path, True) and member.tagged
+        seen.add((path, member.name))
+        inside = (*around, member.name)
+        holdings = list(held_by(shape, member.name))
+        for steps, held in holdings:
+            beside = tuple(other for others, other in holdings if others == steps)
+            if held.name not in inside and not links.may_be_link(member.name + steps, beside, inside):
+                waiting.append((path + steps, held, inside))
+    return list(found), all(found.values())
 
 
 def _quoted(text: Any) -> str:

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from longsave.data.plain import PAIRS, TYPE, VALUE, escape, nodes
+from longsave.guard.links import Links
 from longsave.guard.origins import Origin, Origins, Site, fresh
 from longsave.guard.samples import INVENTED_TEXT, Samples, every_value, invented, is_container, length_for
 from longsave.model.shape import ANY, MAPPINGS, UNKNOWN, Member, Shape, Type
@@ -37,9 +38,10 @@ class _At(NamedTuple):
     path: str = ""
     around: tuple[str, ...] = ()
     in_plain_class: bool = False
+    in_link: bool = False
 
     def then(self, type: Type, step: str) -> _At:
-        return _At(type, self.site + step, self.path + step, self.around)
+        return _At(type, self.site + step, self.path + step, self.around, in_link=self.in_link)
 
 
 class Progress(NamedTuple):
@@ -55,9 +57,11 @@ class Progress(NamedTuple):
 class Examples:
     """Those of one provider. `needed_keys` are put in every dict that takes any text."""
 
-    def __init__(self, key: str, shape: Shape, samples: Samples, root: Type | None = None) -> None:
+    def __init__(
+        self, key: str, shape: Shape, samples: Samples, root: Type | None = None, links: Links | None = None
+    ) -> None:
         self.key, self.shape, self.samples, self.root = key, shape, samples, root or shape.root
-        self.progress = Progress(set(), {})
+        self.progress, self.links = Progress(set(), {}), links or Links(shape)
         self.needed_keys: list[str] = []
         self.is_complete = False
         self.left_out: set[str] = set()
@@ -76,21 +80,27 @@ class _Making:
 
     def run(self, part: dict[str, Any]) -> bool:
         is_last = self._fill(part, "data", _At(self._examples.root))
-        for holder, key, member, at in self._links:
-            if made := self._records[member.name]:
-                holder[key] = made[0]
-                made[0].update({TYPE: self._shape.stored_name(member.name)} if member.tagged else {})
-            else:
-                self._record(holder, key, member, at)
+        for link in self._links:
+            self._link(*link)
         return is_last
+
+    def _link(self, holder: Any, key: Any, wanted: Member, at: _At) -> None:
+        """Point at a record that was made elsewhere. If there is none, make one that says nothing of the steps."""
+        for member in [wanted, *self._shape.admitted(at.type)]:
+            if made := self._records[member.name]:
+                holder[key] = min(made, key=lambda record: id(record) in self._origins.maybe_links)
+                holder[key].update({TYPE: self._shape.stored_name(member.name)} if member.tagged else {})
+                return
+            if member.name == "None":
+                return
+        self._record(holder, key, wanted, at._replace(in_link=True))
+        self._origins.stand_ins.add(id(holder[key]))
 
     def _fill(self, holder: Any, key: Any, at: _At, optional: bool = False) -> bool:
         """Make the first choice that has not been shown in full. True if none is left after that."""
         choices: list[_Choice | None] = [*self._choices(at), *[None] * optional]
-        if not choices:  # A record that must hold its like: the data has a cycle.
-            holder[key] = None
-            records = [member for member in self._shape.admitted(at.type) if self._shape.kind_of(member) == "record"]
-            self._links += [(holder, key, member, at) for member in records[:1]]
+        if not choices:
+            self._fill_anyhow(holder, key, at)
             return True
         done = self._progress.done
         left = [number for number in range(len(choices)) if (at.path, number) not in done]
@@ -99,6 +109,16 @@ class _Making:
             done.add((at.path, number))
             return len(left) <= 1
         return not left
+
+    def _fill_anyhow(self, holder: Any, key: Any, at: _At) -> None:
+        """There is no room for more of a class, and the spot needs one. If it is inside one, there is a cycle."""
+        holder[key] = None
+        members = sorted(self._shape.admitted(at.type), key=lambda member: member.name in at.around)
+        for member in members[:1]:
+            if member.name not in at.around and len(at.around) <= _DEEPEST:
+                self._make(holder, key, _Choice(member), at)
+            elif self._shape.kind_of(member) == "record":
+                self._links.append((holder, key, member, at))
 
     def _choices(self, at: _At) -> list[_Choice]:
         shape, choices = self._shape, []
@@ -135,14 +155,21 @@ class _Making:
         )
         if at.site in self._samples.links:
             return True
+        if at.in_link and self._may_be_link(at):
+            return False
         if key in at.around and repeats > 1:
             return False
+        if at.in_link or self._may_be_link(at):  # These must not use up the paths that count.
+            return not at.in_link or key not in at.around
         paths = self._progress.paths.get(key, frozenset())
         if (at.path not in paths and len(paths) >= _MOST_PATHS_TO_A_CLASS) or len(at.around) > _DEEPEST:
             self._examples.left_out.add(key)
             return False
         self._progress.paths[key] = paths | {at.path}
         return True
+
+    def _may_be_link(self, at: _At) -> bool:
+        return at.site not in self._samples.homes and self._examples.links.may_be_link(at.site, at.type, at.around)
 
     def _make(self, holder: Any, key: Any, choice: _Choice, at: _At) -> bool:
         member, kind = choice.member, self._shape.kind_of(choice.member)
@@ -177,11 +204,16 @@ class _Making:
         known = self._shape.classes[member.name]
         record = holder[key] = {TYPE: self._shape.stored_name(member.name)} if member.tagged else {}
         self._note(holder, key, record, member, at)
+        in_link = at.in_link or self._may_be_link(at)
+        if in_link:
+            self._origins.maybe_links.add(id(record))
         self._records[member.name].append(record)
         finished = []
         for name, field in known.fields.items():
+            if _is_redundant(name, at.path):
+                continue
             step, around = field_step(name), (*at.around, member.name)
-            inner = _At(field.type, member.name + step, at.path + step, around, known.plain_class)
+            inner = _At(field.type, member.name + step, at.path + step, around, known.plain_class, in_link)
             finished.append(self._fill(record, name, inner, field.optional))
         return all(finished)
 
@@ -209,16 +241,25 @@ class _Making:
         return (forced, forced) if forced is not None else (length_for(member, 1), length_for(member, _MOST_ITEMS))
 
     def _sequence(self, member: Member, at: _At) -> tuple[Any, bool]:
-        held = at.then(member.of[0], "[*]")
-        least, most = self._lengths(member, at, held)
-        items: list[Any] = []
-        is_last = not most
-        while len(items) < most and (len(items) < least or not is_last):
-            items.append(None)
-            is_last = self._fill(items, len(items) - 1, held)
-            if member.name.endswith("set") and len(items) >= least:
-                break  # Two might be equal.
-        return items, is_last
+        """An item for each choice that is still to be shown, or that links elsewhere need."""
+        held, done = at.then(member.of[0], "[*]"), self._progress.done
+        (least, most), choices = self._lengths(member, at, held), self._choices(held)
+        needed = [number for number, choice in enumerate(choices) if choice.member.name in self._samples.linked]
+        left = [number for number in range(len(choices)) if (held.path, number) not in done]
+        numbers = list(dict.fromkeys([*left[:_MOST_ITEMS], *needed])) or [0]
+        numbers += [number for number in needed if choices[number].member.name in self._samples.plentiful]
+        if (
+            most
+            and member.name.endswith("set")
+            and len({choices[number].member.name for number in numbers}) < len(numbers)
+        ):
+            numbers = numbers[:1]  # Two might be equal.
+        numbers = (numbers + numbers[:1] * (least - len(numbers)))[: most if member.rules or least == most else None]
+        items: list[Any] = [None] * len(numbers)
+        for index, number in enumerate(numbers):
+            if self._make(items, index, choices[number], held):
+                done.add((held.path, number))
+        return items, not most or all((held.path, number) in done for number in left)
 
     def _mapping(self, member: Member, at: _At) -> tuple[Any, bool]:
         keys, values = at.then(member.of[0], "[key]"), at.then(member.of[1], "[*]")
@@ -243,3 +284,9 @@ class _Making:
             is_last = self._fill(mapping, key, values)
             done.add((keys.path, number))
         return mapping, is_last and all((keys.path, number) in done for number in order)
+
+
+def _is_redundant(field: str, path: str) -> bool:
+    """pygame's sprites and groups list each other, and layers must match the sprites one for one."""
+    others = {"$sprites": "$groups", "$groups": "$sprites"}
+    return field.lower() == "$layers" or (field.lower() in others and others[field.lower()] in path.lower())

@@ -47,7 +47,9 @@ class Findings:
 
     def all(self) -> list[Finding]:
         """The failures first."""
-        found = [replace(each, level="accepted") if id in self._accepted else each for id, each in self._found.items()]
+        # To accept a doubt must not be to accept a failure at the same place.
+        found = [replace(f, id=f"maybe-{f.id}") if f.level == "unchecked" else f for f in self._found.values()]
+        found = [replace(each, level="accepted") if each.id in self._accepted else each for each in found]
         return sorted(map(_with_paths, found), key=lambda each: ("failure", "unchecked", "accepted").index(each.level))
 
     def _keep(self, finding: Finding) -> None:

@@ -122,6 +122,8 @@ class Game:
 
 def _fingerprint(function: Any) -> str:
     """Of the source, without comments and layout. Blank if there is none."""
+    if isinstance(function, type):
+        function = vars(function).get("__init__")
     try:
         source = textwrap.dedent(inspect.getsource(function))
     except (OSError, TypeError, SyntaxError):

@@ -22,6 +22,11 @@ from longsave.model.shape_data import Spot, field_named, inside, open_member, re
 from longsave.model.shape_reading import ShapeReader
 from longsave.model.shape_rules import keeps, spell_rule
 
+_MAY_BE_A_LINK = (
+    "is not migrated at every path. That is harmless where the path is only a link to an object that is. "
+    "Add a real save that has such links."
+)
+
 
 class Inspection:
     """`suspects` are values that would break a tighter contract: to be tried, as a step may mend them.
@@ -40,10 +45,22 @@ class Inspection:
 
     def run(self, part: dict[str, Any], root: Type, where: Where) -> Iterator[Change]:
         self._waiting.append((Spot(part, "data", root, ".data"), where))
+        doubtful: list[tuple[Spot, Where]] = []
         while self._waiting:
             spot, where = self._waiting.popleft()
-            if type(spot.value) in SCALARS | NODES:  # The load itself checks a ready value.
+            if id(spot.value) in self._origins.stand_ins:
+                continue
+            if id(spot.value) in self._origins.maybe_links:
+                doubtful.append((spot, where))
+            elif type(spot.value) in SCALARS | NODES:  # The load itself checks a ready value.
                 yield from self._value(spot, where)
+        self._waiting += doubtful
+        self._may_retry = False
+        while self._waiting:
+            spot, where = self._waiting.popleft()
+            is_judged = type(spot.value) in SCALARS | NODES and id(spot.value) not in self._origins.stand_ins
+            for change in self._value(spot, where) if is_judged else ():
+                yield replace(change, text=_MAY_BE_A_LINK, certain=False) if change.certain else change
 
     def _value(self, spot: Spot, where: Where) -> Iterator[Change]:
         candidates, content = readers(self._shape, spot)
@@ -178,7 +195,7 @@ class Inspection:
         yield from comparison.field_changes({str(key): types.get(key, ()) for key in keys}, reader.name, where)
         for inner in inside(self._shape, reader, spot):
             if (name := field_named(self._shape, reader.name, str(inner.key))) is not None:
-                self._waiting.append((inner, where.at(reader.name, name)))
+                self._waiting.append((inner, comparison.at(where, reader.name, name)))
 
 
 def _unsuited(change: Change, value: Any) -> Change:

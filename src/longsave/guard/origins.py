@@ -37,6 +37,10 @@ class Origins:
     def __init__(self) -> None:
         self.all: list[Origin] = []
         self.open_nodes: set[int] = set()
+        self.maybe_links: set[int] = set()
+        """Records that a real save may have only as links to others, which a step has reached by another path."""
+        self.stand_ins: set[int] = set()
+        """Records that are there only because a link needs something to point at."""
         self.converted: dict[Origin, Origin] = {}
         """A converted value is its data, so it is known by that data's origin."""
         self._by_id: dict[int, Origin] = {}

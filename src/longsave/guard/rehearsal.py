@@ -159,5 +159,7 @@ def is_own_fault(error: BaseException, origins: Origins) -> bool:
     if isinstance(cause, KeyError) and cause.args:
         origin = origins.of_value(cause.args[0])
         return origin is not None and not is_container(origin.member) and bool(every_value(origin.shape, origin.member))
-    is_untyped = any(origin.is_open for origin in origins.all)
-    return isinstance(cause, TypeError | AttributeError) and not is_untyped
+    # What stands in for Any may be of the wrong type, but is None only if a save has None there.
+    untyped = [origin for origin in origins.all if origin.is_open]
+    is_excused = any(origin.value is None for origin in untyped) if "NoneType" in str(cause) else bool(untyped)
+    return isinstance(cause, TypeError | AttributeError) and not is_excused

@@ -10,24 +10,30 @@ from longsave.guard.game import MENU, Game, Part
 from longsave.model.compare import check_same
 from longsave.schema.schema import to_data
 
+_SLOT = "roundtrip"
 
-def roundtrip_problems(game: Game) -> Iterator[str]:
-    twin = game.twin()
-    twin.save("before")
-    loaded = twin.read("before")
-    parts = {key: part for key, part in game.parts.items() if key != MENU}
-    kept = {}
-    for key, part in parts.items():
+
+def roundtrip_problems(played: Game, fresh: Game) -> Iterator[str]:
+    """The two may be one game."""
+    twin = fresh.twin()
+    twin.store.commit(_SLOT, played.capture(), expected=None, backups=0)
+    loaded, kept = twin.read(_SLOT), {}
+    for key, part in played.parts.items():
+        if key == MENU:
+            continue
         state = part.entry.call("capture")
-        if (problem := _difference(part, state, loaded[key])) is not None:
+        if key not in fresh.parts:
+            yield f"{part.entry.label} is not registered with the manager that it is loaded into."
+        elif (problem := _difference(part, state, loaded[key])) is not None:
             yield f"{part.entry.label}: {problem}"
-        else:  # A copy on which no hook has run, as a restore may change the live objects in place.
-            kept[key] = part.model.parse(to_data(state, part.schema), game.limits, lambda _: None, hooks=False)
-    twin.load("before")
+        else:  # A copy, as a restore may change the live objects in place.
+            kept[key] = part.model.parse(to_data(state, part.schema), played.limits, lambda _: None, hooks=False)
+    twin.load(_SLOT)
     for key, before in kept.items():
-        parts[key].entry.call("before_save")
-        if (problem := _difference(parts[key], before, parts[key].entry.call("capture"))) is not None:
-            yield f"{parts[key].entry.label}, after restore() and capture(): {problem}"
+        part = fresh.parts[key]
+        part.entry.call("before_save")
+        if (problem := _difference(part, before, part.entry.call("capture"))) is not None:
+            yield f"{part.entry.label}, after restore() and capture(): {problem}"
 
 
 def _difference(part: Part, before: Any, after: Any) -> SchemaMismatch | None:

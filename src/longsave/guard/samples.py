@@ -8,9 +8,9 @@ import struct
 from collections import defaultdict
 from typing import Any
 
-from longsave.data.plain import NODES, TYPE, nodes
+from longsave.data.plain import NODES, TYPE, VALUE, nodes
 from longsave.model.shape import MAPPINGS, SEQUENCES, Member, Shape
-from longsave.model.shape_data import open_member, readers, visit, writes
+from longsave.model.shape_data import open_member, visit, writes
 from longsave.model.shape_rules import keeps, near_edges
 
 INVENTED_TEXT = "example"
@@ -47,29 +47,38 @@ _BY_PLAIN_TYPE: dict[type, Any] = {bool: True, int: 1, float: 1.5, str: INVENTED
 
 
 class Samples:
-    """What was seen at each site. A site in `links` only ever held records that have their home elsewhere."""
+    """What was seen at each site.
+
+    A record's home is the nearest collection that holds it, or else its nearest place. `links` are the sites that
+    are no record's home, and `linked` the classes seen there. Some save has several of a `plentiful` class.
+    """
 
     def __init__(self, shape: Shape, saves: list[Any]) -> None:
         self.values: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
         self.members: dict[str, dict[Member, None]] = defaultdict(dict)
-        homes: set[str] = set()
-        record_sites: set[str] = set()
+        self.homes: set[str] = set()
+        self.plentiful: set[str] = set()
+        record_sites: dict[str, set[str]] = defaultdict(set)
         for data in saves:
             firsts: dict[int, str] = {}
+            met: set[str] = set()
             for site, member, spot, is_new in visit(shape, [data]):
-                value, is_open = readers(shape, spot)[1].value, open_member(shape, spot.type) is not None
+                value, is_open = spot.value, open_member(shape, spot.type) is not None
+                value = value.get(VALUE, value) if type(value) is dict else value
                 if is_open:
                     self.members[site][member] = None
                 if shape.kind_of(member) == "record":
-                    record_sites.add(site)
+                    record_sites[site].add(member.name)
                     if is_new or (site.endswith("]") and firsts[id(value)][-1:] not in ("]", "")):
                         firsts[id(value)] = site
-                    if site.endswith("]"):
-                        homes.add(site)
+                    if is_new and member.name in met:
+                        self.plentiful.add(member.name)
+                    met.add(member.name)
                 elif member.name not in shape.classes and (is_open or not is_container(member)):
                     self._keep(site, member, value)
-            homes.update(firsts.values())
-        self.links = record_sites - homes
+            self.homes.update(firsts.values())
+        self.links = record_sites.keys() - self.homes
+        self.linked = {key for site in self.links for key in record_sites[site]}
 
     def _keep(self, site: str, member: Member, value: Any) -> None:
         kept = self.values[site, member.name]
@@ -130,10 +139,9 @@ def _near(member: Member, ruled: Member) -> list[Any]:
     numbers = near_edges(ruled.rules)
     if member.name == "int":
         return [int(number) for number in numbers if number == int(number)]
-    return list(map({"float": float, "decimal.Decimal": str}[member.name], numbers)) if member.name in _NUMBERS else []
-
-
-_NUMBERS = ("float", "decimal.Decimal")
+    if member.name == "float":
+        return list(map(float, numbers))
+    return list(map(str, numbers)) if member.name == "decimal.Decimal" else []
 
 
 def _allows(member: Member, value: Any) -> bool:

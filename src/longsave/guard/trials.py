@@ -21,7 +21,7 @@ from longsave.guard.rehearsal import Aims, Rehearsal, is_own_fault, key_asked_fo
 from longsave.guard.report import Level
 from longsave.guard.samples import Samples
 from longsave.model.shape import ANYTHING, Member, label
-from longsave.model.shape_changes import Change, Where
+from longsave.model.shape_changes import Change, Where, compare
 from longsave.schema.migration import Step
 from longsave.schema.schema import chain_of
 
@@ -68,12 +68,20 @@ class Trials:
                     self._judge(self._try({key: start.copy() for key, start in trial.starts.items()}, forced))
         for key, maker in self._makers.items():
             self._try_loose_classes(key, maker, trials)
-            if not maker.is_complete or maker.left_out:
+            if not maker.is_complete or (maker.left_out and self._needs_paths(key, maker)):
                 which = ", ".join(sorted(map(label, maker.left_out))) or "its types"
                 text = f"there are too many ways to reach {which} for the examples to show them all."
                 self._findings.add("unchecked", "examples", key, text)
         for save in self._saves:  # A path into Any shows only here. The load of the save says if it fails.
             self._migrate({key: copy_plain(save[key]) for key in self._makers if key in save}, Origins())
+
+    def _needs_paths(self, key: str, maker: Examples) -> bool:
+        """Whether a path that no example shows could matter: a class changed that `each` cannot find."""
+        if key not in self._game.parts or not maker.left_out <= maker.progress.paths.keys():
+            return True
+        today = self._game.parts[key].reader.shape
+        owners = {change.where.owner for change in compare(maker.shape, today) if change.certain}
+        return any(not today.classes[owner].plain_class for owner in owners if owner in today.classes)
 
     def _cover(self) -> Iterator[_Trial]:
         while not all(maker.is_complete for maker in self._makers.values()) and self._values < _MOST_VALUES:
@@ -131,7 +139,7 @@ class Trials:
             changes = list(inspection.run(part, today.reader.shape.root, Where()))
             self._findings.add_changes(key, changes)
             suspects += inspection.suspects
-            if not changes:
+            if not changes and not trial.origins.stand_ins:
                 self._load(key, data)
         return suspects
 
@@ -165,7 +173,7 @@ class Trials:
         with suppress(SaveError):
             steps += chain_of(today.schema).route(self._release.parts[key].version)
         for name in [name for name in maker.shape.loose if name not in maker.progress.paths]:
-            loose = Examples(key, maker.shape, maker.samples, (Member(name, tagged=True),))
+            loose = Examples(key, maker.shape, maker.samples, (Member(name, tagged=True),), maker.links)
             while not loose.is_complete and self._values < _MOST_VALUES:
                 part: dict[str, Any] = {}
                 origins = Origins()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import enum
+import itertools
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -123,7 +124,7 @@ class Comparison:
             renamed = {change.old: change.new for change in changes if change.what is What.RENAMED_FIELD}
             for key, type in stored.items():
                 if (name := field_named(self.new, new_key, key) or renamed.get(key)) is not None:
-                    yield from self._types(type, new.fields[name].type, where.at(new_key, name), old.plain_class)
+                    yield from self._types(type, new.fields[name].type, self.at(where, new_key, name), old.plain_class)
 
     def _types(
         self, old: Type, new: Type, where: Where, inferred: bool = False, keys: bool = False
@@ -132,6 +133,8 @@ class Comparison:
             if (old, new) in self._paired:
                 return
             self._paired.add((old, new))
+        if self._strict and old == ANYTHING and not where.steps and open_member(self.new, new) is None:
+            return  # It was suspended with no schema, so the load must tell.
         if self._strict and not self._have_same_members(old, new):
             yield self.retyped(old, new, where)
             return
@@ -224,10 +227,15 @@ class Comparison:
         twins = [each for each in self.new.admitted(new) if label(each.name) == label(member.name)]
         if open_member(self.new, new) is None and not any(self.is_same_kind(member, each) for each in twins):
             return self.retyped(old, new, where)
+        if reader is None and twins and self.old.kind_of(member) == "converted":
+            before, now = self.old.classes[member.name].type, self.new.classes[twins[0].name].type
+            if self.old.spell(before) != self.new.spell(now):
+                text = f"had its {label(member.name)} stored as {self.old.spell(before)}, now as {self.new.spell(now)}."
+                return Change(What.RETYPED, where, text)
         fate = "could not be told from another member" if reader is None else f"would load as {label(reader.name)}"
         text = f"{self.retyped(old, new, where).text[:-1]}, so a stored {self.old.spell((member,))} {fate}."
-        is_inline = self.old.kind_of(member) == "record"
-        return Change(What.WIDENED, where, text, self.old.stored_name(member.name), is_inline)
+        form = (self.old.kind_of(member) == "record", min(plain.__name__ for plain in writes(self.old, member)))
+        return Change(What.WIDENED, where, text, self.old.stored_name(member.name), form)
 
     def lost_class(self, name: str, new: Type, where: Where) -> Change:
         if any(member.name == UNKNOWN for member in self.new.declared(new)):
@@ -310,18 +318,30 @@ class Comparison:
         homes = {key: field_named(self.new, new_key, key) for key in stored}
         gained = [name for name in new.fields if name not in homes.values()]
         lost = [key for key, home in homes.items() if home is None]
+        before, now = (
+            {k: self.old.spell(stored[k]) for k in lost},
+            {n: self.new.spell(new.fields[n].type) for n in gained},
+        )
+        guesses = _renames(before, now)
         for key in lost:
-            alike = [name for name in gained if self.new.spell(new.fields[name].type) == self.old.spell(stored[key])]
-            is_sole = len(lost) == 1 or len(alike) == 1
-            guess = _likest(key, alike, is_sole) or _likest(key, gained, sole=False)
+            at, guess = self.at(where, new_key, key), guesses.get(key)
             if guess is None:
-                yield Change(What.LOST_FIELD, where.at(new_key, key), "is gone, and old saves have it.", key)
+                yield Change(What.LOST_FIELD, at, "is gone, and old saves have it.", key)
             else:
-                gained.remove(guess)
-                yield Change(What.RENAMED_FIELD, where.at(new_key, key), f"is gone. Is it now {guess}?", key, guess)
+                yield Change(What.RENAMED_FIELD, at, f"is gone. Is it now {guess}?", key, guess)
         for name in [*gained, *filter(None, map(homes.get, may_lack))]:
-            if (reason := self._why_unfillable(new, name, name in gained)) is not None:
-                yield Change(What.NEW_FIELD, where.at(new_key, name), reason, new=new.fields[name].type)
+            if name not in guesses.values() and (why := self._why_unfillable(new, name, name in gained)) is not None:
+                yield Change(What.NEW_FIELD, self.at(where, new_key, name), why, new=new.fields[name].type)
+
+    def at(self, where: Where, key: str, field: str) -> Where:
+        """A field belongs to the highest base class in which it was and is the same."""
+
+        def history(of: str) -> list[Any]:
+            return [shape.classes[of].fields.get(field) for shape in (self.old, self.new) if of in shape.classes]
+
+        bases = [base for base, known in self.new.classes.items() if key in known.subclasses]
+        alike = [base for base in bases if history(base) == history(key) and any(history(base))]
+        return where.at(max(alike, key=lambda base: len(self.new.classes[base].subclasses), default=key), field)
 
     def _why_unfillable(self, record: Definition, name: str, is_new: bool) -> str | None:
         field, news = record.fields[name], "is new" if is_new else "was optional"
@@ -336,7 +356,22 @@ class Comparison:
         return f"{news}, and has no default."
 
 
-def _likest(name: str, names: list[str], sole: bool = True) -> str | None:
-    """What something was probably renamed to. With `sole`, the only candidate will do, however unlike."""
+def _renames(lost: dict[str, str], gained: dict[str, str]) -> dict[str, str]:
+    """Pairs fields, which are given with their types: first those with like names, then the rest of each type."""
+
+    def likeness(pair: tuple[str, str]) -> float:
+        return difflib.SequenceMatcher(None, *pair).ratio()
+
+    guesses: dict[str, str] = {}
+    for by_name in (True, False):
+        for old, new in sorted(itertools.product(lost, gained), key=likeness, reverse=True):
+            if old not in guesses and new not in guesses.values():
+                if likeness((old, new)) >= 0.6 if by_name else lost[old] == gained[new]:
+                    guesses[old] = new
+    return guesses
+
+
+def _likest(name: str, names: list[str]) -> str | None:
+    """What something was probably renamed to. The only candidate will do, however unlike."""
     alike = difflib.get_close_matches(name, names, 1)
-    return alike[0] if alike else names[0] if sole and len(names) == 1 else None
+    return alike[0] if alike else names[0] if len(names) == 1 else None

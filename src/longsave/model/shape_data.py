@@ -42,12 +42,15 @@ def plain_type(data: Any) -> type:
     return float if type(data) is Exact else type(data)
 
 
-def writes(shape: Shape, member: Member) -> set[type]:
+def writes(shape: Shape, member: Member, within: tuple[str, ...] = ()) -> set[type]:
     """The types that a member's plain data has when it carries no name."""
     kind = shape.kind_of(member)
+    if kind == "converted" and member.name in within:  # It is stored as its like.
+        return set()
     if kind == "converted":
+        within = (*within, member.name)
         inner = shape.declared(shape.classes[member.name].type)
-        return {plain for each in inner for plain in ({dict} if each.tagged else writes(shape, each))}
+        return {plain for each in inner for plain in ({dict} if each.tagged else writes(shape, each, within))}
     if kind in SEQUENCES or kind.startswith(_LISTS):
         return {dict if member.fixed and member.of and shape.pascal else list}
     if kind in (ANY, UNKNOWN):
@@ -149,7 +152,7 @@ def inside(shape: Shape, member: Member, spot: Spot) -> Iterator[Spot]:
 
 
 def field_step(key: str) -> str:
-    return f'["{key}"]' if set(key) & set(".[]") else f".{key}"
+    return f'["{key}"]' if "." in key or "[" in key or "]" in key else f".{key}"
 
 
 def site_inside(shape: Shape, member: Member, site: str, step: str) -> str:
@@ -160,13 +163,19 @@ def site_inside(shape: Shape, member: Member, site: str, step: str) -> str:
 def visit(shape: Shape, top: list[Any]) -> Iterator[tuple[str, Member, Spot, bool]]:
     """Each value in `top[0]`, which this shape wrote, nearest first: its site, member, spot, and if it is new."""
     waiting, seen = deque([("", Spot(top, 0, shape.root, ""))]), set()
+    known: dict[tuple[Any, ...], list[Member]] = {}
     while waiting:
         site, spot = waiting.popleft()
-        members, content = readers(shape, spot)
-        for member in members[:1]:
+        data = spot.value
+        name, is_wrapped = (data.get(TYPE), VALUE in data) if type(data) is dict else (None, False)
+        form = (site, id(spot.type), type(data), str(name), is_wrapped, spot.is_key)
+        if form not in known:
+            known[form] = readers(shape, spot)[0][:1]
+        content = spot._replace(holder=data, key=VALUE) if is_wrapped else spot
+        for member in known[form]:
             mark = (id(content.value), member.name)
             is_new = type(content.value) not in NODES or mark not in seen
             yield site, member, spot, is_new
-            if is_new:
+            if is_new and (member.of or member.name in shape.classes):
                 seen.add(mark)
                 waiting += ((site_inside(shape, member, site, s.step), s) for s in inside(shape, member, content))

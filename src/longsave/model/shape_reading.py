@@ -25,6 +25,7 @@ from longsave.model.records import Record
 from longsave.model.sequences import FixedTupleKind
 from longsave.model.shape import ANY, MAPPINGS, SEQUENCES, UNKNOWN, Definition, FieldShape, Member, Shape, Type
 from longsave.model.shape_rules import rules_of
+from longsave.model.sprites import is_pygames
 
 _MAKE_EMPTY = (list, dict, set, frozenset, tuple, bytearray, deque, Counter, OrderedDict)
 _MAY_BE_NAN = ("float", "complex", "decimal.Decimal")
@@ -142,7 +143,8 @@ class ShapeReader:
 
     def _define(self, kind: Kind) -> Definition:
         if isinstance(kind, EnumKind):
-            written = {name for name, member in kind.members.items() if _is_written(name, member)}
+            firsts = {member.name: name for name, member in reversed(kind.members.items()) if _is_written(member)}
+            written = set(firsts.values())
             members, aliases = tuple(sorted(written)), tuple(sorted(kind.members.keys() - written))
             return Definition("flag" if isinstance(kind, FlagKind) else "enum", members=members, aliases=aliases)
         if isinstance(kind, Converted):
@@ -173,13 +175,14 @@ class ShapeReader:
         for _, cls in sorted(latest.items()):
             with suppress(Misfit, RegistrationsInvalid):
                 kind = self._compiler.kind_of(cls, False)
-                if not kind.built_in and all(place.declared for place in kind.places):
+                if not kind.built_in and not is_pygames(cls) and all(place.declared for place in kind.places):
                     kinds[kind] = None
         return list(kinds)
 
 
-def _is_written(name: str, member: enum.Enum) -> bool:
-    return member.name == name and (not isinstance(member, enum.Flag) or member.value.bit_count() <= 1)
+def _is_written(member: enum.Enum) -> bool:
+    """A name for several flags is not."""
+    return not isinstance(member, enum.Flag) or member.value.bit_count() <= 1
 
 
 def _sort_of(default: Default | None) -> Literal["constant", "computed"] | None:
