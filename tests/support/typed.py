@@ -61,7 +61,6 @@ SCALARS = {
     Skill: st.integers(0, 3).map(Skill),
     Literal["a", 1]: st.sampled_from(["a", 1]),
 }
-SIZES = st.integers(0, 3)
 FIELDS = ("hp", "max_hp", "_kind")
 
 
@@ -70,31 +69,36 @@ class Universe:
 
     def __init__(self, draw):
         self.classes = [Mood, Skill]
-        self._draw, self._names, self._made, self._declared = draw, itertools.count(), [], []
+        # Hypothesis favours small and repeated choices, which seldom add up to a shared value or a cycle.
+        self._dice = random.Random(draw(st.integers(0, 2**128)))
+        self._names, self._made, self._declared = itertools.count(), [], []
 
     def type(self, depth, hashable=False):
         forms = [self._scalar]
         if depth:
             forms += [self._tuple, self._union, self._sequence, self._record, self._any, self._wrapped]
             forms += [] if hashable else [self._mapping, self._record, self._sequence, self._opaque, self._again]
-        typed = self._draw(st.sampled_from(forms[::-1]))(depth - 1, hashable)
+        typed = self._dice.choice(forms)(depth - 1, hashable)
         self._declared.append(typed)
         return typed
 
+    def earlier_values(self):
+        return Typed(Any, lambda draw: self._dice.choice([None, *self._made]))
+
     def _again(self, depth, hashable):
-        return self._draw(st.sampled_from(self._declared)) if self._declared else self._scalar(depth, hashable)
+        return self._dice.choice(self._declared) if self._declared else self._scalar(depth, hashable)
 
     def _scalar(self, depth, hashable):
-        annotation = self._draw(st.sampled_from(list(SCALARS)))
+        annotation = self._dice.choice(list(SCALARS))
         return Typed(annotation, lambda draw: draw(SCALARS[annotation]))
 
     def _opaque(self, depth, hashable):
-        cls = self._draw(st.sampled_from([bytearray, bytearray, random.Random]))
-        return self._shared(cls, lambda draw: cls(draw(SIZES)))
+        cls = self._dice.choice([bytearray, bytearray, random.Random])
+        return self._shared(cls, lambda draw: cls(self._dice.randint(0, 3)))
 
     def _wrapped(self, depth, hashable):
         inner = self.type(depth, hashable)
-        wrap = self._draw(st.sampled_from([lambda t: Annotated[t, "note"], lambda t: typing.NewType("New", t)]))
+        wrap = self._dice.choice([lambda t: Annotated[t, "note"], lambda t: typing.NewType("New", t)])
         return Typed(wrap(inner.annotation), inner.make)
 
     def _any(self, depth, hashable):
@@ -102,44 +106,43 @@ class Universe:
         if hashable:
             return Typed(Any, inner.make)
         return Typed(
-            Any, lambda draw: self._earlier(draw, self._made) if self._made and draw(SIZES) else inner.make(draw)
+            Any,
+            lambda draw: self._dice.choice(self._made) if self._made and self._dice.randint(0, 3) else inner.make(draw),
         )
 
     def _union(self, depth, hashable):
-        members = [self.type(depth, hashable) for _ in range(self._draw(st.integers(2, 3)))]
+        members = [self.type(depth, hashable) for _ in range(self._dice.randint(2, 3))]
         union = reduce(operator.or_, (Annotated[member.annotation, ""] for member in members))
-        return Typed(union, lambda draw: draw(st.sampled_from(members)).make(draw))
+        return Typed(union, lambda draw: self._dice.choice(members).make(draw))
 
     def _tuple(self, depth, hashable):
-        items = [self.type(depth, hashable) for _ in range(self._draw(SIZES))]
+        items = [self.type(depth, hashable) for _ in range(self._dice.randint(0, 3))]
         return Typed(tuple[*(item.annotation for item in items)], lambda draw: tuple(i.make(draw) for i in items))
 
     def _sequence(self, depth, hashable):
-        cls = self._draw(
-            st.sampled_from([tuple, frozenset, *([] if hashable else [list, list, set, collections.deque])])
-        )
+        cls = self._dice.choice([tuple, frozenset, *([] if hashable else [list, list, set, collections.deque])])
         item = self.type(depth, hashable or cls in (set, frozenset))
 
         def make(draw):
-            items = [item.make(draw) for _ in range(draw(SIZES))]
-            return cls(items, draw(st.sampled_from([None, 5]))) if cls is collections.deque else cls(items)
+            items = [item.make(draw) for _ in range(self._dice.randint(0, 3))]
+            return cls(items, self._dice.choice([None, 5])) if cls is collections.deque else cls(items)
 
         annotation = tuple[item.annotation, ...] if cls is tuple else cls[item.annotation]
         return Typed(annotation, make) if cls in (tuple, frozenset) else self._shared(annotation, make)
 
     def _mapping(self, depth, hashable):
-        cls = self._draw(st.sampled_from([dict, dict, collections.OrderedDict, collections.defaultdict]))
+        cls = self._dice.choice([dict, dict, collections.OrderedDict, collections.defaultdict])
         key, value = self.type(min(depth, 1), hashable=True), self.type(depth)
 
         def make(draw):
-            factory = [draw(st.sampled_from([None, int, list]))] if cls is collections.defaultdict else []
-            return cls(*factory, [(key.make(draw), value.make(draw)) for _ in range(draw(SIZES))])
+            factory = [self._dice.choice([None, int, list])] if cls is collections.defaultdict else []
+            return cls(*factory, [(key.make(draw), value.make(draw)) for _ in range(self._dice.randint(0, 3))])
 
         return self._shared(cls[key.annotation, value.annotation], make)
 
     def _record(self, depth, hashable):
-        style = self._draw(st.sampled_from(FROZEN_STYLES if hashable else STYLES))
-        fields = {name: self.type(depth, hashable) for name in FIELDS[: self._draw(SIZES)]}
+        style = self._dice.choice(FROZEN_STYLES if hashable else STYLES)
+        fields = {name: self.type(depth, hashable) for name in FIELDS[: self._dice.randint(0, 3)]}
         if style in (_named_tuple, _attrs):
             fields.pop("_kind", None)
         cls = style(f"Record{next(self._names)}", {name: field.annotation for name, field in fields.items()})
@@ -149,12 +152,12 @@ class Universe:
         self.classes += [] if style is _typed_dict else classes
 
         def make(draw):
-            record = draw(st.sampled_from(classes))(**{name: field.make(draw) for name, field in fields.items()})
+            record = self._dice.choice(classes)(**{name: field.make(draw) for name, field in fields.items()})
             if style in (_plain, _dataclass):
-                if fields and not draw(SIZES):
+                if fields and not self._dice.randint(0, 3):
                     del record.hp
-                if draw(st.booleans()):  # A link to itself, or from something that it may hold.
-                    self._earlier(draw, [record, *(made for made in self._made if type(made) in classes)]).link = record
+                if self._dice.randint(0, 1):  # A link to itself, or from something that it may hold.
+                    self._dice.choice([record, *(made for made in self._made if type(made) in classes)]).link = record
             return record
 
         return Typed(cls, make) if hashable or style is _named_tuple else self._shared(cls, make)
@@ -163,16 +166,13 @@ class Universe:
         made = []
 
         def make_or_reuse(draw):
-            if made and draw(st.booleans()):
-                return self._earlier(draw, made)
+            if made and self._dice.randint(0, 1):
+                return self._dice.choice(made)
             made.append(make(draw))
             self._made.append(made[-1])
             return made[-1]
 
         return Typed(annotation, make_or_reuse)
-
-    def _earlier(self, draw, values):
-        return values[draw(st.integers(0, len(values) - 1))]
 
 
 def _dataclass(name, fields):
@@ -211,8 +211,8 @@ STYLES = [_dataclass, _plain, _typed_dict, *FROZEN_STYLES]
 def typed_values(draw, depth=3):
     """A tuple of lists, its annotation, and the classes to list."""
     universe = Universe(draw)
-    types = [universe.type(depth) for _ in range(draw(st.integers(1, 2)))]
-    value = tuple([typed.make(draw) for _ in range(draw(st.integers(1, 3)))] for typed in types)
+    types = [universe.type(depth), universe.type(depth - 1), universe.earlier_values()]
+    value = tuple([typed.make(draw) for _ in range(2)] for typed in types)
     return value, tuple[*(list[typed.annotation] for typed in types)], universe.classes
 
 

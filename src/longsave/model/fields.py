@@ -9,7 +9,7 @@ import struct
 import sys
 from collections.abc import Callable, Iterator
 from types import CodeType
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 import msgspec
 
@@ -112,13 +112,25 @@ def declarations(cls: type, access: Access) -> dict[str, Declaration]:
         found = dict(_pydantic_fields(cls))
     elif is_typed_dict(cls):
         optional = vars(cls)["__optional_keys__"]
-        return {name: Declaration(hint, cls, None, name in optional) for name, hint in own_annotations(cls).items()}
+        hints = own_annotations(cls).items()
+        return {name: Declaration(hint, _key_owner(cls, name), None, name in optional) for name, hint in hints}
     else:
         found = dict(_class_fields(cls, access))
     for name, annotation in access.own_fields.items():
         known = found.get(name, Declaration(annotation, cls))
         found[name] = Declaration(known.annotation, known.owner, None, optional=True)
     return found
+
+
+def _key_owner(cls: type, key: str) -> type:
+    """A TypedDict copies its bases' annotations, whose type variables are still those bases'."""
+    for base in vars(cls).get("__orig_bases__", ()):
+        origin = get_origin(base) or base
+        if isinstance(origin, type) and is_typed_dict(origin):
+            inherited = own_annotations(origin)
+            if key in inherited and repr(inherited[key]) == repr(own_annotations(cls)[key]):
+                return _key_owner(origin, key)
+    return cls
 
 
 def unsaved_names(cls: type) -> set[str]:
