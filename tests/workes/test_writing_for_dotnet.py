@@ -67,6 +67,7 @@ SPELLINGS = [
     (Decimal, Decimal("7922816251426433759.354395033"), '"7922816251426433759.354395033"'),
     (School, School.FROST, '"Frost"'),
     (School, School.DARK_ARTS, '"DarkArts"'),
+    (list[School | None], [School.DARK_ARTS, None], '["DarkArts",null]'),
     (Gait, Gait.WALK | Gait.WALL_RUN, '"Walk, WallRun"'),
     (Gait, Gait(0), '"0"'),
     (datetime, datetime(1999, 12, 31, 23, 59, 58), '"1999-12-31T23:59:58"'),

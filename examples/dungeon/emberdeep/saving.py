@@ -9,7 +9,7 @@ from annotated_types import Gt, Interval, Len
 
 from emberdeep.floors import new_world
 from emberdeep.scene import thumbnail
-from emberdeep.world import Journal, World
+from emberdeep.world import Journal, Monster, World
 from longsave import (
     Conflict,
     LoadResult,
@@ -179,4 +179,8 @@ def app() -> SaveManager[str]:
     """The manager that `longsave freeze` and `longsave check` look at, with a game under way to freeze."""
     saves = Saves(MemoryStore())
     saves.new_game("Rook", seed=1)
+    world = saves.world.value
+    for monster in world.entities:
+        if isinstance(monster, Monster):
+            monster.target = world.hero  # So that the frozen save shows the check that this is only a link.
     return saves.manager

@@ -17,7 +17,7 @@ _RAYS = [
 def visible(world: World) -> NDArray[np.bool_]:
     """The floor in a clear line from the hero, and the walls around that floor."""
     (x, y), walls = world.hero.at, world.tiles == WALL
-    seen = np.zeros_like(walls)
+    seen = np.zeros(world.tiles.shape, np.bool_)
     for ray in _RAYS:
         for dx, dy in ray:
             if walls[x + dx, y + dy]:
