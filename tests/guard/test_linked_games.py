@@ -79,6 +79,10 @@ class Hero(Actor):
 class Monster(Actor):
     target: Actor | None = None
 
+@dataclass(eq=False)
+class Dragon(Monster):
+    pass  # No save has one. Its target is taken to be a link, as any monster's is.
+
 @dataclass
 class World:
     hero: Hero

@@ -102,13 +102,13 @@ def _blank(shape: Shape, type: Type) -> str:
 def _paths_to(shape: Shape, family: list[str]) -> tuple[list[str], bool]:
     """The paths to these classes, leaving out likely links, and whether `each` would find them all."""
     found: dict[str, bool] = {}
-    links, seen = Links(shape), set()
+    links, visits = Links(shape), 0
     waiting: deque[tuple[str, Member, tuple[str, ...]]] = deque((*held, ()) for held in held_in(shape, shape.root, ""))
-    while waiting and len(found) < _MOST_PATHS and len(seen) < _MOST_VISITS:
+    while waiting and len(found) < _MOST_PATHS and visits < _MOST_VISITS:
         path, member, around = waiting.popleft()
         if member.name in family:
             found[path] = found.get(path, True) and member.tagged
-        seen.add((path, member.name))
+        visits += 1
         inside = (*around, member.name)
         holdings = list(held_by(shape, member.name))
         for steps, held in holdings:

@@ -37,7 +37,8 @@ class Links:
 
     def reached_from(self, key: str) -> set[str]:
         if key not in self._reaches:
-            found, waiting = set(), [key]
+            found: set[str] = set()
+            waiting = [key]
             for holder in waiting:
                 waiting += self._holds[holder] - found
                 found |= self._holds[holder]

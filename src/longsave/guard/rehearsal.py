@@ -55,7 +55,7 @@ class Rehearsal:
                 target = need.version if isinstance(need, Schema) else need
                 if key in save and save[key]["version"] != target:
                     known = self._game.parts.get(key)
-                    schema = need if isinstance(need, Schema) else known and known.schema
+                    schema = need if isinstance(need, Schema) else None if known is None else known.schema
                     if schema is None or save[key]["version"] > target:
                         raise MigrationFailed(f"{step!r} needs {key!r} at version {target}, and nothing leads there.")
                     self.provider(key, schema, save[key], origins, target)

@@ -6,6 +6,7 @@ import base64
 import json
 import struct
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from longsave.data.plain import NODES, TYPE, VALUE, nodes
@@ -79,6 +80,7 @@ class Samples:
             self.homes.update(firsts.values())
         self.links = record_sites.keys() - self.homes
         self.linked = {key for site in self.links for key in record_sites[site]}
+        self.links |= {twin for site in self.links for twin in _in_relatives(shape, site)} - self.homes
 
     def _keep(self, site: str, member: Member, value: Any) -> None:
         kept = self.values[site, member.name]
@@ -95,6 +97,15 @@ class Samples:
                     return
 
 
+def _in_relatives(shape: Shape, site: str) -> Iterator[str]:
+    """The same field, in the other classes that have it from the same base."""
+    owner, _, steps = site.partition(".")
+    for base, known in shape.classes.items():
+        family = (base, *known.subclasses)
+        if owner in family and steps.partition("[")[0] in known.fields:
+            yield from (f"{key}.{steps}" for key in family)
+
+
 def is_container(member: Member) -> bool:
     return member.name in SEQUENCES or member.name in MAPPINGS
 
@@ -107,7 +118,7 @@ def every_value(shape: Shape, member: Member) -> list[Any] | None:
         return list(listed)
     if kind in ("enum", "flag"):
         return list(shape.classes[member.name].members)
-    return {"None": [None], "bool": [True, False]}.get(kind)
+    return [None] if kind == "None" else [True, False] if kind == "bool" else None
 
 
 def invented(shape: Shape, member: Member) -> Any:
