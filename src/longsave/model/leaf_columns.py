@@ -26,7 +26,7 @@ def fit_one_column(place: Place, classes: set[type]) -> bool:
     if len(classes) > 2 or NoneType not in classes or NoneType not in place.verbatim:
         return False
     route = place.route(*classes - {NoneType})
-    return _has_only_named_members(route.kind) and route.tag is Tag.HIDDEN and not route.contracts
+    return _is_stored_by_own_name(route.kind) and route.tag is Tag.HIDDEN and not route.contracts
 
 
 def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
@@ -43,7 +43,7 @@ def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
         enforce(route.contracts, values)
     if type(kind) is Float:
         return Scalars(values, float) if math.isfinite(sum(values)) else _with_infinities(kind, place, values)
-    data = [member._name_ for member in values] if _has_only_named_members(kind) else kind.dump(values)
+    data = [member._name_ for member in values] if _is_stored_by_own_name(kind) else kind.dump(values)
     return named(kind, route.tag, Scalars(data, kind.stores))
 
 
@@ -54,8 +54,12 @@ def named(kind: Kind, tag: Tag, column: Column) -> Column:
     return Named(kind.name, tag, column)
 
 
-def _has_only_named_members(kind: Kind) -> bool:
-    return type(kind) is EnumKind and getattr(kind.cls._missing_, "__func__", None) is _NO_OTHER_MEMBERS  # type: ignore[attr-defined]
+def _is_stored_by_own_name(kind: Any) -> bool:
+    """An enum whose every instance is a member, with nothing to look up but its `_name_`."""
+    if type(kind) is not EnumKind:
+        return False
+    cls: Any = kind.cls
+    return getattr(cls._missing_, "__func__", None) is _NO_OTHER_MEMBERS and kind.members == cls.__members__
 
 
 def _with_infinities(kind: Float, place: Place, values: list[float]) -> Column:
