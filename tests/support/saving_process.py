@@ -1,10 +1,13 @@
 """Games that run as processes of their own, and talk to a test through a pipe."""
 
 import multiprocessing
+import sys
 from contextlib import contextmanager
 
 from longsave import Conflict
 from support.counting_game import STORES, Game
+
+_SLOW_TO_IMPORT = ["filelock", "zipfile", "pytest"]
 
 
 @contextmanager
@@ -12,7 +15,10 @@ def started(job, kind, root, *arguments):
     """The process and its pipe. It is killed at the end, if it still runs."""
     if "forkserver" in multiprocessing.get_all_start_methods():
         context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["longsave", "filelock", "zipfile", "pytest"])  # Or each kill pays for them.
+        # Or each kill pays for importing them.
+        context.set_forkserver_preload(
+            [*(name for name in sys.modules if name.startswith("longsave")), *_SLOW_TO_IMPORT]
+        )
     else:
         context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()

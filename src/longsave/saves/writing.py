@@ -36,6 +36,7 @@ Signer = Callable[[bytes], Seal]
 
 _TICK = timedelta(microseconds=1)
 _TRIES_WHEN_OVERWRITING = 100
+_FAILING_SLOTS_REMEMBERED = 1000  # In a server's outage every slot fails.
 
 
 class Draft(Struct, frozen=True, kw_only=True):
@@ -154,6 +155,8 @@ class SlotWriter:
             raise
         except BaseException:  # Ctrl-C too: a game may well save once more on its way out.
             self._failed.setdefault(slot, set()).add(commit.head.manifest.checksum)
+            for oldest in list(self._failed)[:-_FAILING_SLOTS_REMEMBERED]:
+                self._failed.pop(oldest, None)
             if seen is not None:
                 seen.attempts.add(commit.head.manifest.checksum)
                 seen.unanswered = commit if may_repeat else None
