@@ -93,7 +93,7 @@ def test_a_flipped_bit_in_the_format_number_is_damage_that_a_backup_makes_good(t
 @pytest.mark.parametrize(
     ("typed", "outcome"),
     [
-        ('{"damage": 25e-1, "name": "Zo\\u00eb"}'.encode(), specimens.Sword("Zoë", damage=2.5)),
+        (b'{"damage": 25e-1, "name": "Zo\\u00eb"}', specimens.Sword("Zoë", damage=2.5)),
         ('{"name": "剣", "damage": 2}'.encode(), specimens.Sword("剣", damage=2)),
         (b'{"name": "axe",\n}', "line 2"),
         (b'{\n// sharp\n"name": "axe"}', "line 2"),

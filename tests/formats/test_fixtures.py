@@ -5,6 +5,8 @@ import shutil
 from decimal import Decimal
 from pathlib import Path
 
+import numpy  # noqa: F401  Its kinds, and those of pygame, load only once the game has imported it.
+import pygame  # noqa: F401
 import pytest
 from fixtures import make, specimens
 from fixtures.specimens import SPECIMENS, Item
