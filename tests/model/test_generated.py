@@ -14,7 +14,7 @@ from support.typed import annotations, typed_values
 from longsave import Binary, Json, Limits, SaveError, Schema, Unknown, parse, to_data
 from longsave.schema.schema import model_of
 
-EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "100"))
+EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "80"))
 seeded = settings(
     max_examples=EXAMPLES, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

@@ -12,7 +12,7 @@ import pytest
 from support.roundtrip import FORMATS, loaded, refused, refused_at_load, saved
 from support.sameness import assert_same
 
-from longsave import Migration, Schema, Unknown, parse
+from longsave import Migration, Schema, SchemaMismatch, Unknown, parse
 
 
 @dataclass(eq=False)
@@ -97,6 +97,12 @@ def test_where_unknown_is_not_declared_the_message_says_so():
     refused_at_load([Rune(School.FIRE, 1)], Schema(Any, types=[Rune]), list[Hero], match=r"Hero \| Unknown")
     unknown = parse({"$type": "Gone"}, Hero | Unknown)
     refused([unknown], list[Hero], match=r"Hero \| Unknown")
+
+
+@pytest.mark.parametrize("held", [{1: 2}, [len], object()], ids=["key", "function", "object"])
+def test_parse_does_not_carry_what_could_not_be_saved_again(held):
+    with pytest.raises(SchemaMismatch):
+        parse({"$type": "Gone", "held": held}, Hero | Unknown)
 
 
 @pytest.mark.parametrize("unknown", [Unknown(3, {}), Unknown("Gone", None), Unknown("Gone", {"$type": "Hero"})])

@@ -17,7 +17,7 @@ from longsave.model.markers import Unknown
 from longsave.model.place import Place, Route
 from longsave.model.records import Record
 from longsave.model.trail import Trail, mismatch, path_of, shown
-from longsave.model.unknown import fill_unknowns
+from longsave.model.unknown import fill_unknowns, is_plain
 
 _SPARE_HASHING = 10_000_000  # A tuple's hash visits a shared tuple each time, so a small file could ask for any number.
 _MAX_ROUNDS = 64
@@ -72,6 +72,7 @@ class Reader:
             # A converted value and its content have one node, which stands for the outer of the two.
             mutable = (making for making in reversed(self._made.values()) if making.kind.identity)
             fill_unknowns(self._unknowns, {id(making.node): making.value for making in mutable})
+            self.aftercare.needs_full_check |= not is_plain([node for _, node in self._unknowns])
         for _, values in self.aftercare.contracts:
             values[:] = map(_value_of, values)
         return _value_of(value)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from longsave.data.columns import Block, Form
-from longsave.data.plain import NODES, TYPE, VALUE, Exact
+from longsave.data.plain import NODES, SCALARS, TYPE, VALUE, Exact, children, nodes
 from longsave.model.kinds import Composite, Kind, Misfit
 from longsave.model.markers import Unknown
 from longsave.model.scalars import Native
@@ -78,6 +78,13 @@ def raw_kinds(raw: Callable[[], Place]) -> list[Kind]:
     items, number = ListKind(raw()), Native(Exact)
     items.cls, items.writes, number.writes = RawList, frozenset(), frozenset()
     return [RawDictKind(raw), items, number, UnknownKind(raw)]
+
+
+def is_plain(data: Any) -> bool:
+    """False only for what was given to `parse`, as no file can hold anything else."""
+    everything = nodes(data)
+    keys = {type(key) for node in everything if type(node) is dict for key in node}
+    return keys <= {str} and {type(child) for node in everything for child in children(node)} <= SCALARS | NODES
 
 
 def fill_unknowns(unknowns: Sequence[tuple[Unknown, dict[str, Any]]], loaded: Mapping[int, Any]) -> None:
