@@ -9,7 +9,7 @@ from support.dungeon import GAME, Player, w
 
 
 def check(folder):
-    command = [sys.executable, "-m", "longsave", "check"]
+    command = [sys.executable, "-m", "longsave", "check", "--strict"]
     return subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
 
 
