@@ -237,6 +237,12 @@ SKILL_RENAMED = ("title: str", "label: str")
 WALK = "def walk(skill):\n    return {'label': skill['title'], 'branches': [*map(walk, skill['branches'])]}"
 SPLIT = "def split(save):\n    save['xp'] = {'version': 1, 'data': save['hero']['data'].pop('xp')}"
 XP_APART = ("    xp: int = 0\n", "", "saves.register_menu", "saves.track('xp', int)\nsaves.register_menu")
+MERGED = (
+    'saves.track("visits", list[Point])',
+    "",
+    "# more fields",
+    "visits: list[Point] = field(default_factory=list)",
+)
 
 MIGRATED = {
     "a rename": (None, *HP_RENAMED, *steps("rename('enemies[*].hp', 'health')")),
@@ -271,6 +277,12 @@ MIGRATED = {
         *("    xp: int = 0\n", "    points: int = 0\n", *steps("rename('xp', 'points')")),
         *save_steps("convert('hero.data.points', abs), needs={'hero': 2}"),
     ),
+    "providers merged": (None, *MERGED, *save_steps("move('visits.data', 'hero.data.visits'), remove('visits')")),
+    "providers merged, envelope and all": (
+        "retyped:hero:Hero.visits",
+        *(*MERGED, *save_steps("move('visits', 'hero.data.visits')")),
+    ),
+    "a step that leaves malformed data": ("retyped:hero:Hero.scores", *steps("set_value('scores', {'$pairs': 3})")),
     "a gap": ("gap:hero", "version=1 + len(STEPS)", "version=3", *steps("")),
     "a version with no step": ("gap:hero", "version=1 + len(STEPS)", "version=2"),
     "a gap in the whole save": ("gap", "version=1 + len(SAVE_STEPS)", "version=2"),

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from longsave.data.plain import EXTRA, NODES, SCALARS, TYPE, UNSET, is_mark
+from longsave.data.plain import EXTRA, ITEMS, NODES, PAIRS, SCALARS, TYPE, UNSET, is_mark
 from longsave.errors import MigrationFailed, describe
 from longsave.guard.examples import Forced
 from longsave.guard.origins import Origin, Origins, Site
@@ -22,6 +22,7 @@ from longsave.model.shape_data import Spot, field_named, inside, open_member, re
 from longsave.model.shape_reading import ShapeReader
 from longsave.model.shape_rules import keeps, spell_rule
 
+_LISTS = (EXTRA, UNSET, ITEMS, PAIRS)
 _MAY_BE_A_LINK = (
     "is not migrated at every path. That is harmless where the path is only a link to an object that is. "
     "Add a real save that has such links."
@@ -64,6 +65,10 @@ class Inspection:
 
     def _value(self, spot: Spot, where: Where) -> Iterator[Change]:
         candidates, content = readers(self._shape, spot)
+        if type(content.value) is dict:
+            if wrong := [mark for mark in _LISTS if type(content.value.get(mark, [])) is not list]:
+                yield Change(What.RETYPED, where, f"is left by the migrations with a {wrong[0]} that is no list.")
+                return
         origin = self._origins.unchanged(content)
         if origin is not None and spot.step:  # The data of a converted value has no step of its own.
             origin = self._origins.converted.get(origin, origin)

@@ -90,9 +90,9 @@ def lines_of(report: Report) -> Iterator[str]:
             yield f"  {HEADINGS[finding.level]} {finding.message}"
             if finding.level != "accepted":
                 yield f"    id: {finding.id}"
-        for draft in [draft for draft in release.drafts if draft not in shown]:
-            shown.add(draft)
-            yield from ("", *(f"    {line}" for line in draft.splitlines()), "")
+        if drafts := [draft for draft in release.drafts if draft not in shown]:
+            shown.update(drafts)
+            yield from (f"    {line}".rstrip() for line in ["", *"\n\n".join(drafts).splitlines(), ""])
     broken = [release.name for release in report.releases if not release.ok]
     if broken:
         yield f"Saves of {', '.join(broken)} would not load as they were."
