@@ -8,7 +8,7 @@ import pytest
 
 import longsave
 
-MODULES = ["longsave", "longsave.durable", "longsave.signing", "longsave.stores", "longsave.testing"]
+MODULES = ["longsave", "longsave.durable", "longsave.guard", "longsave.signing", "longsave.stores", "longsave.testing"]
 EXPORTS = [(module, name) for module in MODULES for name in importlib.import_module(module).__all__]
 
 

@@ -99,3 +99,18 @@ def test_the_name_goes_through_slot_path():
 def test_a_wrong_interval_or_count_is_refused(options):
     with refused(Status.INVALID_REQUEST):
         game(MemoryStore())[0].autosave("auto", **options)
+
+
+def test_the_interval_can_be_changed_and_the_clock_restarted(monkeypatch):
+    now = 0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    saves, _ = game(MemoryStore())
+    autosave = saves.autosave("auto", every=60)
+    autosave.every, now = timedelta(seconds=10), 9
+    autosave.restart()
+    now = 18
+    assert (autosave.every, autosave.tick()) == (10, None)
+    now = 19
+    assert autosave.tick().result().generation == 1
+    with pytest.raises(ValueError, match="in seconds"):
+        autosave.every = -1

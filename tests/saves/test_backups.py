@@ -6,7 +6,7 @@ from dataclasses import dataclass, make_dataclass
 import pytest
 from support.games import Player, Recorder, damage, files_in, game, level_in, refused, save_levels, write_save
 
-from longsave import Binary, MemoryStore, Migration, Schema, Status
+from longsave import Binary, Gzip, MemoryStore, Migration, Schema, Status
 
 
 def backups_in(root):
@@ -205,3 +205,18 @@ def test_a_backup_without_metadata_is_corrupt_not_absent(tmp_path):
     assert saves.try_load("slot", backup=1).status is Status.CORRUPT_DATA
     shutil.rmtree(tmp_path / "_backup")
     assert saves.try_load("slot", backup=1).status is Status.NOT_FOUND
+
+
+def test_backups_lists_the_numbers_that_are_there(tmp_path):
+    saves, _ = game(tmp_path, backups=3)
+    assert saves.backups("slot") == []
+    for _ in range(5):
+        saves.save("slot")
+    saves.delete_backup("slot", 2)
+    assert saves.backups("slot") == [1, 3]
+
+
+def test_upgrade_says_whether_it_rewrote_the_save(tmp_path):
+    game(tmp_path)[0].save("slot")
+    saves, _ = game(tmp_path, transforms=[Gzip()])
+    assert [saves.upgrade("slot").rewritten for _ in range(2)] == [True, False]

@@ -25,7 +25,6 @@ from longsave import (
 )
 
 SLOTS = ("slot-1", "slot-2", "slot-3")
-BACKUPS = 2
 
 
 # A migration edits plain data, as it looks in world.json, so the old classes need not be kept.
@@ -89,16 +88,13 @@ class Saves:
     """The game in progress, and its slots. A load replaces `world.value`, so nothing else holds on to a world."""
 
     def __init__(self, store: Path | Store, autosave_seconds: float = 60) -> None:
-        self.manager = SaveManager(store, backups=BACKUPS)
+        self.manager = SaveManager(store)
         self.world = self.manager.track("world", WORLD, default=new_world)
         # Saves from before the journal existed get an empty one.
         self.journal = self.manager.track("journal", Journal)
         self.manager.register_menu(Summary, self._summary)
-        self.autosave_every(autosave_seconds)
-
-    def autosave_every(self, seconds: float) -> None:
-        """The game calls `autosave.tick()` each frame, which now and then writes the oldest of auto-1 to auto-3."""
-        self.autosave = self.manager.autosave("auto", every=seconds, keep=3)
+        # The game calls `autosave.tick()` each frame, which now and then writes the oldest of auto-1 to auto-3.
+        self.autosave = self.manager.autosave("auto", every=autosave_seconds, keep=3)
 
     def new_game(self, name: str, seed: int | None) -> None:
         self.manager.reset()
@@ -126,7 +122,7 @@ class Saves:
         if result.status in (Status.OK, Status.NOT_FOUND):
             return Card(slot, result.status, self._copy(slot, None, result))
         # When a newer release migrates a save, it keeps the old one aside. That is the one this release can read.
-        earlier = [(slot, n) for n in range(1, BACKUPS + 1)] + [(name, None) for name in self.manager.kept(slot)]
+        earlier = [(slot, n) for n in self.manager.backups(slot)] + [(name, None) for name in self.manager.kept(slot)]
         copies = [self._copy(name, n, self.manager.validate(name, backup=n)) for name, n in earlier]
         return Card(slot, result.status, max(filter(None, copies), key=lambda copy: copy.written_at, default=None))
 

@@ -222,7 +222,7 @@ class SettingsMenu(Menu):
         settings = self.game.settings
         now = getattr(settings.value, name)
         setattr(settings.value, name, values[(values.index(now) + 1) % len(values) if now in values else 0])
-        self.saves.autosave_every(settings.value.autosave_seconds)
+        self.saves.autosave.every = settings.value.autosave_seconds
         settings.save()
 
 
@@ -303,7 +303,8 @@ class SaveMenu(SlotMenu):
 
 
 def play(game: Game) -> None:
-    game.saves.autosave_every(game.settings.value.autosave_seconds)  # The time counts from now.
+    game.saves.autosave.every = game.settings.value.autosave_seconds
+    game.saves.autosave.restart()
     game.start_at(Play(game))
 
 

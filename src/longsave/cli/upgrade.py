@@ -44,7 +44,7 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
         with redirect_stdout(sys.stderr):  # A migration that prints must not spoil the JSON.
             result = (rehearsal(working, save.slot) if dry_run else working).upgrade(SlotName(save.slot))
         steps = ", ".join(f"{key} v{old} -> v{new}" for key, (old, new) in result.migrated.items())
-        name = "up_to_date" if result.message.endswith("is up to date.") else "upgraded"
+        name = "upgraded" if result.rewritten else "up_to_date"
         return Outcome(name, steps, warnings=result.warnings, details={"migrated": result.migrated})
 
     wording = {"upgraded": "to upgrade" if dry_run else "upgraded", "up_to_date": "up to date"}

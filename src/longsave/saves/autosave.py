@@ -26,9 +26,9 @@ class Autosave:
         start: Callable[[Sequence[str]], Future[SaveInfo]],
         raise_unseen: Callable[[], None],
     ) -> None:
-        self._seconds = every.total_seconds() if isinstance(every, timedelta) else every
-        if not isinstance(self._seconds, int | float) or not self._seconds >= 0 or type(keep) is not int or keep < 1:
-            raise InvalidRequest("autosave takes `every` in seconds or as a timedelta, and keeps 1 slot or more.")
+        if type(keep) is not int or keep < 1:
+            raise InvalidRequest(f"autosave keeps 1 slot or more, not {keep!r}.")
+        self.every = every
         self._slots = tuple(SlotName(f"{name}-{number}") for number in range(1, keep + 1))
         self._start, self._raise_unseen = start, raise_unseen
         self._last_time = time.monotonic()
@@ -39,6 +39,22 @@ class Autosave:
         """The slots that it saves to."""
         return self._slots
 
+    @property
+    def every(self) -> float:
+        """The seconds between saves. Set it, to seconds or a timedelta, when the player changes the setting."""
+        return self._seconds
+
+    @every.setter
+    def every(self, interval: float | timedelta) -> None:
+        seconds = interval.total_seconds() if isinstance(interval, timedelta) else interval
+        if not isinstance(seconds, int | float) or not seconds >= 0:
+            raise InvalidRequest(f"autosave takes `every` in seconds or as a timedelta, not {interval!r}.")
+        self._seconds: float = seconds
+
+    def restart(self) -> None:
+        """Count the time from now, as after a load or a long stay in the menus."""
+        self._last_time = time.monotonic()
+
     def tick(self) -> Future[SaveInfo] | None:
         """Start a save if one is due and the last has finished. Raises a failure that nobody has seen."""
         self._raise_unseen()
@@ -48,7 +64,7 @@ class Autosave:
 
     def save_now(self) -> Future[SaveInfo]:
         """Start a save at once, as at a checkpoint, and count the time from here."""
-        self._last_time = time.monotonic()
+        self.restart()
         self._last = self._start(self._slots)
         return self._last
 

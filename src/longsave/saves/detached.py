@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from contextlib import suppress
 from typing import Any
 
@@ -137,8 +138,7 @@ class DetachedOperations(SlotOperations[S]):
         known, seen = self._memory.slots.get(slot), origin_of(snapshot).seen[slot]
         if known is not None and known.head is not None and known.head.identity == head.identity:
             self._memory.slots[slot] = seen  # It is still the save that this manager loaded.
-        result = reading.result(upgraded, "was upgraded")
-        return LoadResult(result.status, result.message, None, snapshot.info, None, result.migrated, result.warnings)
+        return dataclasses.replace(reading.result(upgraded, "was upgraded"), info=snapshot.info, rewritten=True)
 
     def _snapshot_of(self, reading: Reading, upgraded: Upgraded) -> Snapshot:
         snapshot = Snapshot(upgraded.states, menu=next(iter(upgraded.menu), None))

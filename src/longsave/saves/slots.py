@@ -149,6 +149,12 @@ class SlotOperations(Generic[S]):
             lines.append(SlotOverview(slot, info, menu, problem))
         return lines
 
+    def backups(self, slot: S | SlotName) -> list[int]:
+        """The numbers of the backups that this slot has, newest first."""
+        name = self._names.slot(slot)
+        self._wait()
+        return sorted(copy for copy in self._store.history(name) if isinstance(copy, int))
+
     def kept(self, slot: S | SlotName) -> list[SlotName]:
         """The names of the saves that were moved aside from this slot, newest first. `load` and `copy` take them."""
         name = self._names.slot(slot)
@@ -183,7 +189,7 @@ class SlotOperations(Generic[S]):
         name = self._names.slot(slot)
         self._wait()
         with self._store.lock(name, write=False):
-            return sum(self._store.remove(name, n) for n in self._store.history(name) if isinstance(n, int))
+            return sum(self._store.remove(name, n) for n in self.backups(SlotName(name)))
 
     def copy(self, a: S | SlotName, b: S | SlotName, *, backup: int | None = None, force: bool = False) -> SaveInfo:
         """Copy save `a`, or one of its backups, to slot `b` as it is. What `b` held is treated as by `save`."""
