@@ -40,7 +40,8 @@ def test_a_name_that_does_not_exist_is_an_attribute_error():
 def test_using_it_starts_no_thread_and_imports_no_library_that_the_game_does_not_use():
     printed = run(
         "import sys, threading; from longsave import *\n"
-        "saves = SaveManager(MemoryStore()); saves.track('a', dict).value['b'] = {1.5}; saves.save('s'); saves.load('s')\n"
+        "saves = SaveManager(MemoryStore()); saves.track('a', dict).value['b'] = {1.5}\n"
+        "saves.save('s'); saves.load('s')\n"
         "print(threading.active_count(), *{name.partition('.')[0] for name in sys.modules})"
     )
     assert printed[0] == "1"
