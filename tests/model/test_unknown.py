@@ -57,7 +57,9 @@ def modded_hero():
     return hero
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(FORMATS, repeat=2), ids=lambda f: type(f).__name__)
+@pytest.mark.parametrize(
+    ("first", "second"), list(itertools.product(FORMATS, repeat=2)), ids=lambda f: type(f).__name__
+)
 def test_a_missing_mods_objects_survive_and_are_whole_when_it_is_back(first, second):
     hero = modded_hero()
     without = loaded(saved(hero, WITH_MOD, first), WITHOUT_MOD, first)
