@@ -141,6 +141,7 @@ def test_latest_is_the_last_written_that_can_be_read(tmp_path, caplog):
     for slot in ("a", "c", "b", "a"):
         saves.save(slot)
         assert saves.latest() == slot
+    saves.delete_backups("a")
     damage(tmp_path / "a/metadata.json")
     assert saves.latest() == "b"
     assert "slot 'a'" in caplog.text

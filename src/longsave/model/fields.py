@@ -8,7 +8,7 @@ import os
 import struct
 import sys
 from collections.abc import Callable, Iterator
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Annotated, Any, get_origin
 
 import msgspec
@@ -159,7 +159,7 @@ def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]
         if not is_named_tuple(cls) or "_fields" in vars(base):
             hints.update((name, (hint, base)) for name, hint in own_annotations(base).items())
         if not is_declared(base):
-            for name in _assigned_in(vars(base).get("__init__")):
+            for name in _assigned_in(vars(base).get("__init__"), cls, set()):
                 hints.setdefault(name, (Any, base))
     defaults, slots = dict(_declared_defaults(cls)), slots_of(cls)
     if _CACHED_HASH in getattr(getattr(cls.__hash__, "__code__", None), "co_names", ()):
@@ -215,20 +215,31 @@ def _pydantic_fields(cls: Any) -> Iterator[tuple[str, Declaration]]:
         yield name, Declaration(Annotated[hint, *metadata] if metadata else hint, owner, _pydantic_default(field))
 
 
-def _assigned_in(initialiser: Any) -> Iterator[str]:
-    """The attributes that an `__init__` sets on self. From bytecode, as a frozen game has no source."""
+def _assigned_in(method: Any, cls: type, followed: set[CodeType]) -> Iterator[str]:
+    """The attributes that a method sets on self, also through `self.reset()` and the like.
+
+    From bytecode, as a frozen game has no source.
+    """
     import dis
 
-    while hasattr(initialiser, "__wrapped__"):
-        initialiser = initialiser.__wrapped__
-    code = getattr(initialiser, "__code__", None)
-    if not isinstance(code, CodeType) or not code.co_argcount:
+    while hasattr(method, "__wrapped__"):
+        method = method.__wrapped__
+    code = getattr(method, "__code__", None)
+    if not isinstance(code, CodeType) or not code.co_argcount or code in followed:
         return
+    followed.add(code)
     on_top = None
     for instruction in dis.get_instructions(code):
         operation, argument = instruction.opname, instruction.argval
-        if operation == "STORE_ATTR" and on_top == code.co_varnames[0]:
-            yield argument
+        if on_top == code.co_varnames[0]:
+            # From 3.12, the lowest bit of LOAD_ATTR's argument says that a call follows.
+            is_call = operation == "LOAD_METHOD" or (
+                operation == "LOAD_ATTR" and sys.version_info >= (3, 12) and bool((instruction.arg or 0) & 1)
+            )
+            if operation == "STORE_ATTR":
+                yield argument
+            elif is_call and type(helper := class_attribute(cls, argument)) is FunctionType:
+                yield from () if helper.__module__ == "pygame.sprite" else _assigned_in(helper, cls, followed)
         if operation != "EXTENDED_ARG":
             loads = "LOAD_FAST" in operation or operation == "LOAD_DEREF"
             on_top = (argument[-1] if isinstance(argument, tuple) else argument) if loads else None

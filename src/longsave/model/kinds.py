@@ -12,7 +12,10 @@ from longsave.data.columns import Block, Form
 if TYPE_CHECKING:
     from longsave.model.place import Place
 
-LEAVE_IT_OUT = "Mark the field Transient and rebuild it in __after_load__, or give the Schema a Converter."
+LEAVE_IT_OUT = (
+    "Annotate the field Transient in the class body, or name it in __transient__, and rebuild it in __after_load__. "
+    "Or give the Schema a Converter."
+)
 
 
 class Misfit(Exception):

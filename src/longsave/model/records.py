@@ -167,16 +167,22 @@ class Record(Composite):
         if lacking:
             key = lacking[0].key
             raise Misfit(
-                f"the save has no {key!r}, and {self} has no default for it. Give the field a default, or raise "
-                f"the Schema's version and add a Migration with add_default(<path to {key}>, value).",
+                f"the save has no {key!r}, and {self} has no default for it. Give it one in the class body, or raise "
+                f"the Schema's version and add a Migration with {self._step('add_default', key, ', value')}.",
                 field=lacking[0].name,
             )
         return plan.places
 
+    def _step(self, action: str, key: str, more: str = "") -> str:
+        """For a message. `each` reaches every instance of a class that is always tagged, and one path would not."""
+        if self.always_tagged:
+            return f"each({self.name!r}, {action}({key!r}{more}))"
+        return f"{action}(<path to {key}>{more})"
+
     def _unknown_field(self, key: str, missing: list[Field]) -> Misfit:
-        fix = f"remove(<path to {key}>)"
+        fix = self._step("remove", key)
         if missing:
-            fix = f"rename(<path to {key}>, {missing[0].key!r}) if it was renamed, or else {fix}"
+            fix = f"{self._step('rename', key, f', {missing[0].key!r}')} if it was renamed, or else {fix}"
         return Misfit(
             f"the save has the field {brief(key)}, which {self} no longer has. Raise the Schema's version and "
             f'add a Migration with {fix}. Schema(extra="ignore") drops such fields.',

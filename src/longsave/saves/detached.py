@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from longsave.errors import Conflict, InvalidRequest, ProviderFailed, SaveError, Status, describe
 from longsave.saves.keeping import Reason
 from longsave.saves.memory import Seen
-from longsave.saves.names import copy_name
+from longsave.saves.names import copy_name, kept_name
 from longsave.saves.reading import Fetched
 from longsave.saves.registry import Registration
 from longsave.saves.results import LoadResult, SaveInfo, SlotName, failed, info_of
@@ -52,13 +52,16 @@ class Reading:
 
     def build(self) -> Upgraded:
         fetched = self.fetched
-        place = copy_name(self.slot, fetched.backup or self.copy)
+        place = copy_name(self.slot, fetched.copy)
         if not fetched.head.manifest.has_checksums:
             self.warn(f"{place} has no checksums, so damage to it may go unnoticed. The next save adds them.")
         try:
             upgraded = self._manager._upgrader.build(fetched.head, fetched.parsed, lambda m: self.warn(f"{place}: {m}"))
         except SaveError as error:
             raise error.within(place) from error.__cause__
+        if upgraded.carried and not upgraded.states and self._manager._registry.in_order():
+            keys = ", ".join(map(repr, upgraded.carried))
+            self.warn(f"{place} has data for none of the registered providers, only for {keys}. Was a key renamed?")
         fetched.parsed.clear()
         if fetched.seen is not None and (upgraded.dropped_fields or upgraded.ran_migrate_hooks):
             fetched.seen.keep = fetched.seen.keep or (Reason.DROPPED if upgraded.dropped_fields else Reason.MIGRATED)
@@ -66,9 +69,11 @@ class Reading:
 
     def result(self, upgraded: Upgraded, verb: str) -> LoadResult:
         fetched = self.fetched
-        message = f"{copy_name(self.slot, fetched.backup or self.copy)} {verb}."
+        message = f"{copy_name(self.slot, fetched.copy)} {verb}."
         info = info_of(fetched.head.manifest)
-        return LoadResult(Status.OK, message, None, info, fetched.backup, upgraded.migrated, self.warnings)
+        backup = fetched.copy if isinstance(fetched.copy, int) else None
+        kept = kept_name(self.slot, fetched.copy) if isinstance(fetched.copy, str) else None
+        return LoadResult(Status.OK, message, None, info, backup, upgraded.migrated, self.warnings, kept=kept)
 
 
 class DetachedOperations(SlotOperations[S]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from datetime import timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
@@ -13,7 +14,6 @@ from longsave.data.document import Document
 from longsave.errors import InvalidRequest, NotFound, SaveError
 from longsave.saves.autosave import Autosave, write_to_oldest
 from longsave.saves.detached import DetachedOperations, Reading, as_save_error
-from longsave.saves.keeping import Reason
 from longsave.saves.memory import Seen
 from longsave.saves.provider import Cell, Provider
 from longsave.saves.registry import Registration
@@ -80,11 +80,14 @@ class SaveManager(DetachedOperations[S]):
         """Add a provider. Without `persist` it is in snapshots only, and never in a save."""
         self._wait()
         entry = self._registry.add(p, persist)
-        if persist and entry.key in self._carried and entry.key not in self._loaded_keys:
-            self._warn(
-                f"{entry.label} was registered after the load, so it lacks the data that the save has for it, "
-                "and the next save replaces that. Register it before loading, or load again."
-            )
+        if persist and entry.key in self._carried:
+            self._loaded_keys |= {entry.key}
+            if self._carried[entry.key].source is not p:
+                self._memory.keep_saves_with(entry.key)
+                self._warn(
+                    f"{entry.label} was registered after the load, so it lacks the data that the save has for it. "
+                    "The next save replaces that, and keeps the old save. Register it before loading, or load again."
+                )
 
     def try_register(self, p: Provider[Any], *, persist: bool = True) -> SaveError | None:
         """Add a provider, such as a mod's, only if it can be captured and encoded. Returns the error, or None."""
@@ -109,7 +112,8 @@ class SaveManager(DetachedOperations[S]):
         if entry is not None and entry.persist and entry.key in self._loaded_keys:
             try:
                 document = Document.of_columns(model_of(entry.schema).write(entry.call("capture")).columns)
-                self._carried = {**self._carried, entry.key: Part(entry.schema.version, document, entry.name)}
+                part = Part(entry.schema.version, document, entry.name, entry.provider)
+                self._carried = {**self._carried, entry.key: part}
             except SaveError as error:
                 self._warn(f"the state of {entry.label} will not be in the next save: {error}")
         return entry is not None
@@ -253,6 +257,7 @@ class SaveManager(DetachedOperations[S]):
         if menu is not None and menu.provider.restore is not None and snapshot.menu is not None:
             states[menu] = _copied(menu, snapshot.menu)
         self._restore(states, self._carried if origin.carried is None else origin.carried)
+        self._memory.slots.update((slot, copy(seen)) for slot, seen in origin.seen.items() if seen.keep is not None)
 
     def reset(self) -> None:
         """Start a new game: default states, and nothing carried over. Its first save to a slot acts as forced."""
@@ -320,10 +325,7 @@ class SaveManager(DetachedOperations[S]):
         self._loaded_keys = frozenset(upgraded.states)
         self._memory.loaded()
         if (seen := reading.fetched.seen) is not None:
-            before = self._memory.slots.get(reading.slot)
-            if reading.copy is not None and before is not None and before.failure is not None:
-                seen.keep = Reason.UNREADABLE  # The player turned to a backup because the save would not load.
-            self._memory.slots[reading.slot] = seen
+            self._memory.note(reading.slot, seen, from_backup=reading.copy is not None)
         return reading.result(upgraded, "was loaded")
 
     def _filled(

@@ -49,6 +49,21 @@ class Memory:
     def loaded(self) -> None:
         self._saved_since_reset = None
 
+    def note(self, slot: str, seen: Seen, *, from_backup: bool) -> None:
+        """A load succeeded. That of a backup says nothing new about the save in place."""
+        before = self.slots.get(slot)
+        if from_backup and before is not None:
+            if before.failure is not None:
+                seen.keep = Reason.UNREADABLE  # The player turned to a backup because the save would not load.
+            elif before.token == seen.token:
+                seen.keep = seen.keep or before.keep
+        self.slots[slot] = seen
+
+    def keep_saves_with(self, key: str) -> None:
+        for seen in self.slots.values():
+            if seen.head is not None and any(entry.key == key for entry in seen.head.manifest.entries or ()):
+                seen.keep = seen.keep or Reason.DROPPED
+
     def saved(self, slot: str, seen: Seen) -> None:
         self.slots[slot] = seen
         if self._saved_since_reset is not None:

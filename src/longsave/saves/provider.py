@@ -25,6 +25,8 @@ class Provider(ABC, Generic[T]):
     are only ever called on the thread that called the manager.
     """
 
+    __slots__ = ()
+
     key: str
     schema: Any
     priority: int = 0
@@ -54,6 +56,9 @@ class Provider(ABC, Generic[T]):
 
 class Cell(Provider[T]):
     """A provider that simply holds its state, in `value`. `SaveManager.track` makes one."""
+
+    # So that `cell.gold = 5`, with `.value` forgotten, is an error.
+    __slots__ = ("__weakref__", "_default", "_value", "key", "priority", "schema")
 
     schema: Schema[T]
 

@@ -24,14 +24,15 @@ T = TypeVar("T")
 Warn = Callable[[str], None]
 
 _ID_OR_TIME = rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|CreatedAtUtc.{1,8}[0-9-]{10}T[0-9:.]{8,}\+00:00"
+_SUPERSEDED = (Reason.MIGRATED.value, Reason.DROPPED.value)
 
 
 class Fetched(Struct, Generic[T], frozen=True):
-    """`seen` is what to remember of the slot, or None for a kept save, which says nothing about it."""
+    """`copy` is the one that was used. `seen` is what to remember of the slot, unless a kept save was asked for."""
 
     head: Head
     parsed: T
-    backup: int | None
+    copy: int | str | None
     seen: Seen | None
 
 
@@ -79,13 +80,15 @@ class SlotReader:
         try:
             stored = self._repaired(slot, warn) if repair and copy is None else self.peek(slot, copy)
             if stored is None:
-                raise NotFound("there is no such save.")
+                is_deleted = fallback and copy is None and self.earlier(slot)
+                hint = " Earlier ones are left: see backups(slot) and kept(slot)." if is_deleted else ""
+                raise NotFound(f"there is no such save.{hint}")
             opened = self.open(stored)
             parsed = parse(opened)
         except SaveError as error:
             if copy is None and fallback and self._allows_fallback(slot, error):
                 if (rescued := self._rescue(slot, stored, parse, warn)) is not None:
-                    warn(f"{copy_name(slot, None)} is damaged, so backup {rescued.backup} is used. {error}")
+                    warn(f"{copy_name(slot, None)} is damaged, so {copy_name(slot, rescued.copy)} is used. {error}")
                     return rescued
                 error.args = (f"{error} No backup of this playthrough could stand in for it.",)
             elif copy is None and is_damage(error) and self._backups:
@@ -93,7 +96,7 @@ class SlotReader:
             raise _placed(error, slot, copy) from error.__cause__
         if isinstance(copy, int):
             return Fetched(opened.head, parsed, copy, self._seen_behind(slot, opened.head))
-        return Fetched(opened.head, parsed, None, Seen(token=stored.token, head=opened.head) if copy is None else None)
+        return Fetched(opened.head, parsed, copy, Seen(token=stored.token, head=opened.head) if copy is None else None)
 
     def open(self, stored: Stored) -> Opened:
         return self._verified(lambda: open_stored(self.archive, stored), lambda opened: opened.head)
@@ -123,20 +126,33 @@ class SlotReader:
                 error = cause
         return is_damage(error) or isinstance(error, _Tampered)
 
+    def earlier(self, slot: str) -> list[tuple[int | str, Head]]:
+        """What could stand in for the save, newest first. The last before an update is kept, and so is no backup."""
+        found = []
+        history = self.store.history(slot)
+        backups = sorted(copy for copy in history if isinstance(copy, int) and self._backups)
+        for copy in [*backups, *(copy for copy in history if isinstance(copy, str) and copy.endswith(_SUPERSEDED))]:
+            stored = self.stored(slot, copy, metadata_only=True)
+            with suppress(SaveError):
+                found += [] if stored is None else [(copy, self.archive.head(stored.files))]
+        if all(isinstance(copy, int) for copy, _ in found):
+            return found
+        return sorted(found, key=lambda each: each[1].manifest.written_at, reverse=True)
+
     def _rescue(self, slot: str, damaged: Stored | None, parse: Callable[[Opened], T], warn: Warn) -> Fetched[T] | None:
         damaged = damaged or self.stored(slot)
         guess = None
-        for number in sorted(copy for copy in self.store.history(slot) if isinstance(copy, int)):
+        for copy, head in self.earlier(slot):
             try:
-                if not self._backups or (stored := self.stored(slot, number)) is None:
+                if (stored := self.stored(slot, copy)) is None:
                     continue
-                save_id = self.archive.head(stored.files).manifest.save_id
+                save_id = head.manifest.save_id
                 guess = guess or save_id
                 opened = self.open(stored)
                 is_same = self._is_same_game(damaged, opened.head)
                 if is_same or (is_same is None and save_id == guess and not self._has_ended(slot, opened.head)):
                     seen = Seen(token=token_of(damaged), head=opened.head, keep=Reason.UNREADABLE)
-                    rescued = Fetched(opened.head, parse(opened), number, seen)
+                    rescued = Fetched(opened.head, parse(opened), copy, seen)
                     if is_same is None:
                         warn(f"slot {slot!r} no longer names its playthrough, so that of its backups is assumed.")
                     return rescued

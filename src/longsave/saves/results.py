@@ -42,7 +42,7 @@ class LoadResult:
 
     `error` is None for success, for a missing save and for backups that are off. `backup` is the number of
     the backup that was used. `migrated` has the old and new version of each provider that was migrated.
-    `rewritten` says whether `upgrade` had anything to do.
+    `kept` names the kept save that was used, as a fallback may. `rewritten` says whether `upgrade` had anything to do.
     """
 
     status: Status
@@ -53,6 +53,7 @@ class LoadResult:
     migrated: dict[str, tuple[int, int]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     rewritten: bool = False
+    kept: SlotName | None = None
 
     @property
     def ok(self) -> bool:

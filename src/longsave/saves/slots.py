@@ -19,6 +19,7 @@ from longsave.saves.encoding import Encoder
 from longsave.saves.memory import Memory
 from longsave.saves.names import Names, check_backup_number, copy_name, kept_name
 from longsave.saves.reading import SlotReader
+from longsave.saves.recovery import is_damage
 from longsave.saves.registry import Registry
 from longsave.saves.results import SaveInfo, SlotName, SlotOverview, info_of
 from longsave.saves.upgrading import Part, SaveMigration, Upgrader
@@ -100,8 +101,9 @@ class SlotOperations(Generic[S]):
         self._wait()
         with self._store.lock(name, write=False):
             stored = self._reader.stored(name, copy, metadata_only=True)
-            has_metadata = stored is not None and bool(stored.files or stored.problem)
-            return has_metadata or (copy is None and bool(self._store.leftovers(name)))
+            if stored is not None and not stored.files and not stored.problem:  # It has no metadata.
+                return copy is None and name in self._store.slots(name)
+            return stored is not None or (copy is None and bool(self._store.leftovers(name)))
 
     def info(self, slot: S | SlotName, *, backup: int | None = None) -> SaveInfo | None:
         """What a save says of itself, or None if there is none. Only its metadata is read."""
@@ -119,7 +121,10 @@ class SlotOperations(Generic[S]):
             raise error.within(copy_name(*self._names.copy(slot, backup))) from error.__cause__
 
     def latest(self, prefix: str = "") -> SlotName | None:
-        """The slot that was written last, for a Continue button. Warns of one whose metadata is unreadable."""
+        """The slot that was written last, for a Continue button.
+
+        Where the metadata is damaged, the newest backup gives the time. A slot with no time is passed over.
+        """
         times = {}
         for slot in self.slots(prefix):
             try:
@@ -128,7 +133,10 @@ class SlotOperations(Generic[S]):
             except StoreFailed:
                 raise
             except SaveError as error:
-                self._warn(f"latest() passed over a save whose time cannot be read: {error}")
+                if is_damage(error) and (earlier := self._reader.earlier(slot)):
+                    times[slot] = earlier[0][1].manifest.written_at
+                else:
+                    self._warn(f"latest() passed over a save whose time cannot be read: {error}")
         return max(times, key=times.__getitem__, default=None)
 
     def overview(self, prefix: str = "", limit: int | None = None) -> list[SlotOverview]:

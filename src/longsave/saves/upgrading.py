@@ -54,11 +54,15 @@ class SaveMigration(Step):
 
 
 class Part(Struct, frozen=True, eq=False):
-    """One provider's data at some version. `name` is that of the file which it came from."""
+    """One provider's data at some version. `name` is that of the file which it came from.
+
+    `source` is the provider that it was captured from, if that was unregistered since the load.
+    """
 
     version: int
     document: Document
     name: str
+    source: object = None
 
 
 class Upgraded(Struct, frozen=True):
@@ -201,7 +205,7 @@ class Upgrader:
 def _checked(step: SaveMigration, save: Any) -> dict[str, Any]:
     def is_part(key: Any, part: Any) -> bool:
         is_shaped = isinstance(key, str) and isinstance(part, dict) and part.keys() == {"version", "data"}
-        return is_shaped and type(part["version"]) is int and part["version"] >= 1
+        return is_shaped and type(part["version"]) is int and 1 <= part["version"] < 1 << 31
 
     if not isinstance(save, dict) or not all(is_part(key, part) for key, part in save.items()):
         raise MigrationFailed(f'{step!r} must leave the save as {{key: {{"version": n, "data": ...}}}}.')

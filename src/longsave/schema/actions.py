@@ -135,24 +135,27 @@ def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
     return ReadyAction(f"remap({path!r}, ...)", lambda root: Remapping(table).run(root, steps), path)
 
 
-def each(name: str, *actions: Action) -> Action:
-    """Run `actions` on every object whose `$type` is `name`, wherever it is, as if it were the root.
+def each(name: str | tuple[str, ...], *actions: Action) -> Action:
+    """Run `actions` on every object whose `$type` is `name`, or one of several, as if it were the root.
 
-    A dataclass or the like that is exactly its declared type has no `$type`, so only a path reaches it.
+    An instance of a subclass has its own name, so list that too. A dataclass or the like that is exactly its
+    declared type has no `$type`, so only a path reaches it.
     """
     check_actions(actions, "each")
-    if not isinstance(name, str) or not name.strip() or not actions:
+    names = tuple(name) if isinstance(name, tuple | list) else (name,)
+    if not names or not all(isinstance(one, str) and one.strip() for one in names) or not actions:
         raise RegistrationsInvalid('each takes a stored class name and at least one action: each("Item", ...).')
 
     def apply(root: Any) -> Any:
         before = {id(node): node for node in nodes(root)}
         replaced: dict[int, Any] = {}
         wrapped: set[tuple[int, int]] = set()
-        for node in [node for node in before.values() if type(node) is dict and node.get(TYPE) == name]:
+        for node in [node for node in before.values() if type(node) is dict and node.get(TYPE) in names]:
+            tag = node[TYPE]
             new = run_actions(actions, node)
             if new is not node:
                 if type(new) is dict and TYPE not in new and id(new) not in before:
-                    new = {TYPE: name, **new}
+                    new = {TYPE: tag, **new}
                 replaced[id(node)] = new
                 wrapped.update((id(holder), id(node)) for holder in _wrappers(new, node, before))
         top = [root, *replaced.values()]
@@ -162,7 +165,7 @@ def each(name: str, *actions: Action) -> Action:
                     node[key] = replaced[id(child)]
         return top[0]
 
-    return ReadyAction(f"each({name!r}, ...)", apply, name, actions)
+    return ReadyAction(f"each({name!r}, ...)", apply, names[0], actions, names)
 
 
 def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:
@@ -207,6 +210,8 @@ def _stored(value: Any) -> Any:
 
 def _fixed(value: Any) -> Any:
     """A copy, so that what the game later does to its own does not change the migration."""
+    if value is ...:
+        raise RegistrationsInvalid("a migration still has the ... of its draft. Put in the value that old saves get.")
     try:
         return own_copy(value)
     except Exception as error:

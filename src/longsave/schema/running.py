@@ -14,13 +14,19 @@ Action: TypeAlias = Callable[[Any], Any]
 class ReadyAction:
     """An action that can say what it is, and, unlike a function, can make None the new root.
 
-    `path` is what it aims at, as it was given; for `each` that is a class name, and `inner` its actions.
+    `path` is what it aims at, as it was given; for `each` that is the first of its class `names`, and
+    `inner` its actions.
     """
 
     def __init__(
-        self, text: str, apply: Callable[[Any], Any], path: str | None = None, inner: tuple[Action, ...] = ()
+        self,
+        text: str,
+        apply: Callable[[Any], Any],
+        path: str | None = None,
+        inner: tuple[Action, ...] = (),
+        names: tuple[str, ...] = (),
     ) -> None:
-        self._text, self.apply, self.path, self.inner = text, apply, path, inner
+        self._text, self.apply, self.path, self.inner, self.names = text, apply, path, inner, names
         self.verb = text.partition("(")[0]
 
     def __repr__(self) -> str:

@@ -50,8 +50,13 @@ class FolderStore(LocalStore):
         # One that has gone since it was listed may be in the middle of a swap.
         for moment in (name, *[slot, slot + Leftover.INCOMING.value] * 2, slot):
             if entries := self._disk.entries(os.path.join(folder, moment)):
-                return slot if _has_metadata(entries) else None
+                return slot if _has_metadata(entries) or self._has_lost_metadata(folder, moment, entries) else None
         return None
+
+    def _has_lost_metadata(self, folder: str, name: str, entries: dict[str, bool]) -> bool:
+        """Only a backup tells such a save from a folder of screenshots."""
+        slot = os.path.relpath(os.path.join(folder, name), self._root).replace(os.sep, "/")
+        return not any(entries.values()) and self._disk.size(self._path(slot, 1)) is not None
 
     def _is_in_place(self, slot: str) -> bool:
         if not _has_metadata(self._disk.entries(self._path(slot))):

@@ -49,8 +49,8 @@ class LocalStore(Store):
     _suffix: ClassVar[str]
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        if not os.fspath(root).strip():
-            raise InvalidRequest("the save folder is blank. Name one, such as user_dir('My Game').")
+        if not os.fspath(root).strip() or "\0" in os.fspath(root):
+            raise InvalidRequest("the save folder is blank, or is no path. Name one, such as user_dir('My Game').")
         self._root = os.path.abspath(root)
         self._work = os.path.join(self._root, WORK_FOLDER)
         self._disk = Disk()
