@@ -228,6 +228,38 @@ def test_a_misspelt_path_gets_a_suggestion(game, checked):
     assert "Is 'enemys' meant to be 'enemies'?" in finding.message
 
 
+def test_a_fault_in_making_examples_is_mentioned_and_the_saves_are_still_loaded(game, checked, monkeypatch):
+    monkeypatch.setattr("longsave.guard.examples.Examples.make", lambda *_: [][0])
+    report = checked("day: int", "date: int", *with_step(""))
+    assert (ids(report.failures), ids(report.unchecked)) == (["save:golden"], ["maybe-examples:world:failed"])
+
+
+def test_data_that_a_step_gives_to_two_providers_is_migrated_apart(game, checked):
+    split = """
+@dataclass
+class Clock:
+    day: int = 1
+
+def split(save):
+    save["clock"] = save["world"]
+
+saves, world = manager(version=2, migrations=[SaveMigration(1, split)])
+saves.track("clock", Schema(Clock, version=2, migrations=[Migration(1, remove("enemies"))]))
+"""
+    report = checked("    day: int = 1\n", "", *with_step("remove('day')"), "saves, world = manager()", split)
+    assert report.ok and not report.unchecked, report
+
+
+def test_a_list_with_a_predicate_gets_items_whatever_that_is_called(checked, tmp_path, history):
+    source = "def fits(enemies):\n    return True\n" + edited(
+        GAME, "list[Enemy]", "Annotated[list[Enemy], Predicate(fits)]"
+    )
+    guard.freeze(load_module(tmp_path, source).saves, "1.0", history)
+    assert ids(checked("hp: int", "life: int", *with_step(""), source=source).failures) == [
+        "renamed-field:world:Enemy.hp"
+    ]
+
+
 def test_a_new_provider_with_no_default_is_mentioned(game, checked):
     assert ids(checked("manager()\n", "manager()\nsaves.track('boss', Enemy)\n").unchecked) == ["maybe-default:boss"]
 

@@ -97,6 +97,38 @@ STEPS = []
 saves = SaveManager(MemoryStore())
 saves.track("world", Schema(World, version=1 + len(STEPS), migrations=STEPS), default=start)
 """
+FAMILY = """
+class Entity:
+    def __init__(self, world):
+        self.world = world
+        self.hp = 1
+
+class Player(Entity):
+    pass
+
+@dataclass
+class Buff:
+    target: Entity
+
+class World:
+    def __init__(self):
+        self.player = Player(self)
+        self.buff = Buff(self.player)
+
+STEPS = []
+saves = SaveManager(MemoryStore())
+saves.track("world", Schema(World, version=1 + len(STEPS), migrations=STEPS, types=[Entity, Player, Buff]))
+"""
+SPRITES = edited(
+    FAMILY,
+    "class Entity:",
+    "import pygame\n\nclass Entity(pygame.sprite.Sprite):",
+    "self.world = world",
+    "super().__init__(world.sprites)\n        self.world = world",
+    "self.player = ",
+    "self.sprites = pygame.sprite.Group()\n        self.player = ",
+)
+TENFOLD = "convert('hp', lambda hp: hp * 10)"
 DRINK = "rename('actors[*].hp', 'life'), lambda w: w['hero'].update(life=w['hero']['life'] + w['hero'].pop('potions'))"
 HP = ("self.hp =", "self.life =")
 RADIUS = ("self.radius", "self.reach")
@@ -141,6 +173,13 @@ CASES = {
         [],
     ),
     "a hero who is also in the list": (HERO, (*LIFE, "    potions: int = 2\n", "", *steps(DRINK)), [], []),
+    "a subclass with a link back, and a typed link to it": (FAMILY, steps(""), [], []),
+    "a typed link renamed": (FAMILY, ("target:", "who:", *steps("rename('buff.target', 'who')")), [], []),
+    "a group with no annotation": (SPRITES, steps(""), [], []),
+    "each, without the subclass": (FAMILY, steps(f"each('Entity', {TENFOLD})"), ["subclass:world:1:Player"], []),
+    "each, with the subclass": (FAMILY, steps(f"each(('Entity', 'Player'), {TENFOLD})"), [], []),
+    "each, once for each class": (FAMILY, steps(f"each('Entity', {TENFOLD}), each('Player', {TENFOLD})"), [], []),
+    "each, with a function": (FAMILY, steps("each('Entity', lambda old: None)"), [], ["subclass:world:1:Player"]),
     "links into a list": (TYPED, ("hp: int", "life: int", *steps("rename('units[*].hp', 'life')")), [], []),
     "links into a list, by hand": (TYPED, ("hp: int", "life: int", *steps(BY_HAND)), [], []),
 }
@@ -149,6 +188,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_the_verdict(name, tmp_path):
     source, edits, failures, unchecked = CASES[name]
+    if source is SPRITES:
+        pytest.importorskip("pygame")
     guard.freeze(load_module(tmp_path, source).saves, "1.0", tmp_path / "history")
     report = guard.check(load_module(tmp_path, edited(source, *edits)).saves, tmp_path / "history")
     unchecked = [f"maybe-{id}" for id in unchecked]

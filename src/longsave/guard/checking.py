@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from longsave.data.plain import NODES, children, copy_plain, nodes
-from longsave.errors import SaveError
+from longsave.errors import SaveError, describe
 from longsave.guard.drafts import draft_key_change, draft_migration
 from longsave.guard.findings import Findings
-from longsave.guard.game import MENU, Files, Game, Save
+from longsave.guard.game import Files, Game, SaveData
 from longsave.guard.history import DEFAULT_HISTORY, GOLDEN, Release, read_release, release_folders, saves_in, unwrapped
 from longsave.guard.rehearsal import Aim, Aims
 from longsave.guard.report import Level, ReleaseReport, Report
@@ -22,6 +22,7 @@ from longsave.model.shape import Shape, label
 from longsave.model.shape_changes import What, compare
 from longsave.model.shape_data import readers, visit
 from longsave.saves.manager import SaveManager
+from longsave.saves.registry import MENU_KEY
 from longsave.schema.migration import Chain
 from longsave.schema.schema import chain_of, to_data
 
@@ -39,35 +40,39 @@ def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_H
     for aim in aims.values():
         if not aim.has_hit:
             checks[aim.release].add_miss(aim)
+        checks[aim.release].add_passed_over(aim)
     return Report([each.report() for each in checks.values()])
 
 
 class _Check:
+    """Of one release."""
+
     def __init__(self, game: Game, release: Release, aims: Aims) -> None:
         self._game, self._release, self._aims = game, release, aims
         self._findings = Findings(release.accepted)
         self._files: dict[str, Files] = {}
-        self._saves: dict[str, Save] = {}
+        self._saves: dict[str, SaveData] = {}
         self._drafts: list[str] = []
         self._trials: list[Trials] = []
+        self._has_given_up = False
 
     def run(self) -> None:
         game, release = self._game, self._release
         self._find_saves()
         if game.needs_seals and not release.sealed:
             self._findings.add("failure", "seal", None, "its saves have no seal, and today's verifier refuses those.")
-        keys = [key for key in release.parts if key != MENU]
+        keys = [key for key in release.parts if key != MENU_KEY]
         if release.version == game.chain.version:
             self._check_keys(set(keys))
             for key in keys:
                 self._check_part(key)
         elif self._has_route(None, game.chain, release.version) and keys:
-            if (keys_after := self._try(keys).keys_after) is not None:
+            if (keys_after := self._try(keys)) is not None:
                 self._check_keys(keys_after)
-        if MENU in release.parts and MENU not in game.parts:
-            self._findings.add("failure", "key", MENU, "is no longer registered, so the next save drops it.")
-        elif MENU in release.parts:
-            self._check_part(MENU)
+        if MENU_KEY in release.parts and MENU_KEY not in game.parts:
+            self._findings.add("failure", "key", MENU_KEY, "is no longer registered, so the next save drops it.")
+        elif MENU_KEY in release.parts:
+            self._check_part(MENU_KEY)
         for name, files in self._files.items():
             self._check_save(name, files)
 
@@ -76,17 +81,16 @@ class _Check:
         for key, changes in self._findings.changes.items():
             part, frozen = self._game.parts[key], self._release.parts.get(key)
             version = part.schema.version if frozen is None else frozen.version
-            drafts += filter(
-                None, [draft_migration(key, part.reader.shape, changes.values(), version, part.schema.version)]
-            )
+            if draft := draft_migration(key, part.reader.shape, changes.values(), version, part.schema.version):
+                drafts.append(draft)
         examples = sum(trials.count for trials in self._trials)
         return ReleaseReport(self._release.name, self._findings.all(), drafts, len(self._files), examples)
 
     def add_miss(self, aim: Aim) -> None:
         """An action that found nothing to act on, in any release."""
-        owner = "SaveMigration" if aim.provider is None else "Migration"
-        text = f"{aim.action!r}, in {owner}({aim.step.from_version}), finds nothing"
-        is_certain = aim.is_expected and not aim.is_hidden and not any(each.was_cut_short for each in self._trials)
+        text = f"{aim} finds nothing"
+        is_cut_short = self._has_given_up or any(each.was_cut_short for each in self._trials)
+        is_certain = aim.is_expected and not aim.is_hidden and not is_cut_short
         if aim.action.verb == "each":
             text += ": no object carries that $type. A dataclass has one only where it is not the declared class."
         elif alike := difflib.get_close_matches(str(aim.dead_end), sorted(map(str, aim.options)), 1):
@@ -97,6 +101,12 @@ class _Check:
             text += " The types do not settle it." if aim.is_expected else " No release is frozen at that version."
         level: Level = "failure" if is_certain else "unchecked"
         self._findings.add(level, "path", aim.provider, text, f"{aim.step.from_version}:{aim.action.path}")
+
+    def add_passed_over(self, aim: Aim) -> None:
+        for name, is_certain in sorted(aim.passed_over.items()):
+            text = f"{aim} passes over the subclass {name}. List it too: each({(*aim.action.names, name)!r}, ...)."
+            level: Level = "failure" if is_certain else "unchecked"
+            self._findings.add(level, "subclass", aim.provider, text, f"{aim.step.from_version}:{name}")
 
     def _find_saves(self) -> None:
         folder = self._release.folder
@@ -133,7 +143,7 @@ class _Check:
     def _check_keys(self, stored: set[str]) -> None:
         """`stored` are the keys that a save has once its own steps have run."""
         parts, lost = self._game.parts, {}
-        gained = [key for key in parts if key not in stored and key != MENU]
+        gained = [key for key in parts if key not in stored and key != MENU_KEY]
         for key in sorted(stored - parts.keys()):
             frozen = self._release.parts.get(key)
             alike = [new for new in gained if frozen and not compare(frozen.shape, parts[new].reader.shape)]
@@ -165,11 +175,18 @@ class _Check:
         if not any(change.certain for change in changes):
             self._check_converters(key)
 
-    def _try(self, keys: list[str]) -> Trials:
-        trials = Trials(self._game, self._release, keys, list(self._saves.values()), self._aims, self._findings)
-        self._trials.append(trials)
-        trials.run()
-        return trials
+    def _try(self, keys: list[str]) -> set[str] | None:
+        """Try examples of these providers. Returns the keys that the whole save's steps leave, if that is known."""
+        try:
+            trials = Trials(self._game, self._release, keys, list(self._saves.values()), self._aims, self._findings)
+            self._trials.append(trials)
+            trials.run()
+        except Exception as error:  # A fault of ours says nothing of the game, whose saves can still be loaded.
+            self._has_given_up = True
+            text = f"longsave failed to try examples ({describe(error)}), so only the saves were loaded."
+            self._findings.add("unchecked", "examples", keys[0] if len(keys) == 1 else None, text, "failed")
+            return None
+        return trials.keys_after
 
     def _check_converters(self, key: str) -> None:
         """A shape does not show what a Converter does, so see that the golden save's values survive today's."""
@@ -188,11 +205,12 @@ class _Check:
                 self._findings.add("failure", "meaning", key, text, name)
 
     def _check_save(self, name: str, files: Files) -> None:
-        result = self._game.validate(files)
-        dropped = [warning for warning in result.warnings if "dropped the stored field" in warning]
-        if not result.ok:
-            self._findings.add("failure", "save", None, f"the save {name} does not load: {result.message}", name)
-        elif dropped and not self._findings.has(What.LOST_FIELD, What.RENAMED_FIELD):
+        try:
+            dropped = self._game.try_loading(files)
+        except SaveError as error:
+            self._findings.add("failure", "save", None, f"the save {name} does not load: {error}", name)
+            return
+        if dropped and not self._findings.has_failure(What.LOST_FIELD, What.RENAMED_FIELD):
             self._findings.add("failure", "save", None, f"the save {name} does not load whole: {dropped[0]}", name)
 
 

@@ -14,7 +14,7 @@ from longsave.model.shape_changes import Change, What
 from longsave.model.shape_data import field_step
 
 _MOST_PATHS, _MOST_VISITS = 8, 20_000
-_LAST = 1000
+_AFTER_EVERY_PATH = 1000  # A depth, by which actions are ordered.
 _BLANKS = {"None": "None", "int": "0", "float": "0.0", "bool": "False", "str": '""', "list": "[]", "dict": "{}"}
 
 
@@ -66,7 +66,7 @@ def _lines(shape: Shape, change: Change, seen: list[str], is_migrated: bool) -> 
     owners, is_always_named = _paths_to(shape, family) if family else ([""], False)
     if is_always_named:
         for key in family:
-            yield f"each({_quoted(shape.stored_name(key))}, {_action(shape, change, where.steps)}),", _LAST
+            yield f"each({_quoted(shape.stored_name(key))}, {_action(shape, change, where.steps)}),", _AFTER_EVERY_PATH
         return
     is_nested = any(key in Links(shape).reached_from(key) for key in family[:1])
     note = "  # If it holds its like, and not just links, use __migrate__." if is_nested else ""

@@ -13,7 +13,8 @@ from longsave.guard.links import Links
 from longsave.guard.origins import Origin, Origins, Site, fresh
 from longsave.guard.samples import INVENTED_TEXT, Samples, every_value, invented, is_container, length_for
 from longsave.model.shape import ANY, MAPPINGS, UNKNOWN, Member, Shape, Type
-from longsave.model.shape_data import field_step, text_key
+from longsave.model.shape_data import field_step, open_member, text_key
+from longsave.model.shape_rules import narrows_content
 
 _MOST_ITEMS = 16
 _MOST_PATHS_TO_A_CLASS = 24
@@ -90,6 +91,7 @@ class _Making:
             if made := self._records[member.name]:
                 holder[key] = min(made, key=lambda record: id(record) in self._origins.maybe_links)
                 holder[key].update({TYPE: self._shape.stored_name(member.name)} if member.tagged else {})
+                self._origins.add_link(holder, key, at.type, at.in_plain_class)
                 return
             if member.name == "None":
                 return
@@ -113,25 +115,27 @@ class _Making:
     def _fill_anyhow(self, holder: Any, key: Any, at: _At) -> None:
         """There is no room for more of a class, and the spot needs one. If it is inside one, there is a cycle."""
         holder[key] = None
-        members = sorted(self._shape.admitted(at.type), key=lambda member: member.name in at.around)
+        members = sorted(self._members(at), key=lambda member: member.name in at.around)
         for member in members[:1]:
             if member.name not in at.around and len(at.around) <= _DEEPEST:
                 self._make(holder, key, _Choice(member), at)
             elif self._shape.kind_of(member) == "record":
                 self._links.append((holder, key, member, at))
 
+    def _members(self, at: _At) -> list[Member]:
+        """What a value there can be, with None last. Any stands for whatever the saves have there."""
+        members: list[Member] = []
+        for declared in sorted(self._shape.admitted(at.type), key=lambda member: member.name == "None"):
+            members += self._samples.members.get(at.site, ()) if declared.name == ANY else [declared]
+        return [member for member in members if member.name != UNKNOWN]
+
     def _choices(self, at: _At) -> list[_Choice]:
-        shape, choices = self._shape, []
-        aliases = [member.name for member in at.type if shape.kind_of(member) == "alias"]
+        if open_member(self._shape, at.type) is not None and not self._samples.members.get(at.site):
+            return [_Choice(Member("str"), INVENTED_TEXT, invented=True)]
+        aliases = [member.name for member in at.type if self._shape.kind_of(member) == "alias"]
         is_deep = any(at.around.count(alias) > 2 for alias in aliases)
-        for declared in sorted(shape.admitted(at.type), key=lambda member: member.name == "None"):
-            seen = list(self._samples.members.get(at.site, ())) if declared.name == ANY else [declared]
-            if not seen:
-                choices.append(_Choice(Member("str"), INVENTED_TEXT, invented=True))
-            for member in seen:
-                if member.name != UNKNOWN and not (is_deep and is_container(member)):
-                    choices += self._choices_of(member, at)
-        return choices
+        members = [member for member in self._members(at) if not (is_deep and is_container(member))]
+        return [choice for member in members for choice in self._choices_of(member, at)]
 
     def _choices_of(self, member: Member, at: _At) -> list[_Choice]:
         if self._shape.kind_of(member) in ("record", "converted"):
@@ -236,7 +240,7 @@ class _Making:
     def _lengths(self, member: Member, at: _At, held: _At) -> tuple[int, int]:
         """The least and the most items to make."""
         forced = self._forced.get(((self._examples.key, at.site), member.name))
-        if not self._choices(held) or "'fits'" in repr(member.rules):
+        if not self._choices(held) or narrows_content(member.rules):
             return 0, 0
         return (forced, forced) if forced is not None else (length_for(member, 1), length_for(member, _MOST_ITEMS))
 

@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from longsave.guard.game import MENU
 from longsave.guard.report import Finding, Level
 from longsave.model.shape import label
 from longsave.model.shape_changes import Change, What
+from longsave.saves.registry import MENU_KEY
 
 _MOST_PATHS_SHOWN = 3
 
@@ -42,7 +42,7 @@ class Findings:
             if change.certain and id not in self._accepted:
                 self.changes[provider].setdefault(id, (change, []))[1].extend(paths)
 
-    def has(self, *kinds: str) -> bool:
+    def has_failure(self, *kinds: str) -> bool:
         return any(finding.kind in kinds and finding.level == "failure" for finding in self._found.values())
 
     def all(self) -> list[Finding]:
@@ -61,7 +61,7 @@ class Findings:
 
 
 def name_of(provider: str | None) -> str | None:
-    return "(menu)" if provider == MENU else provider
+    return "(menu)" if provider == MENU_KEY else provider
 
 
 def _with_paths(finding: Finding) -> Finding:

@@ -14,9 +14,11 @@ from typing import Any
 from msgspec import Struct
 
 from longsave.errors import CorruptData, InvalidRequest, NotFound, SaveError, StoreFailed, VersionTooNew, describe
-from longsave.guard.game import MENU, Files, Game
+from longsave.guard.game import Files, Game
+from longsave.guard.text import in_natural_order
 from longsave.model.shape import Shape, shape_from_data, shape_to_data
 from longsave.saves.manager import SaveManager
+from longsave.saves.registry import MENU_KEY
 from longsave.stores.names import check_name, is_metadata
 
 HISTORY_FORMAT = 1
@@ -61,8 +63,10 @@ def freeze(
             f"{folder} is frozen already. Choose another name or, if that release never shipped, use --force."
         )
     files, shapes = game.capture(), _laid_out(_record_of(game)) + "\n"
-    if not (result := game.validate(files)):
-        raise (result.error or CorruptData(result.message)).within("a save of the live state would not load")
+    try:
+        game.try_loading(files)
+    except SaveError as error:
+        raise error.within("a save of the live state would not load") from error.__cause__
     try:
         _write(folder, files, shapes)
     except OSError as error:
@@ -75,7 +79,7 @@ def _record_of(game: Game) -> dict[str, Any]:
         key: {"version": part.schema.version, "shape": shape_to_data(part.reader.shape)}
         for key, part in sorted(game.parts.items())
     }
-    menu = parts.pop(MENU, None)
+    menu = parts.pop(MENU_KEY, None)
     return {
         "format": HISTORY_FORMAT,
         "version": game.chain.version,
@@ -121,7 +125,7 @@ def release_folders(history: str | os.PathLike[str]) -> list[Path]:
     folders = [path for path in _visible(root) if path.is_dir()] if root.is_dir() else []
     if not folders:
         raise NotFound(f"no release is frozen in {root.absolute()}. Run `longsave freeze NAME` for each that ships.")
-    return sorted(folders, key=lambda path: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), path.name))
+    return sorted(folders, key=lambda path: in_natural_order(path.name))
 
 
 def read_release(folder: Path) -> Release:
@@ -130,7 +134,7 @@ def read_release(folder: Path) -> Release:
         record = json.loads(file.read_bytes())
         if record["format"] > HISTORY_FORMAT:
             raise VersionTooNew(f"it is format {record['format']}, from a newer longsave. Update longsave.")
-        stored = {**record["providers"], **({MENU: record["menu"]} if record["menu"] else {})}
+        stored = {**record["providers"], **({MENU_KEY: record["menu"]} if record["menu"] else {})}
         parts = {key: FrozenPart(int(part["version"]), shape_from_data(part["shape"])) for key, part in stored.items()}
         lines = accepted.read_text("utf-8-sig", "replace").splitlines() if accepted.exists() else []
         ids = frozenset(filter(None, (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines)))

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from longsave.data.plain import EXTRA, ITEMS, NODES, PAIRS, SCALARS, TYPE, UNSET, is_mark
 from longsave.errors import MigrationFailed, describe
+from longsave.guard.blame import is_own_fault
 from longsave.guard.examples import Forced
 from longsave.guard.origins import Origin, Origins, Site
-from longsave.guard.rehearsal import is_own_fault
 from longsave.guard.samples import INVENTED_TEXT, every_value, witnesses
 from longsave.model.kinds import brief
 from longsave.model.records import Record
@@ -195,7 +195,7 @@ class Inspection:
                 return
             keys, spot = list(data), Spot([data], 0, (), "")
         before = origin.shape.classes.get(origin.member.name) if origin is not None else None
-        types = {} if before is None else {name: field.type for name, field in before.fields.items()}
+        types = {} if before is None else before.field_types
         keys = [*(key for key in keys if key not in data.get(EXTRA, ())), *data.get(UNSET, ())]
         yield from comparison.field_changes({str(key): types.get(key, ()) for key in keys}, reader.name, where)
         for inner in inside(self._shape, reader, spot):

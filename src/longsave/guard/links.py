@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from longsave.model.shape import MAPPINGS, Member, Shape, Type
+from longsave.model.shape import Member, Shape, Type
 from longsave.model.shape_data import field_step
 
 
@@ -62,5 +62,4 @@ def held_in(shape: Shape, type: Type, steps: str, aliases: tuple[Type, ...] = ()
         if member.name in shape.classes:
             yield steps, member
         for index, held in enumerate(member.of):
-            step = f"[{index}]" if member.fixed else "[key]" if member.name in MAPPINGS and not index else "[*]"
-            yield from held_in(shape, held, steps + step, (*aliases, type))
+            yield from held_in(shape, held, steps + member.step_to(index), (*aliases, type))

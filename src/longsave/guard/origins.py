@@ -6,6 +6,7 @@ from collections import defaultdict
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.data.plain import NODES, children, copy_plain, nodes
 from longsave.model.shape import Member, Shape, Type
@@ -46,6 +47,7 @@ class Origins:
         self._by_id: dict[int, Origin] = {}
         self._by_spot: dict[tuple[int, Any], Origin] = {}
         self._keys: dict[tuple[int, Any], Origin] = {}
+        self._links: dict[tuple[int, int], list[Origin]] = defaultdict(list)
         self._displaced: dict[int, list[Origin]] = defaultdict(list)
 
     def add(self, origin: Origin) -> None:
@@ -54,6 +56,12 @@ class Origins:
             self._by_id.setdefault(id(origin.value), origin)
         (self._keys if origin.is_key else self._by_spot)[id(origin.spot[0]), origin.spot[1]] = origin
 
+    def add_link(self, holder: Any, key: Any, type: Type, in_plain_class: bool) -> None:
+        """The record there was made elsewhere, where it may have been declared otherwise."""
+        made = self._by_id[id(holder[key])]
+        link = replace(made, spot=(holder, key), type=type, in_plain_class=in_plain_class)
+        self._links[id(holder), id(made.value)].append(link)
+
     def settle(self, data: Any) -> set[Site]:
         """Given the data after the migrations, the sites where they replaced or removed a value."""
         left = nodes(data)
@@ -61,7 +69,7 @@ class Origins:
         changed = set()
         for origin in self.all:
             holder, key = origin.spot
-            is_there = key in holder if type(holder) is dict else key < len(holder)
+            is_there = _is_there(holder, key)
             if has_identity(origin.value):
                 if id(origin.value) not in alive:
                     changed.add(origin.site)
@@ -82,7 +90,13 @@ class Origins:
         """What the value at a spot was made as, if it is the very value that was made."""
         value = spot.value
         if has_identity(value):
-            return self._by_id.get(id(value))
+            made = self._by_id.get(id(value))
+            links = self._links.get((id(spot.holder), id(value)))
+            if made is None or not links:
+                return made
+            beside = [*links, made] if made.spot[0] is spot.holder else links
+            # If none has this key, it is one whose key was renamed.
+            return min(beside, key=lambda each: (each.spot[1] != spot.key, _is_there(*each.spot)))
         if spot.is_key:
             return self._keys.get((id(spot.holder), value))
         if (origin := self.was_at(spot.holder, spot.key)) is not None:
@@ -97,6 +111,10 @@ class Origins:
         for key, value in holder.items():
             if not has_identity(value) and (origin := self.unchanged(Spot(holder, key, (), ""))) is not None:
                 self._displaced[id(value)].append(origin)
+
+
+def _is_there(holder: Any, key: Any) -> bool:
+    return bool(key in holder if type(holder) is dict else key < len(holder))
 
 
 def has_identity(value: Any) -> bool:

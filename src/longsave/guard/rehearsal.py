@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
-import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from longsave.data.plain import NODES, TYPE, nodes
+from longsave.data.plain import NODES, TYPE, copy_plain, nodes
 from longsave.errors import MigrationFailed
-from longsave.guard.game import Game, Save
-from longsave.guard.origins import Origins, Site
-from longsave.guard.samples import every_value, is_container
+from longsave.guard.game import Game, SaveData
+from longsave.guard.origins import Origin, Origins, Site
 from longsave.model.shape import MAPPINGS
 from longsave.schema.actions import each
 from longsave.schema.migration import Migration, Step, run_step
-from longsave.schema.paths import content, parse_path, spots_in
+from longsave.schema.paths import content, parse_path, spots, spots_in
 from longsave.schema.running import Action, ReadyAction
 from longsave.schema.schema import Schema, chain_of
 
 _CREATING = ("add_default", "set_value")
-_CHANGING = ("convert", "remap", "set_value")
+_CONVERTING = ("convert", "remap")
+_CHANGING = (*_CONVERTING, "set_value")
 
 
 class Aim:
     """What became of one ready action's path, over all releases.
 
     `is_expected` says that it ran on a release frozen at the version that its step starts from, and
-    `is_hidden` that the path went where the types do not say what there is.
+    `is_hidden` that the path went where the types do not say what there is. `passed_over` has the subclasses
+    that an `each` left as they were, and whether that is surely a mistake.
     """
 
     def __init__(self, action: ReadyAction, step: Step, provider: str | None, release: str) -> None:
@@ -34,6 +34,11 @@ class Aim:
         self.has_hit = self.is_expected = self.is_hidden = False
         self.options: set[str] = set()
         self.dead_end: Any = None
+        self.passed_over: dict[str, bool] = {}
+
+    def __str__(self) -> str:
+        owner = "SaveMigration" if self.provider is None else "Migration"
+        return f"{self.action!r}, in {owner}({self.step.from_version}),"
 
 
 Aims = dict[tuple[str | None, int, int], Aim]
@@ -48,9 +53,10 @@ class Rehearsal:
         self.touched: set[Site] = set()
         self.is_opaque = self.has_functions = False
 
-    def whole_save(self, save: Save, version: int, origins: Origins) -> Save:
+    def whole_save(self, save: SaveData, version: int, origins: Origins) -> SaveData:
         self._origins = origins
-        for step in self._game.chain.route(version):
+        steps = self._game.chain.route(version)
+        for step in steps:
             for key, need in step.needs.items():
                 target = need.version if isinstance(need, Schema) else need
                 if key in save and save[key]["version"] != target:
@@ -58,10 +64,13 @@ class Rehearsal:
                     schema = need if isinstance(need, Schema) else None if known is None else known.schema
                     if schema is None or save[key]["version"] > target:
                         raise MigrationFailed(f"{step!r} needs {key!r} at version {target}, and nothing leads there.")
+                    _unshare(save, key)
                     self.provider(key, schema, save[key], origins, target)
             save = self._run(step, None, save)
             if not isinstance(save, dict) or not all(map(_is_part, save.values())):
                 raise MigrationFailed(f'{step!r} must leave the save as {{key: {{"version": n, "data": ...}}}}.')
+        for key in reversed(list(save)) if steps else ():
+            _unshare(save, key)
         return save
 
     def provider(
@@ -74,14 +83,11 @@ class Rehearsal:
     def only_by_class(self, steps: Iterable[Step], part: dict[str, Any], origins: Origins) -> None:
         """For an object that may be anywhere, which only `each` is sure to find."""
         self._origins = origins
+        owners = {id(step): key for key, today in self._game.parts.items() for step in today.schema.migrations}
         for step in steps:
             actions = [a for a in step.actions if isinstance(a, ReadyAction) and a.verb == "each"]
-            watched = [self._watched(action, step, self._keys.get(id(step))) for action in actions]
+            watched = [self._watched(action, step, owners.get(id(step))) for action in actions]
             part["data"] = run_step(Migration(step.from_version, *watched, to=step.to), part["data"])
-
-    @property
-    def _keys(self) -> dict[int, str]:
-        return {id(step): key for key, part in self._game.parts.items() for step in part.schema.migrations}
 
     def _run(self, step: Step, provider: str | None, data: Any) -> Any:
         watched = [self._watched(action, step, provider) for action in step.actions]
@@ -94,20 +100,30 @@ class Rehearsal:
             return action
         self.has_functions |= action.verb == "convert"
         inner = [self._watched(each_action, step, provider, True) for each_action in action.inner]
-        real: Any = each(action.path, *inner) if inner else action
+        real: Any = each(action.names, *inner) if inner else action
 
         def apply(data: Any) -> Any:
             aim = self._aims.setdefault((provider, id(step), id(action)), Aim(action, step, provider, self._release))
             if self._versions.get(provider) == step.from_version:
                 aim.is_expected, aim.release = True, self._release
             if inner:
-                aim.has_hit |= any(type(node) is dict and node.get(TYPE) == action.path for node in nodes(data))
+                self._follow_classes(aim, data)
             else:
                 self._follow(aim, data)
                 self.is_opaque |= aim.is_hidden and not by_class
             return real.apply(data)
 
         return ReadyAction(repr(action), apply)
+
+    def _follow_classes(self, aim: Aim, data: Any) -> None:
+        records = [node for node in nodes(data) if type(node) is dict and type(node.get(TYPE)) is str]
+        aim.has_hit |= any(record[TYPE] in aim.action.names for record in records)
+        for record in records:
+            origin = self._origins.of_value(record)
+            if origin is not None and not _base_names(origin).isdisjoint(aim.action.names):
+                for action in _skipping(record, aim.action, aim.step):
+                    is_certain = isinstance(action, ReadyAction) and action.verb in _CONVERTING
+                    aim.passed_over[record[TYPE]] = is_certain or aim.passed_over.get(record[TYPE], False)
 
     def _follow(self, aim: Aim, data: Any) -> None:
         origins, steps = self._origins, parse_path(aim.action.path or "")
@@ -138,28 +154,34 @@ class Rehearsal:
                 self.touched.update(outer.site for outer in filter(None, [origins.converted.get(origin)]))
 
 
+def _base_names(origin: Origin) -> set[str]:
+    shape = origin.shape
+    return {shape.stored_name(key) for key, known in shape.classes.items() if origin.member.name in known.subclasses}
+
+
+def _skipping(record: dict[str, Any], by_class: ReadyAction, step: Step) -> Iterator[Action]:
+    """The actions of an `each` that may change values, and whose like no `each` of the step runs on this record.
+
+    A field that is left unrenamed or missing shows anyway, when the record is held against today's shape.
+    """
+    its_own = [each for each in step.actions if isinstance(each, ReadyAction) and record[TYPE] in each.names]
+    paths = {getattr(action, "path", None) for own in its_own for action in own.inner}
+    for action in by_class.inner if by_class not in its_own and None not in paths else ():
+        if not isinstance(action, ReadyAction) or action.path is None:
+            if not its_own:
+                yield action
+        elif action.verb in _CHANGING and action.path not in (TYPE, *paths):
+            steps = parse_path(action.path)
+            if not steps or spots(record, steps):
+                yield action
+
+
+def _unshare(save: SaveData, key: str) -> None:
+    """A step may give the same data to two providers, and a load then migrates a copy for each."""
+    others = {id(node) for node in nodes([part for other, part in save.items() if other != key])}
+    if not others.isdisjoint(map(id, nodes(save[key]))):
+        save[key] = copy_plain(save[key])
+
+
 def _is_part(part: Any) -> bool:
     return isinstance(part, dict) and part.keys() == {"version", "data"} and type(part["version"]) is int
-
-
-def key_asked_for(error: BaseException) -> str | None:
-    """The key of a KeyError, if the code spells it out, as opposed to taking it from the data."""
-    cause = error.__cause__
-    if not isinstance(cause, KeyError) or len(cause.args) != 1 or type(cause.args[0]) is not str:
-        return None
-    frames = [frame for frame, _ in traceback.walk_tb(cause.__traceback__)]
-    return cause.args[0] if frames and cause.args[0] in frames[-1].f_code.co_consts else None
-
-
-def is_own_fault(error: BaseException, origins: Origins) -> bool:
-    """Whether code that raised on an example would raise on a real save too, whatever values that has."""
-    cause = error.__cause__
-    if cause is None or isinstance(cause, NameError | ImportError) or key_asked_for(error) is not None:
-        return True
-    if isinstance(cause, KeyError) and cause.args:
-        origin = origins.of_value(cause.args[0])
-        return origin is not None and not is_container(origin.member) and bool(every_value(origin.shape, origin.member))
-    # What stands in for Any may be of the wrong type, but is None only if a save has None there.
-    untyped = [origin for origin in origins.all if origin.is_open]
-    is_excused = any(origin.value is None for origin in untyped) if "NoneType" in str(cause) else bool(untyped)
-    return isinstance(cause, TypeError | AttributeError) and not is_excused

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, TypeAlias
 
+from longsave.guard.text import count
+
 Level: TypeAlias = Literal["failure", "unchecked", "accepted"]
 
 
@@ -84,7 +86,7 @@ HEADINGS = {"failure": "FAIL", "unchecked": "NOT CHECKED", "accepted": "ACCEPTED
 def lines_of(report: Report) -> Iterator[str]:
     shown: set[str] = set()
     for release in report.releases:
-        tried = [_count(release.saves, "save"), *([_count(release.examples, "example")] if release.examples else [])]
+        tried = [count(release.saves, "save"), *([count(release.examples, "example")] if release.examples else [])]
         yield f"{release.name}: {'ok' if release.ok else 'BROKEN'} ({', '.join(tried)})"
         for finding in release.findings:
             yield f"  {HEADINGS[finding.level]} {finding.message}"
@@ -97,9 +99,5 @@ def lines_of(report: Report) -> Iterator[str]:
     if broken:
         yield f"Saves of {', '.join(broken)} would not load as they were."
     else:
-        doubts = f", but for {_count(len(report.unchecked), 'thing')} not checked" if report.unchecked else ""
+        doubts = f", but for {count(len(report.unchecked), 'thing')} not checked" if report.unchecked else ""
         yield f"Every frozen release still loads{doubts}."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

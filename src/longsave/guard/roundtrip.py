@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from longsave.errors import SchemaMismatch
-from longsave.guard.game import MENU, Game, Part
+from longsave.guard.game import Game, Part
 from longsave.model.compare import check_same
+from longsave.saves.registry import MENU_KEY
 from longsave.schema.schema import to_data
 
 _SLOT = "roundtrip"
@@ -19,7 +20,7 @@ def roundtrip_problems(played: Game, fresh: Game) -> Iterator[str]:
     twin.store.commit(_SLOT, played.capture(), expected=None, backups=0)
     loaded, kept = twin.read(_SLOT), {}
     for key, part in played.parts.items():
-        if key == MENU:
+        if key == MENU_KEY:
             continue
         state = part.entry.call("capture")
         if key not in fresh.parts:

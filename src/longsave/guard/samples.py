@@ -64,6 +64,8 @@ class Samples:
             firsts: dict[int, str] = {}
             met: set[str] = set()
             for site, member, spot, is_new in visit(shape, [data]):
+                if _is_shapeless(shape, member, spot.value):
+                    continue
                 value, is_open = spot.value, open_member(shape, spot.type) is not None
                 value = value.get(VALUE, value) if type(value) is dict else value
                 if is_open:
@@ -97,6 +99,12 @@ class Samples:
                     return
 
 
+def _is_shapeless(shape: Shape, member: Member, data: Any) -> bool:
+    """pygame's own groups and sprites are records, but a shape has them only where an annotation names them."""
+    is_record = type(data) is dict and VALUE not in data
+    return is_record and member.name.startswith("pygame.") and member.name not in shape.classes
+
+
 def _in_relatives(shape: Shape, site: str) -> Iterator[str]:
     """The same field, in the other classes that have it from the same base."""
     owner, _, steps = site.partition(".")
@@ -113,9 +121,8 @@ def is_container(member: Member) -> bool:
 def every_value(shape: Shape, member: Member) -> list[Any] | None:
     """All that a scalar can be, if that is few."""
     kind = shape.kind_of(member)
-    listed = next((values for name, values in member.rules if name == "one_of"), None)
-    if listed is not None and kind != "bytes":
-        return list(listed)
+    if member.literals is not None and kind != "bytes":
+        return list(member.literals)
     if kind in ("enum", "flag"):
         return list(shape.classes[member.name].members)
     return [None] if kind == "None" else [True, False] if kind == "bool" else None

@@ -11,23 +11,28 @@ from msgspec.structs import replace
 
 from longsave.data.plain import copy_plain
 from longsave.errors import MigrationFailed, SaveError, SchemaMismatch
+from longsave.guard.blame import is_own_fault, key_asked_for
 from longsave.guard.examples import Examples, Forced, Progress
 from longsave.guard.findings import Findings
-from longsave.guard.game import MENU, Game, Save
+from longsave.guard.game import Game, SaveData
 from longsave.guard.history import Release
 from longsave.guard.inspection import Inspection
 from longsave.guard.origins import Origins
-from longsave.guard.rehearsal import Aims, Rehearsal, is_own_fault, key_asked_for
+from longsave.guard.rehearsal import Aims, Rehearsal
 from longsave.guard.report import Level
 from longsave.guard.samples import Samples
 from longsave.model.shape import ANYTHING, Member, label
 from longsave.model.shape_changes import Change, Where, compare
+from longsave.saves.registry import MENU_KEY
 from longsave.schema.migration import Step
 from longsave.schema.schema import chain_of
 
 _MOST_VALUES = 200_000
+# What running an example costs, counted in values, so that tiny ones use up the budget too.
+_COST_OF_A_TRIAL, _COST_OF_A_LOOSE_CLASS = 100, 10
 _MOST_NEEDED_KEYS = 16
-_PICKY = ("Predicate", "Converter", "Timezone", "equal once loaded")
+# A mismatch does not say which kind of check refused, but in its message. No class's name can match these.
+_PICKY = ("Predicate(", "the Converter for ", "Timezone(", "equal once loaded")
 
 
 class _Trial(Struct):
@@ -35,7 +40,7 @@ class _Trial(Struct):
 
     starts: dict[str, Progress]
     origins: Origins
-    save: Save
+    save: SaveData
     errors: dict[str | None, SaveError]
 
 
@@ -43,7 +48,7 @@ class Trials:
     """`keys` are providers whose examples must go through the steps together."""
 
     def __init__(
-        self, game: Game, release: Release, keys: list[str], saves: list[Save], aims: Aims, findings: Findings
+        self, game: Game, release: Release, keys: list[str], saves: list[SaveData], aims: Aims, findings: Findings
     ) -> None:
         self._game, self._release, self._findings, self._saves = game, release, findings, saves
         versions: dict[str | None, int] = {key: part.version for key, part in release.parts.items()}
@@ -91,7 +96,7 @@ class Trials:
         starts = {key: each.copy() for key, each in progress.items()}
         origins, save = Origins(), {key: {"version": self._release.parts[key].version} for key in self._makers}
         finished = {key: maker.make(save[key], origins, progress[key], forced) for key, maker in self._makers.items()}
-        self._values += len(origins.all) + 100
+        self._values += len(origins.all) + _COST_OF_A_TRIAL
         trial = _Trial(starts, origins, *self._migrate(save, origins))
         if (asked := self._key_to_add(trial)) is not None:
             for key, maker in self._makers.items():
@@ -114,9 +119,9 @@ class Trials:
         asked = [key for key in map(key_asked_for, trial.errors.values()) if key is not None and key not in known]
         return asked[0] if asked and len(known) < _MOST_NEEDED_KEYS else None
 
-    def _migrate(self, save: Save, origins: Origins) -> tuple[Save, dict[str | None, SaveError]]:
+    def _migrate(self, save: SaveData, origins: Origins) -> tuple[SaveData, dict[str | None, SaveError]]:
         errors: dict[str | None, SaveError] = {}
-        if MENU not in self._makers:
+        if MENU_KEY not in self._makers:
             try:
                 save = self._rehearsal.whole_save(save, self._release.version, origins)
             except SaveError as error:
@@ -169,7 +174,7 @@ class Trials:
         if today_key is None:
             return
         today = self._game.parts[today_key]
-        steps: list[Step] = [] if key == MENU else [*self._game.chain.route(self._release.version)]
+        steps: list[Step] = [] if key == MENU_KEY else [*self._game.chain.route(self._release.version)]
         with suppress(SaveError):
             steps += chain_of(today.schema).route(self._release.parts[key].version)
         for name in [name for name in maker.shape.loose if name not in maker.progress.paths]:
@@ -178,7 +183,8 @@ class Trials:
                 part: dict[str, Any] = {}
                 origins = Origins()
                 loose.is_complete = loose.make(part, origins, loose.progress, {})
-                self.count, self._values = self.count + 1, self._values + len(origins.all) + 10
+                self.count += 1
+                self._values += len(origins.all) + _COST_OF_A_LOOSE_CLASS
                 try:
                     self._rehearsal.only_by_class(steps, part, origins)
                 except MigrationFailed as error:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
-from longsave.errors import CorruptData, VersionTooNew
+from longsave.errors import CorruptData, VersionTooNew, describe
 
 SHAPE_FORMAT = 1
 
@@ -31,6 +31,15 @@ class Member(Struct, frozen=True, omit_defaults=True):
     tagged: bool = False
     nan: bool = False
     rules: tuple[Rule, ...] = ()
+
+    @property
+    def literals(self) -> tuple[Any, ...] | None:
+        """The only values that it may have, if it is a `Literal`."""
+        return next((values for name, values in self.rules if name == "one_of"), None)
+
+    def step_to(self, index: int) -> str:
+        """The part of a path that leads to `of[index]`."""
+        return f"[{index}]" if self.fixed else "[key]" if self.name in MAPPINGS and not index else "[*]"
 
 
 Type: TypeAlias = tuple[Member, ...]
@@ -69,6 +78,10 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     checks: bool = False
     migrates: bool = False
     code: str = ""
+
+    @property
+    def field_types(self) -> dict[str, Type]:
+        return {name: field.type for name, field in self.fields.items()}
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):
@@ -134,9 +147,10 @@ def shape_from_data(data: Any) -> Shape:
         _rewrite_types(spelled, _lengthened)
         shape = msgspec.convert(spelled, Shape)
         for key in [*shape.loose, *(key for known in shape.classes.values() for key in known.subclasses)]:
-            _ = shape.classes[key]
+            if key not in shape.classes:
+                raise KeyError(key)
     except (msgspec.MsgspecError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise CorruptData(f"the stored shape is malformed ({type(error).__name__}: {error}).") from None
+        raise CorruptData(f"the stored shape is malformed ({describe(error)}).") from None
     return shape
 
 
@@ -157,7 +171,8 @@ def _shortened(members: list[dict[str, Any]]) -> Any:
 
 
 def _lengthened(stored: Any) -> list[dict[str, Any]]:
-    members = [{"name": each} if type(each) is str else each for each in (stored if type(stored) is list else [stored])]
+    listed = stored if type(stored) is list else [stored]
+    members: list[dict[str, Any]] = [{"name": each} if type(each) is str else each for each in listed]
     for member in members:
         member["of"] = list(map(_lengthened, member.get("of", ())))
         member["rules"] = _frozen(member.get("rules", []))

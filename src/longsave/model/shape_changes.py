@@ -112,7 +112,7 @@ class Comparison:
                 yield from self.code_changes(old_key, new_key, where)
                 yield from self._types(old.type, new.type, where)
                 continue
-            stored = {key: field.type for key, field in old.fields.items()}
+            stored = old.field_types
             may_lack = [key for key, field in old.fields.items() if field.optional]
             changes = list(self.field_changes(stored, new_key, where, may_lack))
             is_outdated = {field_named(self.new, new_key, key) for key in stored} != new.fields.keys()
@@ -166,15 +166,14 @@ class Comparison:
         yield from self.infinity_changes(member, old, new, where)
         yield from self.contract_changes(member, reader, new, where)
         if (kind := self.old.kind_of(member)) in ("enum", "flag"):
-            allowed = next((values for name, values in member.rules if name == "one_of"), None)
-            names = () if self._strict else allowed or self.old.classes[member.name].members
+            names = () if self._strict else member.literals or self.old.classes[member.name].members
             yield from self.member_changes(names, member.name, reader.name, where)
             self._paired.add((member.name, reader.name))
         elif kind in ("record", "converted") and (member.name, reader.name) not in self._paired:
             self._paired.add((member.name, reader.name))
             self._waiting.append((member.name, reader.name, where))
         for index, held in enumerate(member.of):
-            step = f"[{index}]" if member.fixed else "[key]" if kind in MAPPINGS and not index else "[*]"
+            step = member.step_to(index)
             inner = reader.of[index if reader.fixed or kind in MAPPINGS else 0]
             yield from self._types(held, inner, where.then(step), keys=step == "[key]")
 
@@ -197,9 +196,9 @@ class Comparison:
     def _could_take(self, reader: Member, member: Member) -> bool:
         theirs, ours = self.new.kind_of(reader), self.old.kind_of(member)
         if theirs == "record":
-            fields = self.old.classes[member.name].fields if ours == "record" else None
-            stored = {key: field.type for key, field in (fields or {}).items()}
-            return fields is None or not any(self.field_changes(stored, reader.name, Where()))
+            if ours != "record":
+                return True
+            return not any(self.field_changes(self.old.classes[member.name].field_types, reader.name, Where()))
         if theirs in ("enum", "flag"):
             names = self.old.classes[member.name].members if ours in ("enum", "flag") else ()
             return ours in ("str", "int") or any(self.has_member(reader.name, name) for name in names)
@@ -243,7 +242,7 @@ class Comparison:
             return Change(What.LOST_CLASS, where, text, name, certain=False)
         fresh = [self.new.stored_name(key) for key in self.new.classes if key not in self.old.classes]
         text = "is gone, or no longer listed." if str(where) == name else f"can no longer hold the class {name}."
-        return Change(What.LOST_CLASS, where, text, name, _likest(name, fresh))
+        return Change(What.LOST_CLASS, where, text, name, _likeliest(name, fresh))
 
     def any_changes(self, member: Member, new: Type, where: Where, inferred: bool) -> Iterator[Change]:
         """`inferred` says that it may have been Any only for want of an annotation."""
@@ -308,7 +307,7 @@ class Comparison:
         for name in names:
             if not self.has_member(new_key, name):
                 text = f"may hold {label(new_key)}.{name}, and there is no such member any more."
-                yield Change(What.LOST_MEMBER, where, text, name, _likest(name, fresh))
+                yield Change(What.LOST_MEMBER, where, text, name, _likeliest(name, fresh))
 
     def field_changes(
         self, stored: Mapping[str, Type], new_key: str, where: Where, may_lack: Collection[str] = ()
@@ -318,10 +317,8 @@ class Comparison:
         homes = {key: field_named(self.new, new_key, key) for key in stored}
         gained = [name for name in new.fields if name not in homes.values()]
         lost = [key for key, home in homes.items() if home is None]
-        before, now = (
-            {k: self.old.spell(stored[k]) for k in lost},
-            {n: self.new.spell(new.fields[n].type) for n in gained},
-        )
+        before = {key: self.old.spell(stored[key]) for key in lost}
+        now = {name: self.new.spell(new.fields[name].type) for name in gained}
         guesses = _renames(before, now)
         for key in lost:
             at, guess = self.at(where, new_key, key), guesses.get(key)
@@ -371,7 +368,7 @@ def _renames(lost: dict[str, str], gained: dict[str, str]) -> dict[str, str]:
     return guesses
 
 
-def _likest(name: str, names: list[str]) -> str | None:
+def _likeliest(name: str, names: list[str]) -> str | None:
     """What something was probably renamed to. The only candidate will do, however unlike."""
     alike = difflib.get_close_matches(name, names, 1)
     return alike[0] if alike else names[0] if len(names) == 1 else None

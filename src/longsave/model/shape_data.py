@@ -38,7 +38,7 @@ class Spot(NamedTuple):
         return self.key if self.is_key else self.holder[self.key]
 
 
-def plain_type(data: Any) -> type:
+def _plain_type(data: Any) -> type:
     return float if type(data) is Exact else type(data)
 
 
@@ -62,7 +62,7 @@ def writes(shape: Shape, member: Member, within: tuple[str, ...] = ()) -> set[ty
     return {plain for plain, name in _NATIVE.items() if name == kind} or {str}
 
 
-def built_in(name: str, tagged: bool = False, nan: bool = False) -> Member:
+def _built_in(name: str, tagged: bool = False, nan: bool = False) -> Member:
     """A built-in kind about whose content nothing is declared."""
     held = (Member(ANY, nan=nan),) if nan else ANYTHING
     return Member(name, (held,) * (2 if name in MAPPINGS else name in SEQUENCES), tagged=tagged, nan=nan)
@@ -75,7 +75,7 @@ def open_member(shape: Shape, type: Type) -> Member | None:
 def untagged_readers(shape: Shape, type: Type, plain: type, as_key: bool = False) -> list[Member]:
     """The members that may take data of this type which carries no name."""
     if (wide := open_member(shape, type)) is not None:
-        return [built_in(_NATIVE[plain], nan=wide.nan)]
+        return [_built_in(_NATIVE[plain], nan=wide.nan)]
     members = [member for member in shape.declared(type) if shape.kind_of(member) != "family"]
     if as_key and [member.name for member in members] == ["int"]:
         return members
@@ -90,7 +90,7 @@ def tagged_reader(shape: Shape, type: Type, name: str) -> Member | None:
     keys = [key for key, known in shape.classes.items() if (known.name or key) == name != "dict"]
     if keys:
         return Member(keys[0], tagged=True)
-    return built_in(name, True, wide.nan) if "." in name or name.islower() else None
+    return _built_in(name, True, wide.nan) if "." in name or name.islower() else None
 
 
 def text_key(shape: Shape, type: Type) -> Member | None:
@@ -112,7 +112,7 @@ def readers(shape: Shape, spot: Spot) -> tuple[list[Member], Spot]:
         members = shape.declared(spot.type)
         boxed = [m for m in members if shape.kind_of(m) == "converted" or "." in m.name or m.name == "bytearray"]
         return boxed[:1], spot._replace(holder=data, key=VALUE)
-    return untagged_readers(shape, spot.type, plain_type(data), spot.is_key), spot
+    return untagged_readers(shape, spot.type, _plain_type(data), spot.is_key), spot
 
 
 def field_named(shape: Shape, key: str, stored: str) -> str | None:
@@ -128,7 +128,8 @@ def inside(shape: Shape, member: Member, spot: Spot) -> Iterator[Spot]:
     kind, data = shape.kind_of(member), spot.value
     if kind == "converted":
         is_boxed = type(data) is dict and data.keys() == {VALUE}
-        yield Spot(*((data, VALUE) if is_boxed else spot[:2]), shape.classes[member.name].type, "", spot.is_key)
+        holder, key = (data, VALUE) if is_boxed else (spot.holder, spot.key)
+        yield Spot(holder, key, shape.classes[member.name].type, "", spot.is_key)
     elif kind == "record" and type(data) is dict:
         fields = shape.classes[member.name].fields
         for key in list(data):
@@ -155,7 +156,7 @@ def field_step(key: str) -> str:
     return f'["{key}"]' if "." in key or "[" in key or "]" in key else f".{key}"
 
 
-def site_inside(shape: Shape, member: Member, site: str, step: str) -> str:
+def _site_inside(shape: Shape, member: Member, site: str, step: str) -> str:
     """A site names one declared type, wherever its values are: `Hero.bag[*]`."""
     return (member.name if member.name in shape.classes else site) + step
 
@@ -178,4 +179,4 @@ def visit(shape: Shape, top: list[Any]) -> Iterator[tuple[str, Member, Spot, boo
             yield site, member, spot, is_new
             if is_new and (member.of or member.name in shape.classes):
                 seen.add(mark)
-                waiting += ((site_inside(shape, member, site, s.step), s) for s in inside(shape, member, content))
+                waiting += ((_site_inside(shape, member, site, s.step), s) for s in inside(shape, member, content))

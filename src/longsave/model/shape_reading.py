@@ -56,7 +56,8 @@ class ShapeReader:
 
         root = self._type(model.root)
         self._define_waiting()
-        reached, loose = set(self._classes), set()
+        reached = set(self._classes)
+        loose: set[str] = set()
         if self._has_any:
             loose.update(map(self._key, self._savable([*self._listed, *descendants(self._listed)])))
             self._define_waiting()

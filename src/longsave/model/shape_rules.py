@@ -73,6 +73,12 @@ def spell_rules(rules: Sequence[Rule]) -> str:
     return " and ".join(map(spell_rule, rules)) or "none"
 
 
+def narrows_content(rules: Sequence[Rule]) -> bool:
+    """Whether a container must fit one of several types, as in `list[int] | list[str]`."""
+    choices = [choice for name, value in rules if name == "any_of" for choice in value]
+    return any(name == "fits" for name, _ in rules) or any(map(narrows_content, choices))
+
+
 def keeps(rule: Rule, data: Any) -> bool | None:
     """Whether plain data keeps a rule. None if only the game's code could tell."""
     name, value = rule
@@ -94,7 +100,7 @@ def keeps(rule: Rule, data: Any) -> bool | None:
 def _length(data: Any) -> int:
     if type(data) is not dict:
         return len(data)
-    return len(data.get(PAIRS, data.get(ITEMS, ()))) + sum(not is_mark(key) for key in data)
+    return len(data.get(PAIRS) or data.get(ITEMS) or ()) + sum(not is_mark(key) for key in data)
 
 
 def _ordered(value: Any) -> Any:
