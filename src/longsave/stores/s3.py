@@ -170,8 +170,7 @@ class S3Store(ServerStore):
         if old is None:
             self._claim_name(commit.slot, found)
         elif commit.keep_as is not None:
-            key = _kept_key(commit.slot, commit.keep_as, old.id)
-            self._bucket.put(key, old, self._bucket.content(found, old))
+            self._bucket.copy_out(found, old, _kept_key(commit.slot, commit.keep_as, old.id))
             kept = {**kept, commit.keep_as: old.id}
         elif commit.backups:
             backups = tuple(found.index.entries())[: commit.backups]

@@ -78,7 +78,7 @@ class Bucket:
                     meta, start = answer.meta, bytes(answer.bytes())
                 except exceptions.GenericError as error:
                     # An empty object has no range to give.
-                    if "status code: 416" not in str(error) or (meta := self._client.head(key))["size"]:
+                    if _status_of(error) != "416" or (meta := self._client.head(key))["size"]:
                         raise
                     start = b""
         except FileNotFoundError:
@@ -109,18 +109,15 @@ class Bucket:
     def replace(self, old: Fetched, index: Index, new: bytes = b"") -> None:
         """Put an object in place of `old`, or raise `Overtaken`. `new` is the entry that `old` lacks."""
         had = {entry.id for entry in old.index.entries()}
-        bodies = [
-            # Filling out an entry that was cut short keeps the others where the index says.
-            self.content(old, entry).ljust(entry.length, b"\xff") if entry.id in had else new
-            for entry in index.entries()
-        ]
+        bodies = [self._full_content(old, entry) if entry.id in had else new for entry in index.entries()]
         raw, body_at = assemble(index, bodies)
         etag = self._put(old.key, raw, "create" if old.etag is None else {"e_tag": old.etag})
         self._remember(Fetched(old.key, etag, len(raw), raw, index, body_at))
 
-    def put(self, key: str, entry: Entry, content: bytes) -> None:
-        """Store one save as an object of its own."""
-        self._put(key, assemble(Index(current=entry), [content.ljust(entry.length, b"\xff")])[0], "overwrite")
+    def copy_out(self, found: Fetched, entry: Entry, key: str) -> None:
+        """Store one of an object's saves as an object of its own."""
+        raw, _ = assemble(Index(current=entry), [self._full_content(found, entry)])
+        self._put(key, raw, "overwrite")
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError), _translated():
@@ -134,6 +131,10 @@ class Bucket:
                     yield from ((each["path"], each["size"]) for each in page)
         except FileNotFoundError as error:
             raise Refused(_reason(error)) from None
+
+    def _full_content(self, found: Fetched, entry: Entry) -> bytes:
+        """Filling out an entry that was cut short keeps the others where the index says."""
+        return self.content(found, entry).ljust(entry.length, b"\xff")
 
     def _range(self, key: str, etag: str, begin: int, end: int) -> bytes:
         try:
@@ -203,17 +204,23 @@ def _translated() -> Iterator[None]:
             raise Refused("there is no such bucket") from None
         raise
     except (exceptions.GenericError, exceptions.JoinError) as error:
-        status = _STATUS.search(str(error))
-        passing = status is None or status[1].startswith(_PASSING_STATUSES) or "RequestTimeout" in str(error)
+        status = _status_of(error)
+        passing = status is None or status.startswith(_PASSING_STATUSES) or "RequestTimeout" in str(error)
         raise (Interrupted if passing else Refused)(_reason(error)) from None
     except (exceptions.BaseError, OSError, ValueError) as error:
         raise Refused(_reason(error)) from None
 
 
+def _status_of(error: Exception) -> str | None:
+    """The HTTP status, which obstore gives only in its message."""
+    found = _STATUS.search(str(error))
+    return found[1] if found else None
+
+
 def _reason(error: Exception) -> str:
     text = str(error)
     # The body of a refusal can repeat the request's headers, the session token among them.
-    if status := _STATUS.search(text):
+    if status := _status_of(error):
         code = _CODE.search(text)
-        return f"the server answered {status[1]}" + (f" ({code[1]})" if code else "")
+        return f"the server answered {status}" + (f" ({code[1]})" if code else "")
     return re.sub(r"\?\S+", "", text.partition("\n")[0])  # A query can hold a web identity token.

@@ -208,6 +208,11 @@ class ServerStore(Store):
         return earlier is not None
 
 
+def address_of(store: ServerStore) -> str:
+    """Its URL, without secrets."""
+    return store._address
+
+
 def new_id() -> str:
     return os.urandom(8).hex()
 
