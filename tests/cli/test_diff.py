@@ -49,8 +49,8 @@ def test_differences_are_exact(old, new, lines):
     assert changes(old, new) == lines
 
 
-def test_a_change_in_a_cycle_is_reported_once():
-    assert world_with(lambda world: setattr(world.here, "name", "lobby")) == ['~ rooms[0].name: "hall" -> "lobby"']
+def test_a_change_in_a_cycle_is_reported_once_at_its_shortest_path():
+    assert world_with(lambda world: setattr(world.here, "name", "lobby")) == ['~ here.name: "hall" -> "lobby"']
 
 
 def test_a_link_that_moved_is_not_a_changed_record():
@@ -60,7 +60,7 @@ def test_a_link_that_moved_is_not_a_changed_record():
 
 def test_a_new_record_does_not_drag_the_world_along():
     added = world_with(lambda world: world.rooms.append(cli_game.Room("attic", [world.here])))
-    assert added == ['+ rooms[2]: {"name": "attic", "exits": [{"$at": "rooms[0]"}]}']
+    assert added == ['+ rooms[2]: {"name": "attic", "exits": [{"$at": "here"}]}']
 
 
 @dataclass
@@ -105,6 +105,7 @@ def test_one_path_is_compared_with_what_it_replaced(saves):
     assert found(saves.path()) == found(f"{saves.path()}/player.json") == [("player.level", 2, 3)]
     assert found(saves.path(), "--backup", 2) == found(saves.path("_backup/slot-1_0002")) == [("player.level", 1, 3)]
     run("diff", saves.path(), "-p", "world")
+    assert "needs the path of a slot" in run("diff", saves.path("_backup/slot-1_0002"), "--backup", 1, exits=2).err
     run("restore", saves.path(), "--backup", 2)
     assert found(saves.path()) == [("player.level", 3, 1)]
 

@@ -260,6 +260,23 @@ def test_restore_takes_the_newest_good_backup_and_keeps_the_damaged_save(saves, 
     assert saves.file("world.json", "_backup/_kept/slot-1/0001-unreadable") == world
 
 
+@pytest.mark.parametrize("file", ["player.json", "metadata.json"])
+def test_restore_takes_the_last_save_before_an_update_as_a_fallback_does(saves, file):
+    saves.play()
+    later = cli_game.second_release(saves.store)
+    later.upgrade("slot-1")
+    saves.set_file(file, b"{")
+    assert "0001-migrated" in run("restore", saves.path()).out
+    assert saves.load().level == 3
+
+
+def test_the_menu_data_can_be_chosen_like_a_provider(saves):
+    saves.play()
+    edit(saves.path(), "Chapter 2", "Chapter 9", "-p", "$menu")
+    assert run("show", saves.path(), "-p", "$menu").json == saves.game().read_menu("slot-1") == "Chapter 9"
+    assert '"Chapter 2" -> "Chapter 9"' in run("diff", saves.path(), "-p", "$menu", exits=1).out
+
+
 def test_restore_replaces_a_broken_zip_and_keeps_its_bytes():
     cli_game.play(cli_game.first_release(ZipStore("saves")))
     Path("saves/slot-1.save").write_bytes(b"rubble")

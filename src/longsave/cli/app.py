@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import os
 import sys
 import tomllib
 import traceback
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, redirect_stdout
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,13 @@ app_option = click.option(
 
 def load_app(app: str | None) -> SaveManager[Any]:
     """The manager that `app` names, or else pyproject.toml. Any failure is a `click.UsageError`."""
-    with redirect_stdout(sys.stderr):  # What the game prints as it starts must not spoil a command's JSON.
+    with game_output_aside():
         return _load(app)
+
+
+def game_output_aside() -> AbstractContextManager[object]:
+    """For wherever the game's code runs: what it prints must not spoil a command's JSON."""
+    return redirect_stdout(sys.stderr)
 
 
 def _load(app: str | None) -> SaveManager[Any]:
@@ -83,7 +89,7 @@ def _configured() -> tuple[str, Path]:
 
 def _raised(doing: str, error: BaseException) -> click.UsageError:
     """The game's own code failed. Its last line of code stands in for a traceback."""
-    ours = str(Path(__file__).parents[1])
+    ours = f"{Path(__file__).parents[1]}{os.sep}"
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [each for each in frames if not each.filename.startswith((ours, "<")) and "importlib" not in each.filename]
     where = f" ({theirs[-1].filename}, line {theirs[-1].lineno})" if theirs else ""

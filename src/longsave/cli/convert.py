@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +12,11 @@ from pathlib import Path
 import click
 
 from longsave.archive.format import Format
+from longsave.cli.access import KEY_FILE, Access, access_options, encrypt_with, key_in_file
 from longsave.cli.batch import Outcome, run_batch
-from longsave.cli.keys import KEY_FILE, Access, access_options, encrypt_with, key_in_file
 from longsave.cli.lone import COMPRESSIONS, read_lone, write_lone
 from longsave.cli.output import json_option
-from longsave.cli.places import ZIP_SUFFIX, Root, Save, is_url, locate, resolve, root_at
+from longsave.cli.places import ZIP_SUFFIX, Root, Save, is_url, locate, resolve, root_at, saves_at
 from longsave.cli.slots import Found, check_rewritable, draft_of, find, find_to_replace, format_as_written, put
 from longsave.errors import InvalidRequest
 from longsave.formats.binary import Binary
@@ -102,9 +102,7 @@ def convert(
         raise click.UsageError(f"the files of a save share one format. Name {place}, or use show for one file.")
     if isinstance(place, Path) and (kind is not None or is_url(destination or "")):
         raise click.UsageError(f"{source} is a file on its own, and can only become another file.")
-    saves = place.saves() if isinstance(place, Root) else [Path(source) if isinstance(place, Path) else place]
-    if not saves:
-        raise click.ClickException(f"there are no saves in {place}.")
+    saves: Sequence[Save | Path] = [Path(source)] if isinstance(place, Path) else saves_at(place)
     target = None if destination is None or isinstance(place, Path) else _destination(destination, place, kind)
 
     def convert_one(save: Save | Path) -> Outcome:
@@ -148,24 +146,24 @@ def _store_for(save: Save, target: Root) -> Store:
 
 def _convert(save: Save, slot: Save, wish: _Wish, *, is_export: bool = False) -> Outcome:
     access = wish.access
-    in_place = save is slot or (isinstance(save.store, LocalStore) and _address(save) == _address(slot))
+    in_place = save is slot or _is_same_on_disk(save, slot)
     source = find_to_replace(save, access) if in_place else find(save, access)
     source.whole()
     old = format_as_written(source, access)
     format = wish.format_for(old)
     target = source if in_place else find_to_replace(slot, access)
     draft = draft_of(source, access, format)
-    if _holds(target, draft, access):
+    if _already_holds(target, draft, access):
         return Outcome("unchanged", details={"destination": str(slot), "kept": None})
     # A seal covers the files before compression and encryption, so a copy that changes only those keeps it good.
     keeps_seal = source.is_sealed and not in_place and format.codec.extension == old.codec.extension
-    if not keeps_seal and (in_place or not _is_same(format, old)):
+    if not keeps_seal and (in_place or not _is_same_format(format, old)):
         check_rewritable(source)
     if not in_place and not wish.force and (target.stored is not None or slot.store.leftovers(slot.slot)):
         raise InvalidRequest(f"{slot} holds a different save. With --force it is replaced, and kept.")
     with _leaving_no_trace(slot) if is_export else nullcontext():
         kept = put(draft, source, target, Reason.CONVERTED, access)
-    return _converted(old, format, None if in_place else slot, kept)
+    return _converted_outcome(old, format, None if in_place else slot, kept)
 
 
 @contextmanager
@@ -181,18 +179,20 @@ def _leaving_no_trace(slot: Save) -> Iterator[None]:
             work.rmdir()
 
 
-def _address(save: Save) -> object:
-    return repr(save.store), save.slot, save.copy
+def _is_same_on_disk(one: Save, other: Save) -> bool:
+    if not (isinstance(one.store, LocalStore) and isinstance(other.store, type(one.store))):
+        return False
+    return (one.store.root, one.slot, one.copy) == (other.store.root, other.slot, other.copy)
 
 
-def _holds(target: Found, draft: Draft, access: Access) -> bool:
+def _already_holds(target: Found, draft: Draft, access: Access) -> bool:
     """Whether an earlier run has done the work."""
     if target.problem is not None or draft.source is None:
         return False
     head, wanted = target.whole().head, draft.source.manifest
     entries = [(entry.key, entry.version, entry.sha256) for entry in head.manifest.entries or ()]
     return (
-        _is_same(format_as_written(target, access), draft.format)
+        _is_same_format(format_as_written(target, access), draft.format)
         and entries == [(content.key, content.version, content.sha256) for content in draft.contents]
         and (head.manifest.save_id, head.manifest.version) == (wanted.save_id, wanted.version)
         and (head.manifest.menu, head.manifest.seal) == (wanted.menu, wanted.seal)
@@ -200,7 +200,7 @@ def _holds(target: Found, draft: Draft, access: Access) -> bool:
     )
 
 
-def _is_same(one: Format, other: Format) -> bool:
+def _is_same_format(one: Format, other: Format) -> bool:
     def described(format: Format) -> object:
         return repr(format.serializer), [
             each if isinstance(each, Encrypt) else each.suffix for each in format.transforms
@@ -219,16 +219,16 @@ def _convert_lone(source: Path, destination: Path, wish: _Wish) -> Outcome:
         raise InvalidRequest(f"a file's name tells its format. Give a DESTINATION that ends in {format.extension}.")
     path = destination.resolve()
     existing, in_place = path.read_bytes() if path.exists() else None, path == source.resolve()
-    raw = lone.raw if _is_same(format, lone.format) else lone.encoded(format, wish.access)
+    raw = lone.raw if _is_same_format(format, lone.format) else lone.encoded(format, wish.access)
     if raw == existing:
         return Outcome("unchanged", details={"destination": str(destination), "kept": None})
     if existing is not None and not in_place and not wish.force:
         raise InvalidRequest(f"{destination} exists. With --force it is replaced, and kept.")
     kept = write_lone(path, raw, expected=lone.raw if in_place else existing, access=wish.access)
-    return _converted(lone.format, format, None if in_place else destination, kept)
+    return _converted_outcome(lone.format, format, None if in_place else destination, kept)
 
 
-def _converted(old: Format, new: Format, destination: object, kept: object) -> Outcome:
+def _converted_outcome(old: Format, new: Format, destination: object, kept: object) -> Outcome:
     message = new.extension[1:] if old.extension == new.extension else f"{old.extension[1:]} -> {new.extension[1:]}"
     message += "" if destination is None else f", to {destination}"
     message += "" if kept is None else f"; what it replaced is kept as {kept}"

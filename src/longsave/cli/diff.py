@@ -3,35 +3,38 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.text import Text
 
-from longsave.cli.differences import ABSENT, AT, Change, differences, step_text
-from longsave.cli.keys import Access, access_options
+from longsave.cli.access import Access, access_options
+from longsave.cli.changes import VERSION, Part, compare_part, print_changes
+from longsave.cli.differences import ABSENT, Change
 from longsave.cli.lone import read_lone
-from longsave.cli.output import Piece, count, json_option, json_text, print_data, print_lines, safe, say, styled, warn
+from longsave.cli.output import json_option, print_data, safe, say, warn
 from longsave.cli.places import Place, Save, backup_option, locate, locate_save, one_save
-from longsave.cli.problems import Trouble, about, explain
+from longsave.cli.problems import about, explain
 from longsave.cli.slots import find, reader_of
 from longsave.cli.view import MENU, chosen_key, provider_option
 from longsave.data.collector import collector_paused
+from longsave.data.document import Document
 from longsave.data.flat import flatten, link
 from longsave.data.plain import copy_plain, escape
 from longsave.errors import SaveError
+from longsave.guard.text import count
 from longsave.stores.protocol import Copy
 
-Part = tuple[int | None, Any]
-"""A version, and plain data."""
+_ATTACHMENTS = "$attachments"
 
-_LONGEST_VALUE = 120
-_VERSION, _ATTACHMENTS = "$version", "$attachments"
-_SIGNS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "yellow"), "reordered": ("~", "yellow")}
+
+class _Trouble(click.ClickException):
+    """A failure. Exit code 1 is taken: it means that the saves differ."""
+
+    exit_code = 2
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,9 @@ def diff(old: str, new: str | None, provider: str | None, backup: int | None, as
     except click.UsageError:
         raise
     except click.ClickException as error:
-        raise Trouble(error.message) from error
+        raise _Trouble(error.message) from error
     except (SaveError, OSError) as error:
-        raise Trouble(explain(error)) from error
+        raise _Trouble(explain(error)) from error
     if as_json:
         print_data({"old": safe(before.name), "new": safe(after.name), "changes": list(map(_report, changes))})
     elif changes:
@@ -79,17 +82,6 @@ def diff(old: str, new: str | None, provider: str | None, backup: int | None, as
         say(f"{before.name} and {after.name} hold the same data.")
     if changes:
         raise click.exceptions.Exit(1)
-
-
-def print_changes(changes: Sequence[Change]) -> None:
-    print_lines(map(_line, changes))
-
-
-def compare_part(key: str, before: Part | None, after: Part | None) -> Iterator[Change]:
-    name = step_text(key).removeprefix(".") if key else ""
-    if before is not None and after is not None and before[0] != after[0]:
-        yield Change("changed", f"{name}.{_VERSION}".removeprefix("."), before[0], after[0])
-    yield from differences(ABSENT if before is None else before[1], ABSENT if after is None else after[1], name)
 
 
 def _compare(before: _Side, after: _Side) -> Iterator[Change]:
@@ -107,26 +99,23 @@ def _compare(before: _Side, after: _Side) -> Iterator[Change]:
 def _sides(old: str, new: str | None, provider: str | None, backup: int | None, access: Access) -> list[_Side]:
     if new is not None:
         return [_side(locate(text), text, provider, access) for text in (old, new)]
-    save = locate_save(old, "diff with one path")
-    if save.copy is not None:
-        pair = [save, Save(save.store, save.base, save.slot, None, save.file)]
-    else:
-        pair = [Save(save.store, save.base, save.slot, backup or _predecessor(save, access), save.file), save]
-    return [_side(each, old, provider, access) for each in pair]
+    save = locate_save(old, "diff with one path", backup)
+    earlier = _predecessor(save, access) if save.copy is None else save.copy
+    return [_side(replace(save, copy=copy), old, provider, access) for copy in (earlier, None)]
 
 
 def _predecessor(save: Save, access: Access) -> Copy:
     """The copy that this save replaced: a backup, or a kept save after a migration or an edit."""
     history, reader = save.history(), reader_of(save, access.lenient)
     with suppress(SaveError):
-        head = reader.head(save.slot)
-        for other in history if head is not None else ():
-            with suppress(SaveError):
-                earlier = reader.head(save.slot, other.copy)
-                if head and earlier and earlier.manifest.checksum == head.manifest.parent:
-                    return other.copy
+        if (head := reader.head(save.slot)) is not None:
+            for other in history:
+                with suppress(SaveError):
+                    earlier = reader.head(save.slot, other.copy)
+                    if earlier is not None and earlier.manifest.checksum == head.manifest.parent:
+                        return other.copy
     if not history:
-        raise Trouble(f"{save} has no backup. Name a second save to compare it with.")
+        raise _Trouble(f"{save} has no backup. Name a second save to compare it with.")
     return history[0].copy
 
 
@@ -134,48 +123,31 @@ def _side(place: Place, typed: str, provider: str | None, access: Access) -> _Si
     if isinstance(place, Path):
         with about(typed):
             lone = read_lone(place, access)
-            return _Side(typed, {"": (lone.version, _normal(lone.document.plain()))}, "")
+            return _Side(typed, {"": (lone.version, _comparable(lone.document, access))}, "")
     found = find(one_save(place), access)
     with about(str(found.save)):
         opened = found.legible()
         only, manifest = chosen_key(found.save, provider, opened), opened.head.manifest
         parts: dict[str, Part] = {
-            escape(key): (content.version, _normal(content.document(access.limits).plain()))
+            escape(key): (content.version, _comparable(content.document(access.limits), access))
             for key, content in opened.contents.items()
-            if only in (None, key)
+            if only in (None, escape(key))
         }
         if manifest.menu is not None:
-            parts[MENU] = manifest.menu.version, link(copy_plain(manifest.menu.tree))
+            parts[MENU] = manifest.menu.version, link(copy_plain(manifest.menu.tree), access.limits)
     if found.problem is not None:
         warn(f"{found.save}: {explain(found.problem)}")
     attachments = sorted(opened.head.attachments.items())
     parts[_ATTACHMENTS] = None, {name: f"sha256:{hashlib.sha256(raw).hexdigest()[:16]}" for name, raw in attachments}
-    parts[_VERSION] = None, manifest.version
-    return _Side(str(found.save), parts, only and escape(only))
+    parts[VERSION] = None, manifest.version
+    return _Side(str(found.save), parts, only)
 
 
-def _normal(data: Any) -> Any:
+def _comparable(document: Document, access: Access) -> Any:
     """Infinities are floats in a blob, and tagged objects in JSON."""
-    return link(flatten(data))
+    return link(flatten(document.plain()), access.limits)
 
 
 def _report(change: Change) -> dict[str, Any]:
     values = {name: flatten(v) for name, v in (("old", change.old), ("new", change.new)) if v is not ABSENT}
     return {"kind": change.kind, "path": safe(change.path), **values}
-
-
-def _line(change: Change) -> Text:
-    start: list[Piece] = [_SIGNS[change.kind], " ", (change.path or "(root)", "bold"), ": "]
-    if change.kind == "reordered":
-        return styled(*start, "the keys are in another order")
-    old = [] if change.old is ABSENT else [(_brief(change.old), "red")]
-    new = [] if change.new is ABSENT else [(_brief(change.new), "green")]
-    return styled(*start, *old, " -> " if old and new else "", *new)
-
-
-def _brief(value: Any) -> str:
-    if type(value) is dict and value.keys() == {AT}:
-        return f"(link to {value[AT] or 'the root'})"
-    text = json_text(flatten(value), indent=0)
-    # Both ends, as two long values may differ in either.
-    return text if len(text) <= _LONGEST_VALUE else f"{text[: _LONGEST_VALUE - 25]} ... {text[-20:]}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import json
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -28,6 +28,10 @@ class _Path:
     __slots__ = ("anchor", "depth", "parent", "step")
 
     def __init__(self, parent: _Path | None, step: str | int) -> None:
+        self.move(parent, step)
+
+    def move(self, parent: _Path | None, step: str | int) -> None:
+        """The paths below it must be moved next, if only to where they are."""
         self.parent, self.step = parent, step
         self.depth: int = 0 if parent is None else parent.depth + 1
         self.anchor: _Path = self if parent is None or self.depth <= _FIRST_STEPS else parent.anchor
@@ -76,16 +80,31 @@ class _Comparison:
         self._waiting: deque[tuple[_Path, Any, Any]] = deque()
         self._deferred: list[tuple[bool, int, int, _Path, Any, Any]] = []
         self._order = count()
+        self._ways: dict[_Path | None, list[tuple[str | int, _Path]]] = defaultdict(list)
         self._found: list[tuple[str, _Path, Any, Any]] = []
 
     def run(self, top: _Path) -> list[Change]:
         self._waiting.append((top, *self._roots))
         while self._waiting or self._deferred:
             self._compare(*(self._waiting.pop() if self._waiting else heapq.heappop(self._deferred)[3:]))
+        if self._shared:
+            self._shorten(top)
         return [
             Change(kind, str(path), _detached(old, path, self._old_homes), _detached(new, path, self._new_homes))
             for kind, path, old, new in self._found
         ]
+
+    def _shorten(self, top: _Path) -> None:
+        """Name each pair by the shortest path that leads to it on both sides, wherever it was compared."""
+        homes, reached = [top], {top}
+        for parent in homes:
+            for step, home in self._ways.get(parent, ()):
+                if home not in reached:
+                    home.move(parent, step)
+                    homes.append(home)
+                    reached.add(home)
+        for _, path, _, _ in self._found:
+            path.move(path.parent, path.step)
 
     def _compare(self, path: _Path, old: Any, new: Any) -> None:
         if old is ABSENT or new is ABSENT:
@@ -94,11 +113,15 @@ class _Comparison:
             if _mark(old) != _mark(new):
                 self._found.append(("changed", path, old, new))
         elif id(old) in self._old_homes or id(new) in self._new_homes:
-            if self._partners.get(id(old)) is not new:
+            if self._partners.get(id(old)) is new:
+                self._ways[path.parent].append((path.step, self._old_homes[id(old)]))
+            else:
                 self._found.append(("changed", path, old, new))
         else:
             self._partners[id(old)] = new
             self._old_homes[id(old)] = self._new_homes[id(new)] = path
+            if self._shared:
+                self._ways[path.parent].append((path.step, path))
             self._descend(path, old, new)
 
     def _descend(self, path: _Path, old: Any, new: Any) -> None:

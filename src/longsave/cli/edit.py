@@ -13,20 +13,21 @@ from msgspec.structs import replace
 
 from longsave.archive.content import Content
 from longsave.archive.manifest import Menu
-from longsave.cli.diff import compare_part, print_changes
+from longsave.cli.access import Access, access_options
+from longsave.cli.changes import compare_part, print_changes
 from longsave.cli.editor import edit_text
-from longsave.cli.keys import Access, access_options
 from longsave.cli.lone import read_lone, write_lone
-from longsave.cli.output import count, json_text, say, warn
+from longsave.cli.output import json_text, say, warn
 from longsave.cli.places import Save, locate, one_save
 from longsave.cli.problems import about
 from longsave.cli.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
-from longsave.cli.view import MENU, chosen_key, linked, parse_text, provider_option, whole_view
+from longsave.cli.view import MENU, chosen_key, linked, parse_text, provider_option, view_of
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import flatten
-from longsave.data.plain import escape, is_mark, unescape
+from longsave.data.plain import is_mark, unescape
 from longsave.errors import CorruptData, SaveError
+from longsave.guard.text import count
 from longsave.limits import Limits
 from longsave.saves.keeping import Reason
 from longsave.saves.writing import Draft
@@ -112,13 +113,13 @@ def _save(save: Save, provider: str | None, access: Access) -> _Editable:
     found = find_to_replace(save, access)
     check_rewritable(found)
     opened = found.whole()
-    key, view = chosen_key(save, provider, opened), whole_view(opened, access)
+    key, view = chosen_key(save, provider, opened), view_of(opened, access)
 
     def write(after: Parts, changed: Container[str]) -> object:
         draft = _with_parts(draft_of(found, access), after, changed, access.limits)
         return put(draft, found, found, Reason.EDITED, access)
 
-    return _Editable(str(save), view, key and escape(key), write)
+    return _Editable(str(save), view, key, write)
 
 
 def _parts(view: Any, limits: Limits) -> Parts:

@@ -16,11 +16,11 @@ from longsave.cli.batch import INTERRUPTED
 from longsave.cli.convert import convert
 from longsave.cli.diff import diff
 from longsave.cli.edit import edit
-from longsave.cli.history import check, freeze
 from longsave.cli.inspect import inspect
 from longsave.cli.mend import accept, restore
 from longsave.cli.output import safe
 from longsave.cli.problems import explain, without_passwords
+from longsave.cli.releases import check, freeze
 from longsave.cli.show import show
 from longsave.cli.upgrade import upgrade
 from longsave.cli.verify import verify

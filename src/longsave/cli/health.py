@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from longsave.archive.manifest import Altered
-from longsave.cli.keys import Access
+from longsave.cli.access import Access
 from longsave.cli.lone import decode_lone
 from longsave.cli.output import Piece
 from longsave.cli.places import Save
@@ -37,7 +37,7 @@ def examine(save: Save, access: Access) -> Found:
             for content in opened.contents.values():
                 content.document(access.limits)
         if (menu := opened.head.manifest.menu) is not None:
-            link(copy_plain(menu.tree))
+            link(copy_plain(menu.tree), access.limits)
         # With no manifest, a provider's file that does not parse passes for an attachment.
         for name, raw in opened.head.attachments.items() if opened.head.is_legacy else ():
             if name.endswith(opened.head.format.extension):

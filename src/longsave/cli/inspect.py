@@ -9,14 +9,15 @@ from typing import Any
 import click
 from rich.filesize import decimal
 
+from longsave.cli.access import Access, access_options
 from longsave.cli.health import cautions, examine, verdict
-from longsave.cli.keys import Access, access_options
 from longsave.cli.lone import read_lone
-from longsave.cli.output import Piece, age, count, json_option, json_text, print_json, print_table, progress, say, when
+from longsave.cli.output import Piece, age, json_option, json_text, print_json, print_table, progress, say, when
 from longsave.cli.places import Root, Save, backup_option, locate
 from longsave.cli.problems import about, explain
 from longsave.cli.slots import Found
 from longsave.errors import NotFound
+from longsave.guard.text import count
 from longsave.stores.names import is_metadata
 from longsave.stores.protocol import Copy, Leftover
 

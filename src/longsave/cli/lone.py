@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from longsave.archive.format import Format, with_overhead
+from longsave.cli.access import Access
 from longsave.cli.differences import differences
-from longsave.cli.keys import Access
 from longsave.data.document import Document
 from longsave.data.expand import expand
 from longsave.errors import Conflict, CorruptData, InvalidRequest, WrongKey

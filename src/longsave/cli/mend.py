@@ -5,8 +5,8 @@ from __future__ import annotations
 import click
 
 from longsave.archive.manifest import Altered
+from longsave.cli.access import Access, access_options
 from longsave.cli.health import examine
-from longsave.cli.keys import Access, access_options
 from longsave.cli.output import say, when
 from longsave.cli.places import Save, backup_option, locate_save, resolve
 from longsave.cli.problems import about
@@ -56,8 +56,8 @@ def _edited_files(found: Found, access: Access) -> list[str]:
 def restore(path: str, backup: int | None, to: str | None, access: Access) -> None:
     """Make a backup or a kept save the current one. The save that it replaces is kept, and no backup moves.
 
-    SAVE is the path of the copy, as inspect lists it. Given a slot, it takes the newest good backup of the same
-    playthrough.
+    SAVE is the path of the copy, as inspect lists it. Given a slot, it takes the newest good copy of the same
+    playthrough, as a load's fallback would.
     """
     save = locate_save(path, "restore", backup)
     if save.file is not None:
@@ -66,7 +66,7 @@ def restore(path: str, backup: int | None, to: str | None, access: Access) -> No
     if not isinstance(slot, Save) or slot.file is not None:
         raise click.UsageError(f"--to takes the path of a slot, which {slot} is not.")
     with about(str(save)):
-        source = examine(save, access) if save.copy is not None else _newest_good_backup(save, access)
+        source = examine(save, access) if save.copy is not None else _newest_good_copy(save, access)
         head = source.whole().head
     with about(str(slot)):
         draft = draft_of(source, access, keeps_time=False)
@@ -75,23 +75,22 @@ def restore(path: str, backup: int | None, to: str | None, access: Access) -> No
     say_where_kept(kept)
 
 
-def _newest_good_backup(save: Save, access: Access) -> Found:
-    current = examine(save, access)
+def _newest_good_copy(save: Save, access: Access) -> Found:
+    """Of the same playthrough, among those that a load could fall back to."""
+    current, reader = examine(save, access), reader_of(save, access.strict)
     if current.head is None and current.problem is not None and is_damage(current.problem):
         try:  # With no metadata to say which playthrough it was, a load's fallback knows best.
-            fetched = reader_of(save, access.strict).fetch(
-                save.slot, None, lambda opened: opened, lambda _: None, fallback=True, repair=False
-            )
-            return examine(save.at(fetched.backup), access)
+            fetched = reader.fetch(save.slot, None, lambda opened: opened, lambda _: None, fallback=True, repair=False)
+            return examine(save.at(fetched.copy), access)
         except StoreFailed:
             raise
         except SaveError:
             pass
     elif current.head is None and current.stored is not None:
-        current.whole()
+        current.whole()  # Raises: it needs a key, say, and may be perfectly good.
     else:
-        for backup in (examine(each, access) for each in save.history() if isinstance(each.copy, int)):
-            if backup.problem is None:
-                if current.head is None or current.head.manifest.save_id == backup.whole().head.manifest.save_id:
-                    return backup
+        for copy, head in reader.earlier(save.slot):
+            if current.head is None or current.head.manifest.save_id == head.manifest.save_id:
+                if (earlier := examine(save.at(copy), access)).problem is None:
+                    return earlier
     raise NotFound("it has no good backup of the same playthrough. `longsave inspect` lists every copy; name one.")

@@ -17,6 +17,7 @@ from rich.highlighter import JSONHighlighter
 from rich.text import Text
 
 from longsave.data.plain import Exact
+from longsave.guard.text import count
 
 T = TypeVar("T")
 Piece = str | tuple[str, str]
@@ -139,10 +140,6 @@ def progress(items: Sequence[T], doing: str) -> Iterator[Iterable[T]]:
     columns = (doing, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=out, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         yield bar.track(items)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def age(moment: datetime) -> str:

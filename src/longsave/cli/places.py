@@ -9,27 +9,31 @@ from pathlib import Path
 
 import click
 
+from longsave.cli.layout import (
+    extensions_in,
+    has_lost_its_metadata,
+    root_of,
+    root_of_history,
+    slot_and_copy,
+    slots_without_metadata,
+)
+from longsave.guard.text import in_natural_order
+from longsave.saves.names import kept_name
 from longsave.stores.folder import FolderStore
 from longsave.stores.local import LocalStore
 from longsave.stores.names import (
     BACKUP_FOLDER,
-    KEPT_FOLDER,
     MAX_BACKUPS,
     WORK_FOLDER,
-    check_slot,
-    is_metadata,
-    segment_problem,
 )
 from longsave.stores.protocol import Copy, Leftover, Store
-from longsave.stores.server import ServerStore
+from longsave.stores.server import ServerStore, address_of
 from longsave.stores.urls import open_store
 from longsave.stores.zip import ZipStore
 
 ZIP_SUFFIX = ".save"
 
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
-_KEPT = re.compile(rf"(?:{BACKUP_FOLDER}/)?{KEPT_FOLDER}/(.+)/([0-9]{{4,}}-[a-z]+)")
-_BACKUP = re.compile(rf"{BACKUP_FOLDER}/(.+)_(?!0000)([0-9]{{4}})")
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Save:
         elif isinstance(self.copy, int):
             name = f"{BACKUP_FOLDER}/{self.slot}_{self.copy:04}"
         else:
-            name = f"{BACKUP_FOLDER}/{KEPT_FOLDER}/{self.slot}/{self.copy}" if self.copy else self.slot
+            name = f"{BACKUP_FOLDER}/{kept_name(self.slot, self.copy)}" if self.copy else self.slot
         return self.base + name + (ZIP_SUFFIX if isinstance(self.store, ZipStore) else "")
 
     def at(self, copy: Copy) -> Save:
@@ -79,10 +83,10 @@ class Root:
         found = [
             Save(store, self.base, slot)
             for store in self.stores
-            for slot in {*store.slots(self.prefix), *_without_metadata(store)}
+            for slot in {*store.slots(self.prefix), *slots_without_metadata(store)}
             if slot.startswith(self.prefix)
         ]
-        return sorted(found, key=lambda save: _in_natural_order(save.slot))
+        return sorted(found, key=lambda save: in_natural_order(save.slot))
 
 
 Place = Save | Root | Path
@@ -124,12 +128,17 @@ def locate_save(text: str, command: str, backup: int | None = None) -> Save:
     return one_save(place)
 
 
+def saves_at(place: Save | Root) -> list[Save]:
+    """At least one, as a mistyped folder must not pass for an empty store."""
+    saves = place.saves() if isinstance(place, Root) else [place]
+    if not saves:
+        raise click.ClickException(f"there are no saves in {place}.")
+    return saves
+
+
 def one_save(place: Save | Root) -> Save:
     if isinstance(place, Root):
-        first = next(iter(place.saves()), None)
-        if first is None:
-            raise click.ClickException(f"there are no saves in {place}.")
-        raise click.UsageError(f"{place} is a store. Name one of its saves, such as {first}.")
+        raise click.UsageError(f"{place} is a store. Name one of its saves, such as {saves_at(place)[0]}.")
     return place
 
 
@@ -144,21 +153,21 @@ def resolve(text: str) -> Place:
         return replace(_on_disk(path.parent, text), file=path.name)
     if path.suffix == ZIP_SUFFIX and not path.is_dir():
         return _on_disk(path, text)
-    if not path.is_dir() and any(path.name.endswith(each) for each in _extensions_in(path.parent)):
+    if not path.is_dir() and any(path.name.endswith(each) for each in extensions_in(path.parent)):
         return replace(_on_disk(path.parent, text), file=path.name)
-    if path.is_dir() and not _extensions_in(path) and _root_of_history(path) is None:
+    if path.is_dir() and not extensions_in(path) and root_of_history(path) is None:
         if any(each.name == BACKUP_FOLDER and (each.parent / WORK_FOLDER).is_dir() for each in (path, *path.parents)):
             if not (path / WORK_FOLDER).is_dir():
                 raise click.UsageError(f"{text} is not a store. Name one copy in it, or the store that it belongs to.")
-        root = _root_of(path, itself=True)
-        if root == path or not _has_lost_its_metadata(path):
+        root = root_of(path, itself=True)
+        if root == path or not has_lost_its_metadata(path):
             return root_at(text)
     return path if path.exists() and not path.is_dir() else _on_disk(path, text)
 
 
 def root_at(text: str) -> Root:
     path = Path(os.path.realpath(text))
-    root = _root_of(path, itself=True)
+    root = root_of(path, itself=True)
     prefix = "".join(f"{part}/" for part in path.relative_to(root).parts)
     return Root((FolderStore(root), ZipStore(root)), _base(root, text), prefix)
 
@@ -166,7 +175,7 @@ def root_at(text: str) -> Root:
 def root_of_store(store: Store) -> Root:
     if isinstance(store, LocalStore):
         return Root((store,), _base(store.root, "." if store.root.is_relative_to(Path.cwd()) else str(store.root)))
-    return Root((store,), _address(store))
+    return Root((store,), _base_of_store(store))
 
 
 def _on_server(text: str) -> Save | Root:
@@ -176,8 +185,8 @@ def _on_server(text: str) -> Save | Root:
         raise click.UsageError(f"{text.partition(':')[0]}:// is not a kind of store. Use postgresql:// or s3://.")
     click.get_current_context().call_on_close(store.close)
     if not name or name.endswith("/"):
-        return Root((store,), _address(store), name)
-    return Save(store, _address(store), *_slot_and_copy(name))
+        return Root((store,), _base_of_store(store), name)
+    return Save(store, _base_of_store(store), *slot_and_copy(name))
 
 
 def _split_url(text: str) -> tuple[str, str]:
@@ -192,59 +201,17 @@ def _split_url(text: str) -> tuple[str, str]:
     return url, name
 
 
-def _address(store: Store) -> str:
-    """A server store's repr has its address, without secrets. Another store's may have anything."""
-    found = re.fullmatch(r"\w+\(['\"](.*)['\"]\)", repr(store)) if isinstance(store, ServerStore) else None
-    return (found[1] if found else type(store).__name__) + "#"
-
-
-def _slot_and_copy(name: str) -> tuple[str, Copy]:
-    slot: str = name
-    copy: Copy = None
-    if kept := _KEPT.fullmatch(name):
-        slot, copy = kept[1], kept[2]
-    elif backup := _BACKUP.fullmatch(name):
-        slot, copy = backup[1], int(backup[2])
-    elif leftover := next((each for each in Leftover if name.endswith(each.value)), None):
-        slot, copy = name.removesuffix(leftover.value), leftover
-    check_slot(slot)
-    return slot, copy
+def _base_of_store(store: Store) -> str:
+    """The repr of a game's own store is not used, as it may hold a secret."""
+    return (address_of(store) if isinstance(store, ServerStore) else type(store).__name__) + "#"
 
 
 def _on_disk(path: Path, typed: str) -> Save:
     is_zip = path.suffix == ZIP_SUFFIX and not path.is_dir()
     bare = path.with_suffix("") if is_zip else path
-    root = _root_of_history(bare) or _root_of(bare, itself=False)
+    root = root_of_history(bare) or root_of(bare, itself=False)
     store = ZipStore(root) if is_zip else FolderStore(root)
-    return Save(store, _base(root, typed), *_slot_and_copy(bare.relative_to(root).as_posix()))
-
-
-def _root_of_history(path: Path) -> Path | None:
-    """The root, if this is a backup's or a kept save's path. The latter matches twice, and the outer is meant."""
-    return next((each for each in reversed(path.parents) if _is_history(path.relative_to(each).as_posix())), None)
-
-
-def _is_history(name: str) -> bool:
-    found = _KEPT.fullmatch(name) or _BACKUP.fullmatch(name)
-    return found is not None and not any(map(segment_problem, found[1].split("/")))
-
-
-def _root_of(path: Path, *, itself: bool) -> Path:
-    """The root decides where locks and backups are, and a slot's name may have folders in it."""
-    if itself and any((path / mark).is_dir() for mark in (WORK_FOLDER, BACKUP_FOLDER)):
-        return path
-    for folder in path.parents:
-        name = path.relative_to(folder)
-        if folder != path.parent and segment_problem(name.parts[0]):
-            break
-        # A .NET game leaves only backups, and any folder might have something else called _backup.
-        backups = folder / BACKUP_FOLDER
-        has_ours = any(backups.glob("*/" * (len(name.parts) - 1) + "*_0001*"))
-        if has_ours or (folder / WORK_FOLDER).is_dir():
-            return path if itself and segment_problem(path.name) else folder
-        if backups.is_dir() and folder == path.parent:
-            break
-    return path if itself else path.parent
+    return Save(store, _base(root, typed), *slot_and_copy(bare.relative_to(root).as_posix()))
 
 
 def _base(root: Path, typed: str) -> str:
@@ -253,34 +220,3 @@ def _base(root: Path, typed: str) -> str:
     except ValueError:  # On another drive.
         shown = root
     return "" if shown == Path() else shown.as_posix().rstrip("/") + "/"
-
-
-def _extensions_in(folder: Path) -> list[str]:
-    files = [each for each in folder.glob("metadata.*") if is_metadata(each.name) and each.is_file()]
-    return [each.name.removeprefix("metadata") for each in files]
-
-
-def _has_lost_its_metadata(folder: Path) -> bool:
-    """As opposed to a folder of slots, or of anything else."""
-    root = _root_of(folder, itself=False)
-    return folder.relative_to(root).as_posix() in _without_metadata(FolderStore(root))
-
-
-def _without_metadata(store: Store) -> list[str]:
-    """Slots that the store does not list, and that their backups give away."""
-    if not isinstance(store, FolderStore):
-        return []
-    slots = []
-    for folder, inner, _ in os.walk(store.root / BACKUP_FOLDER):
-        for name in list(inner):
-            backup = _BACKUP.fullmatch(Path(folder, name).relative_to(store.root).as_posix())
-            if backup or name == KEPT_FOLDER:
-                inner.remove(name)
-            if backup and _is_history(backup[0]) and (path := store.root / backup[1]).is_dir():
-                if not _extensions_in(path) and not store.slots(f"{backup[1]}/"):
-                    slots.append(backup[1])
-    return slots
-
-
-def _in_natural_order(slot: str) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split("([0-9]+)", slot)]

@@ -24,12 +24,6 @@ _ADVICE = (
 _SPEAKS_OF_CODE = re.compile(r"SaveManager\(|Limits\(|also_read|force=True|fallback=True")
 
 
-class Trouble(click.ClickException):
-    """A failure of `diff`, where exit code 1 means that the saves differ."""
-
-    exit_code = 2
-
-
 def explain(error: BaseException) -> str:
     """The message, with advice for the command line in place of advice for the game's code."""
     first, *rest = re.split(r"(?<=\.) (?=[A-Zl])", str(error))

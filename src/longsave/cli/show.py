@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from longsave.cli.keys import Access, access_options
+from longsave.cli.access import Access, access_options
 from longsave.cli.lone import decode_lone, read_lone
 from longsave.cli.output import print_data
 from longsave.cli.places import backup_option, locate, one_save
 from longsave.cli.problems import about
 from longsave.cli.slots import Found, find
-from longsave.cli.view import chosen_key, provider_option, whole_view
+from longsave.cli.view import chosen_key, provider_option, view_of
 from longsave.data.flat import flatten
 from longsave.stores.names import is_metadata
 
@@ -35,12 +35,12 @@ def show(path: str, provider: str | None, backup: int | None, metadata: bool, ac
         if provider is not None or metadata:
             raise click.UsageError(f"{path} is a file on its own, with no providers or metadata.")
         with about(path):
-            return print_data(flatten(read_lone(place, access).document.plain()))
+            print_data(flatten(read_lone(place, access).document.plain()))
+        return
     found = find(one_save(place), access)
     with about(str(found.save)):
         print_data(_wanted(found, provider, metadata, access))
-        found.whole()
-    return None
+        found.whole()  # Only now, so that what is legible of a damaged save is printed.
 
 
 def _wanted(found: Found, provider: str | None, metadata: bool, access: Access) -> Any:
@@ -53,4 +53,5 @@ def _wanted(found: Found, provider: str | None, metadata: bool, access: Access) 
         return flatten(decode_lone(name, files[name], access).document.plain())
     opened = found.legible()
     key = chosen_key(found.save, provider, opened)
-    return whole_view(opened, access) if key is None else flatten(opened.contents[key].document(access.limits).plain())
+    view = view_of(opened, access, key)
+    return view if key is None else view[key]["data"]

@@ -13,7 +13,7 @@ from longsave.archive.archive import Archive, Head, Opened
 from longsave.archive.content import Content
 from longsave.archive.format import Format
 from longsave.archive.manifest import Altered
-from longsave.cli.keys import Access
+from longsave.cli.access import Access
 from longsave.cli.output import say, warn
 from longsave.cli.places import Save
 from longsave.errors import BadSignature, InvalidRequest, NotFound, RecoveryFailed, SaveError, StoreFailed

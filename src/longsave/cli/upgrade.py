@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
 
-from longsave.cli.app import app_option, load_app
+from longsave.cli.app import app_option, game_output_aside, load_app
 from longsave.cli.batch import Outcome, run_batch
 from longsave.cli.borrowed import on_store, rehearsal
 from longsave.cli.output import json_option
@@ -41,7 +39,7 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
 
     def upgrade_one(save: Save) -> Outcome:
         working = on_store(manager, save.store)
-        with redirect_stdout(sys.stderr):  # A migration that prints must not spoil the JSON.
+        with game_output_aside():
             result = (rehearsal(working, save.slot) if dry_run else working).upgrade(SlotName(save.slot))
         steps = ", ".join(f"{key} v{old} -> v{new}" for key, (old, new) in result.migrated.items())
         name = "upgraded" if result.rewritten else "up_to_date"

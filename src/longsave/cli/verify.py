@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
 
 from longsave.archive.manifest import Manifest, sealed_digest
-from longsave.cli.app import load_app
+from longsave.cli.access import KEY_FILE, Access, access_options, key_in_file
+from longsave.cli.app import game_output_aside, load_app
 from longsave.cli.batch import FAILED, Outcome, run_batch
 from longsave.cli.borrowed import on_store, rehearsal
 from longsave.cli.health import cautions, examine
-from longsave.cli.keys import KEY_FILE, Access, access_options, key_in_file
 from longsave.cli.lone import read_lone
 from longsave.cli.output import json_option
-from longsave.cli.places import Root, Save, locate
+from longsave.cli.places import Save, locate, saves_at
 from longsave.cli.problems import explain, from_the_game
 from longsave.saves.results import SlotName
 from longsave.signing import Verifier
@@ -48,7 +46,7 @@ def verify(
         raise click.UsageError("--subject and --min-sequence need --public-key-file.")
     if public is not None and app is not None:
         raise click.UsageError("with --app, the game's own verifier checks seals. Leave out --public-key-file.")
-    saves = [each for path in paths for each in _saves_at(path, backups)]
+    saves = [each for path in paths for each in _to_verify(path, backups)]
     if (app is not None or public is not None) and any(isinstance(save, Path) for save in saves):
         raise click.UsageError("--app and --public-key-file are for saves, not for a file on its own.")
     manager = None if app is None else load_app(app)
@@ -58,7 +56,7 @@ def verify(
             read_lone(save, access).document.plain()
             return Outcome("ok")
         if manager is not None:
-            with redirect_stdout(sys.stderr):
+            with game_output_aside():
                 result = rehearsal(on_store(manager, save.store), save.slot, save.copy).validate(SlotName(save.slot))
             message = "" if result.ok else from_the_game(result.message)
             return Outcome("ok" if result.ok else FAILED, message, result.status, result.warnings)
@@ -79,15 +77,12 @@ def verify(
     run_batch(saves, check, doing="Verifying", wording={"ok": "ok"}, as_json=as_json, advise=advise)
 
 
-def _saves_at(path: str, backups: bool) -> Iterator[Save | Path]:
+def _to_verify(path: str, backups: bool) -> Iterator[Save | Path]:
     place = locate(path)
     if isinstance(place, Path):
         yield Path(path)
         return
-    saves = place.saves() if isinstance(place, Root) else [place]
-    if not saves:  # A mistyped folder must not pass.
-        raise click.ClickException(f"there are no saves in {place}.")
-    for save in saves:
+    for save in saves_at(place):
         yield save
         if backups and save.copy is None:
             yield from (each for each in save.history() if isinstance(each.copy, int))

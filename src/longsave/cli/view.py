@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from longsave.archive.archive import Opened
-from longsave.cli.keys import Access
+from longsave.cli.access import Access
 from longsave.cli.places import Save
 from longsave.data.flat import BIG_INT, REF, ROOT, SHARED, TEXT, check_tree, flatten, is_flattened, link
 from longsave.data.plain import copy_plain, escape, nodes, number
@@ -18,30 +18,36 @@ from longsave.limits import Limits, too_deep
 
 MENU = "$menu"
 
-provider_option = click.option("-p", "--provider", metavar="KEY", help="Only this provider's data.")
+provider_option = click.option("-p", "--provider", metavar="KEY", help="Only this provider's data, or '$menu'.")
 
 
-def whole_view(opened: Opened, access: Access) -> dict[str, Any]:
+def view_of(opened: Opened, access: Access, only: str | None = None) -> dict[str, Any]:
     """Each provider's version and flat data, as a `SaveMigration` sees them, and the menu data."""
     view = {
         escape(key): {"version": content.version, "data": flatten(content.document(access.limits).plain())}
         for key, content in opened.contents.items()
+        if only in (None, escape(key))
     }
-    if (menu := opened.head.manifest.menu) is not None:
+    if (menu := opened.head.manifest.menu) is not None and only in (None, MENU):
         view[MENU] = {"version": menu.version, "data": menu.tree}
     return view
 
 
 def chosen_key(save: Save, provider: str | None, opened: Opened) -> str | None:
-    """The provider that the option or the path's file names, if either does."""
-    if provider is None and save.file is not None:
-        keys = {content.file_name: key for key, content in opened.contents.items()}
-        if save.file not in keys:
-            raise NotFound(f"{save.file} is no provider's file. Those are: {', '.join(keys) or 'none'}.")
-        return keys[save.file]
-    if provider is not None and provider not in opened.contents:
-        raise NotFound(f"it has no provider {provider!r}. It has: {', '.join(opened.contents) or 'none'}.")
-    return provider
+    """The key in the view of the part that the option or the path's file names, if either does."""
+    if provider is None and save.file is None:
+        return None
+    if provider is None:
+        files = {content.file_name: escape(key) for key, content in opened.contents.items()}
+        if save.file not in files:
+            raise NotFound(f"{save.file} is no provider's file. Those are: {', '.join(files) or 'none'}.")
+        return files[save.file]
+    keys = {key: escape(key) for key in opened.contents}
+    if opened.head.manifest.menu is not None:
+        keys.setdefault(MENU, MENU)
+    if provider not in keys:
+        raise NotFound(f"it has no provider {provider!r}. It has: {', '.join(keys) or 'none'}.")
+    return keys[provider]
 
 
 def parse_text(raw: bytes) -> Any:
@@ -66,7 +72,7 @@ def linked(tree: Any, limits: Limits) -> Any:
             raise CorruptData(f"an object with {ROOT} must have {SHARED}, and nothing else.")
     elif any(type(node) is dict and len(node) == 1 and node.keys() & {REF, BIG_INT, TEXT} for node in nodes(tree)):
         raise CorruptData(f'{REF}, {BIG_INT} and {TEXT} work only inside {{"{ROOT}": ..., "{SHARED}": [...]}}.')
-    return link(copy_plain(tree))
+    return link(copy_plain(tree), limits)
 
 
 def _no_constant(name: str) -> Any:

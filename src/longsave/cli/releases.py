@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
 
 from longsave import guard
-from longsave.cli.app import app_option, load_app
+from longsave.cli.app import app_option, game_output_aside, load_app
 from longsave.cli.output import json_option, print_json, print_lines, say, styled
 from longsave.guard.history import DEFAULT_HISTORY
 from longsave.guard.report import HEADINGS, lines_of
@@ -36,7 +34,7 @@ def freeze(name: str, app: str | None, history: Path, force: bool) -> None:
     Run it for each release that ships, and commit the result. Players' saves can be added to its folder.
     """
     manager = load_app(app)
-    with redirect_stdout(sys.stderr):
+    with game_output_aside():
         folder = guard.freeze(manager, name, history, force=force)
     say(f"Froze {name} in {folder.as_posix()}. Commit it, and add any real saves of this release there.")
 
@@ -52,7 +50,7 @@ def check(app: str | None, history: Path, strict: bool, as_json: bool) -> None:
     It names each change and drafts a migration. Nothing is written.
     """
     manager = load_app(app)
-    with redirect_stdout(sys.stderr):  # What a migration prints must not spoil the JSON.
+    with game_output_aside():
         report = guard.check(manager, history)
     if as_json:
         print_json(report.to_data())

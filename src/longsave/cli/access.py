@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import base64
-import binascii
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -65,7 +64,7 @@ def access_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_access(key_files: Sequence[Path], max_bytes: int, max_depth: int, **options: Any) -> None:
         keys = list(map(key_in_file, key_files))
         if text := os.environ.get("LONGSAVE_KEY"):
-            keys.append(_parsed(os.fsencode(text), "LONGSAVE_KEY"))
+            keys.append(_key_in_text(os.fsencode(text), "LONGSAVE_KEY"))
         command(access=Access(list(map(encrypt_with, keys)), Limits(max_bytes, max_depth)), **options)
 
     return with_access
@@ -80,11 +79,11 @@ def encrypt_with(key: bytes) -> Encrypt:
 def key_in_file(path: Path) -> bytes:
     with path.open("rb") as file:
         raw = file.read(_LONGEST_KEY_FILE)
-    return raw if len(raw) == _KEY_BYTES else _parsed(raw, str(path))
+    return raw if len(raw) == _KEY_BYTES else _key_in_text(raw, str(path))
 
 
-def _parsed(raw: bytes, source: str) -> bytes:
-    with suppress(ValueError, binascii.Error):
+def _key_in_text(raw: bytes, source: str) -> bytes:
+    with suppress(ValueError):
         text = raw.decode("utf-16" if raw.startswith(b"\xff\xfe") else "utf-8-sig").strip()  # As PowerShell writes.
         key = bytes.fromhex(text) if len(text) == 2 * _KEY_BYTES else base64.b64decode(text + "=", b"-_")
         if len(key) == _KEY_BYTES:
