@@ -30,7 +30,8 @@ game = saves.track("game", longsave.Schema(Engine, types=[Actor]))
 saves.load("slot", missing_ok=True)
 game.value.turn += 1
 saves.save_in_background("slot")
-print(game.value.turn, all(actor.engine is game.value for actor in game.value.actors), *longsave.to_data(game.value, game.schema))
+is_linked = all(actor.engine is game.value for actor in game.value.actors)
+print(game.value.turn, is_linked, *longsave.to_data(game.value, game.schema))
 """
 
 

@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Callable
 from typing import Any, Self
+
+Warn = Callable[[str], None]
+"""Takes word of what is no error, but that the game's developer should know."""
 
 
 class Status(enum.Enum):

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from longsave.errors import InvalidRequest, TooLarge
 
+MAX_VERSION = (1 << 31) - 1  # The most that .NET reads.
+
 
 @dataclass(frozen=True)
 class Limits:

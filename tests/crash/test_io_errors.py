@@ -207,6 +207,17 @@ def test_a_save_after_a_fallback_can_be_retried(kind, tmp_path):
     assert at > 10
 
 
+@pytest.mark.parametrize(("unreadable", "loaded"), [(2, 2), (1, Status.STORE_FAILED)])
+def test_a_fallback_needs_no_backup_older_than_the_one_it_takes(kind, tmp_path, unreadable, loaded):
+    store = STORES[kind](tmp_path)
+    Game(store).save(1, 2, 3)
+    damage(tmp_path / ("slot/hero.json" if kind == "folder" else "slot.save"))
+    disk = WatchedDisk(store)
+    disk.start(lambda _, operation, arguments: operation != "entries" and f"slot_000{unreadable}" in str(arguments[0]))
+    assert Game(store).load(fallback=True) == loaded
+    assert disk.failures
+
+
 FILL_THE_DISK = """
 import errno, os, sys
 from support.counting_game import STORES, Game

@@ -12,6 +12,7 @@ from msgspec import Struct
 from longsave.errors import CorruptData, InvalidRequest, SaveError, VersionTooNew
 from longsave.formats.blob import FORMAT
 from longsave.formats.json import member
+from longsave.limits import MAX_VERSION
 from longsave.signing import Seal
 from longsave.stores.names import fold, is_metadata, name_problem
 
@@ -173,7 +174,7 @@ def _get(node: Any, name: str, cls: type, default: Any = _REQUIRED) -> Any:
 
 def _version(node: Any, name: str) -> int:
     version: int = _get(node, name, int)
-    if not 0 < version < 1 << 31:
+    if not 1 <= version <= MAX_VERSION:
         raise CorruptData(f"a {name} in it is out of range. Versions start at 1.")
     return version
 

@@ -28,7 +28,7 @@ from longsave.data.flat import flatten
 from longsave.data.plain import is_mark, unescape
 from longsave.errors import CorruptData, SaveError
 from longsave.guard.text import count
-from longsave.limits import Limits
+from longsave.limits import MAX_VERSION, Limits
 from longsave.saves.keeping import Reason
 from longsave.saves.writing import Draft
 from longsave.stores.names import fold, is_metadata, name_problem
@@ -129,7 +129,7 @@ def _parts(view: Any, limits: Limits) -> Parts:
     for key, part in view.items():
         if type(part) is not dict or part.keys() != {"version", "data"}:
             raise CorruptData(f'{key!r} must have a "version" and "data", and nothing else.')
-        if type(part["version"]) is not int or not 0 < part["version"] < 1 << 31:
+        if type(part["version"]) is not int or not 1 <= part["version"] <= MAX_VERSION:
             raise CorruptData(f"the version of {key!r} must be a whole number from 1 up.")
         try:
             parts[key] = part["version"], linked(part["data"], limits)

@@ -7,10 +7,18 @@ import re
 from pathlib import Path
 
 from longsave.stores.folder import FolderStore
-from longsave.stores.names import BACKUP_FOLDER, KEPT_FOLDER, WORK_FOLDER, check_slot, is_metadata, segment_problem
+from longsave.stores.names import (
+    BACKUP_FOLDER,
+    KEPT_FOLDER,
+    KEPT_LABEL,
+    WORK_FOLDER,
+    check_slot,
+    is_metadata,
+    segment_problem,
+)
 from longsave.stores.protocol import Copy, Leftover, Store
 
-_KEPT = re.compile(rf"(?:{BACKUP_FOLDER}/)?{KEPT_FOLDER}/(.+)/([0-9]{{4,}}-[a-z]+)")
+_KEPT = re.compile(rf"(?:{BACKUP_FOLDER}/)?{KEPT_FOLDER}/(.+)/({KEPT_LABEL})")
 _BACKUP = re.compile(rf"{BACKUP_FOLDER}/(.+)_(?!0000)([0-9]{{4}})")
 
 

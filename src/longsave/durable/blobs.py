@@ -11,7 +11,7 @@ from longsave.data.expand import expand
 from longsave.data.unfolding import check_repeats
 from longsave.errors import InvalidRequest
 from longsave.formats.blob import FORMAT, read_blob, read_header, write_blob
-from longsave.limits import Limits, out_of_memory
+from longsave.limits import MAX_VERSION, Limits, out_of_memory
 from longsave.model.classless import without_classes
 from longsave.model.compare import check_same
 from longsave.model.digest import digest_of
@@ -48,7 +48,7 @@ def as_bytes(blob: bytes) -> bytes:
 
 def encode(value: Any, schema: Any = None, *, version: int | None = None, limits: Limits = _DEFAULT_LIMITS) -> bytes:
     """The blob of a value, deeply checked, and stamped with `version`, by default the schema's."""
-    if version is not None and (type(version) is not int or not 0 <= version < 1 << 31):
+    if version is not None and (type(version) is not int or not 0 <= version <= MAX_VERSION):
         raise InvalidRequest(f"a blob's version is a whole number from 0 up, not {version!r}.")
     with collector_paused():
         known, columns = take_apart(value, schema)

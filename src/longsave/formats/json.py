@@ -19,7 +19,7 @@ from longsave.data.plain import MAX_DIGITS, Exact, number, too_many_digits
 from longsave.data.unfolding import CONTAINER, allowance
 from longsave.errors import CorruptData, InvalidRequest, SaveError
 from longsave.formats.serializer import Codec, NoData, SerializerContext
-from longsave.limits import Limits, out_of_memory, too_deep, too_many_bytes
+from longsave.limits import MAX_VERSION, Limits, out_of_memory, too_deep, too_many_bytes
 
 _DEEPEST_WRITTEN = 80  # Flat data and shallow trees both stay under this.
 _WORTH_A_STRUCT = 64
@@ -126,7 +126,7 @@ def _parse(raw: bytes, decoder: msgspec.json.Decoder[Any], limits: Limits) -> tu
     with _parsing(raw, limits) as text:
         envelope = decoder.decode(text)
     version = member(envelope, "SchemaVersion") if type(envelope) is dict else None
-    if type(version) is not int or not 0 < version < 1 << 31:
+    if type(version) is not int or not 1 <= version <= MAX_VERSION:
         raise CorruptData('it is not an object with a "SchemaVersion" of 1 or more.')
     data = member(envelope, "Data", envelope)
     if data is envelope:

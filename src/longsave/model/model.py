@@ -14,7 +14,7 @@ from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
-from longsave.errors import SchemaMismatch, describe
+from longsave.errors import SchemaMismatch, Warn, describe
 from longsave.limits import Limits
 from longsave.model.aftercare import Aftercare
 from longsave.model.annotations import names_of_caller
@@ -29,7 +29,6 @@ from longsave.model.trail import path_of
 from longsave.model.walker import check, check_held_twice, trail_to
 from longsave.model.writer import Writer, holds_objects
 
-Warn = Callable[[str], None]
 Notify = Callable[[], object]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from longsave.data.columns import Block
 from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
-from longsave.errors import MigrationFailed, SaveError, SchemaMismatch
+from longsave.errors import MigrationFailed, SaveError, SchemaMismatch, Warn
 from longsave.limits import too_many_bytes
 from longsave.model.aftercare import Aftercare
 from longsave.model.converters import Converted
@@ -45,9 +45,7 @@ def _value_of(item: Any) -> Any:
 class Reader:
     """Depth first, on a stack of its own, so that what is not in a cycle is whole before its holder is made."""
 
-    def __init__(
-        self, max_bytes: int, warn: Callable[[str], None], on_migrate: Callable[[], object] = lambda: None
-    ) -> None:
+    def __init__(self, max_bytes: int, warn: Warn, on_migrate: Callable[[], object] = lambda: None) -> None:
         self.aftercare = Aftercare()
         self._max_bytes, self._warn, self._on_migrate = max_bytes, warn, on_migrate
         self._made: dict[tuple[int, Any], _Making] = {}

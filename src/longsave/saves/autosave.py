@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from longsave.errors import InvalidRequest, ProviderFailed, SaveError, StoreFailed
+from longsave.errors import InvalidRequest, ProviderFailed, SaveError, StoreFailed, Warn
 from longsave.saves.reading import SlotReader
 from longsave.saves.results import SaveInfo, SlotName
 
@@ -69,9 +69,7 @@ class Autosave:
         return self._last
 
 
-def write_to_oldest(
-    reader: SlotReader, slots: Sequence[str], write: Callable[[str], SaveInfo], warn: Callable[[str], None]
-) -> SaveInfo:
+def write_to_oldest(reader: SlotReader, slots: Sequence[str], write: Callable[[str], SaveInfo], warn: Warn) -> SaveInfo:
     """Empty slots come first. One that refuses, being damaged or newer, is left as it is and passed over."""
 
     def written_at(slot: str) -> datetime:

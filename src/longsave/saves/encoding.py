@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from longsave.archive.content import Content, global_notes_of
@@ -13,7 +13,7 @@ from longsave.archive.manifest import Menu
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import flatten
-from longsave.errors import ProviderFailed, SaveError, describe
+from longsave.errors import ProviderFailed, SaveError, Warn, describe
 from longsave.limits import Limits
 from longsave.model.model import Written
 from longsave.model.trail import shown
@@ -22,8 +22,6 @@ from longsave.saves.upgrading import Part
 from longsave.saves.writing import Draft
 from longsave.schema.schema import model_of, to_data
 from longsave.stores.names import fold, is_metadata, name_problem
-
-Warn = Callable[[str], None]
 
 
 class Encoder:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
-from longsave.errors import InvalidRequest, NotFound, SaveError
+from longsave.errors import InvalidRequest, NotFound, SaveError, Warn
 from longsave.saves.autosave import Autosave, write_to_oldest
 from longsave.saves.detached import DetachedOperations, Reading, as_save_error
 from longsave.saves.memory import Seen
@@ -329,7 +329,7 @@ class SaveManager(DetachedOperations[S]):
         return reading.result(upgraded, "was loaded")
 
     def _filled(
-        self, states: dict[str, Any], entries: list[Registration], warn: Callable[[str], None], why: str
+        self, states: dict[str, Any], entries: list[Registration], warn: Warn, why: str
     ) -> dict[Registration, Any]:
         filled = {}
         for entry in entries:

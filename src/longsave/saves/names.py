@@ -10,9 +10,9 @@ from typing import Any
 
 from longsave.errors import InvalidRequest, describe
 from longsave.saves.results import SlotName
-from longsave.stores.names import KEPT_FOLDER, MAX_BACKUPS, check_slot
+from longsave.stores.names import KEPT_FOLDER, KEPT_LABEL, MAX_BACKUPS, check_slot
 
-_KEPT_NAME = rf"{KEPT_FOLDER}/(.+)/([0-9]{{4,}}-[a-z]+)"
+_KEPT_NAME = rf"{KEPT_FOLDER}/(.+)/({KEPT_LABEL})"
 
 
 def kept_name(slot: str, label: str) -> SlotName:

@@ -12,7 +12,7 @@ from msgspec import Struct
 from longsave.archive.archive import Archive, Head, Opened
 from longsave.archive.format import candidates
 from longsave.archive.manifest import Altered, sealed_digest
-from longsave.errors import BadSignature, NotFound, RecoveryFailed, SaveError, StoreFailed
+from longsave.errors import BadSignature, NotFound, RecoveryFailed, SaveError, StoreFailed, Warn
 from longsave.saves.keeping import Keeper, Reason
 from longsave.saves.memory import Seen, restated
 from longsave.saves.names import copy_name
@@ -21,7 +21,6 @@ from longsave.signing import Verifier
 from longsave.stores.protocol import Copy, Store, Stored
 
 T = TypeVar("T")
-Warn = Callable[[str], None]
 
 _ID_OR_TIME = rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|CreatedAtUtc.{1,8}[0-9-]{10}T[0-9:.]{8,}\+00:00"
 _SUPERSEDED = (Reason.MIGRATED.value, Reason.DROPPED.value)
@@ -121,20 +120,28 @@ class SlotReader:
     def _allows_fallback(self, slot: str, error: SaveError) -> bool:
         if isinstance(error, RecoveryFailed):
             try:
-                return (main := self.stored(slot)) is None or not self.open(main)
+                if (main := self.stored(slot)) is not None:
+                    self.open(main)
+                return main is None
             except SaveError as cause:
                 error = cause
         return is_damage(error) or isinstance(error, _Tampered)
 
     def earlier(self, slot: str) -> list[tuple[int | str, Head]]:
         """What could stand in for the save, newest first. The last before an update is kept, and so is no backup."""
-        found = []
+        found: list[tuple[int | str, Head]] = []
         history = self.store.history(slot)
-        backups = sorted(copy for copy in history if isinstance(copy, int) and self._backups)
-        for copy in [*backups, *(copy for copy in history if isinstance(copy, str) and copy.endswith(_SUPERSEDED))]:
-            stored = self.stored(slot, copy, metadata_only=True)
-            with suppress(SaveError):
-                found += [] if stored is None else [(copy, self.archive.head(stored.files))]
+        copies: list[int | str] = [*sorted(copy for copy in history if isinstance(copy, int) and self._backups)]
+        copies += [copy for copy in history if isinstance(copy, str) and copy.endswith(_SUPERSEDED)]
+        for copy in copies:
+            try:
+                if (stored := self.stored(slot, copy, metadata_only=True)) is not None:
+                    found.append((copy, self.archive.head(stored.files)))
+            except StoreFailed:
+                if not found:  # It may be the newest, and only busy.
+                    raise
+            except SaveError:
+                continue
         if all(isinstance(copy, int) for copy, _ in found):
             return found
         return sorted(found, key=lambda each: each[1].manifest.written_at, reverse=True)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Container
 
 from msgspec import Struct
 
 from longsave.archive.archive import Archive, Opened
 from longsave.archive.format import UnknownFormat
 from longsave.archive.manifest import Manifest
-from longsave.errors import CorruptData, MissingProviderFile, RecoveryFailed, SaveError
+from longsave.errors import CorruptData, MissingProviderFile, RecoveryFailed, SaveError, Warn
 from longsave.saves.keeping import Keeper, Reason
 from longsave.stores.protocol import Copy, Leftover, Store, Stored
 
@@ -81,7 +81,7 @@ class Recovery:
             warning = "an interrupted save left a copy that does not follow from the save, which is used instead."
         return Verdict(None, tuple(leftovers), None, warning)
 
-    def recover(self, slot: str, warn: Callable[[str], None], disowned: Container[str] = ()) -> bool:
+    def recover(self, slot: str, warn: Warn, disowned: Container[str] = ()) -> bool:
         """Finish or undo an interrupted commit. False if there was none.
 
         `disowned` has the checksums of saves that the caller reported as failed, and is about to make again.

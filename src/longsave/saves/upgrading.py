@@ -14,15 +14,13 @@ from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
-from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError
+from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
 from longsave.formats.serializer import NoData
-from longsave.limits import Limits
+from longsave.limits import MAX_VERSION, Limits
 from longsave.saves.registry import Registry
 from longsave.schema.migration import Chain, Step, check_version, run_step
 from longsave.schema.running import Action
 from longsave.schema.schema import Schema, chain_of, load, migrate
-
-Warn = Callable[[str], None]
 
 
 class SaveMigration(Step):
@@ -205,7 +203,7 @@ class Upgrader:
 def _checked(step: SaveMigration, save: Any) -> dict[str, Any]:
     def is_part(key: Any, part: Any) -> bool:
         is_shaped = isinstance(key, str) and isinstance(part, dict) and part.keys() == {"version", "data"}
-        return is_shaped and type(part["version"]) is int and 1 <= part["version"] < 1 << 31
+        return is_shaped and type(part["version"]) is int and 1 <= part["version"] <= MAX_VERSION
 
     if not isinstance(save, dict) or not all(is_part(key, part) for key, part in save.items()):
         raise MigrationFailed(f'{step!r} must leave the save as {{key: {{"version": n, "data": ...}}}}.')

@@ -23,11 +23,12 @@ from longsave.errors import (
     SaveError,
     StoreFailed,
     VersionTooNew,
+    Warn,
     describe,
 )
 from longsave.saves.keeping import Reason
 from longsave.saves.memory import Commit, Seen, restated
-from longsave.saves.reading import SlotReader, Warn, token_of
+from longsave.saves.reading import SlotReader, token_of
 from longsave.saves.recovery import open_whole
 from longsave.signing import Seal, Verifier
 from longsave.stores.protocol import Stored, changed_meanwhile

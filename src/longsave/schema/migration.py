@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from typing import Any, Generic, TypeVar
 
 from longsave.errors import MigrationFailed, RegistrationsInvalid, VersionTooNew
+from longsave.limits import MAX_VERSION
 from longsave.schema.running import Action, check_actions, run_actions
 
 T = TypeVar("T")
 
 
 def check_version(version: object, what: str) -> None:
-    if type(version) is not int or not 1 <= version < 1 << 31:
+    if type(version) is not int or not 1 <= version <= MAX_VERSION:
         raise RegistrationsInvalid(f"{what} must be a whole number from 1 up, not {version!r}.")
 
 

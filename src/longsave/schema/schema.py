@@ -13,7 +13,7 @@ from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
-from longsave.errors import RegistrationsInvalid, SchemaMismatch
+from longsave.errors import RegistrationsInvalid, SchemaMismatch, Warn
 from longsave.limits import Limits
 from longsave.model.catalog import check_listing
 from longsave.model.converters import Converter
@@ -151,7 +151,7 @@ def load(
     document: Document,
     version: int,
     limits: Limits,
-    warn: Callable[[str], None],
+    warn: Warn,
     on_migrate: Callable[[], object] = lambda: None,
 ) -> T:
     """`on_migrate` is called whenever a record's `__migrate__` runs."""

@@ -19,6 +19,7 @@ from longsave.stores.disk import Disk
 from longsave.stores.names import (
     BACKUP_FOLDER,
     KEPT_FOLDER,
+    KEPT_LABEL,
     MAX_BACKUPS,
     WORK_FOLDER,
     check_slot,
@@ -29,7 +30,6 @@ from longsave.stores.names import (
 from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_meanwhile
 
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
-_KEPT_LABEL = r"[0-9]{4,}-[a-z]+"
 _OF_THE_SYSTEM = re.compile(r"[.$]|lost\+found$|System Volume Information$")  # Found where a root is a whole drive.
 _CROWDED = 200  # With this many entries in a folder, asking for a few names is quicker than listing it.
 _WIDEST_GAP = 8
@@ -114,7 +114,7 @@ class LocalStore(Store):
     def _kept_labels(self, slot: str) -> list[str]:
         with self.lock(slot, write=False):
             names = self._disk.entries(os.path.dirname(self._path(slot, "label"))) or ()
-            return [found[1] for name in names if (found := re.fullmatch(f"({_KEPT_LABEL}){self._suffix}", name))]
+            return [found[1] for name in names if (found := re.fullmatch(f"({KEPT_LABEL}){self._suffix}", name))]
 
     def commit(
         self,

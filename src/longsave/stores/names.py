@@ -11,6 +11,7 @@ from longsave.stores.protocol import Leftover
 
 BACKUP_FOLDER = "_backup"
 KEPT_FOLDER = "_kept"
+KEPT_LABEL = r"[0-9]{4,}-[a-z]+"
 WORK_FOLDER = ".longsave"
 MAX_BACKUPS = 9998  # Four digits, and one number spare for the backup that is due to go.
 
