@@ -34,7 +34,6 @@ NAIVE, AWARE = datetime(2030, 1, 1), datetime(2030, 1, 1, tzinfo=UTC)
         (int | None, Ge(0), None, -1),
         (Any, MinLen(1), (1,), 5),
     ],
-    ids=str,
 )
 def test_a_contract_holds_on_save_and_on_load(cls, contract, good, bad):
     bound = list[Annotated[cls, contract]]
