@@ -12,7 +12,7 @@ import pytest
 from support.counting_game import STORES, Game, damage, tree_of
 from support.simulated_disk import ROOT, SimulatedDisk
 
-from longsave import Binary, Encrypt, Gzip, Json, Status, Zstd
+from longsave import Binary, Encrypt, Gzip, Json, SaveManager, Status, Zstd
 
 ALL_FLIPS = bool(os.environ.get("LONGSAVE_TEST_ALL_FLIPS"))
 FORMATS = {
@@ -68,6 +68,24 @@ def test_after_a_flipped_bit_fallback_takes_a_backup_of_this_game_and_of_no_othe
         for flip in flips(disk, ALL_FLIPS, stride=1 if ALL_FLIPS else 3):
             outcome = game.load(fallback=True)
             assert outcome in (5, *(DAMAGE if is_new_game else [2])), flip
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize(
+    "text", ["e4567 is no exponent", "9" * 5000, "[" * 500], ids=["exponent", "digits", "brackets"]
+)
+@pytest.mark.parametrize("file", ["metadata.json", "note.json"])
+def test_text_that_lost_its_opening_quote_is_damage_however_large_it_looks(tmp_path, file, text, indent):
+    saves = SaveManager(tmp_path, serializer=Json(indent))
+    note = saves.track("note", str)
+    for note.value in ("older", text):
+        saves.save("slot")
+    path = tmp_path / "slot" / file
+    opening = b'"' + text.encode() if file == "note.json" else b'"' + str(saves.info("slot").save_id).encode()
+    path.write_bytes(path.read_bytes().replace(opening, b"2" + text.encode()))
+    assert saves.try_load("slot").status is Status.CORRUPT_DATA
+    assert saves.load("slot", fallback=True).ok
+    assert note.value == "older"
 
 
 @pytest.mark.parametrize("kind", STORES)

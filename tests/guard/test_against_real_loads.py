@@ -122,12 +122,12 @@ def test_a_change_of_type_passes_exactly_if_every_old_value_loads_as_it_was(old,
 def everything_built_in():
     numpy, pygame = pytest.importorskip("numpy"), pytest.importorskip("pygame")
 
-    class Ship(pygame.sprite.Sprite):
+    class Barge(pygame.sprite.Sprite):
         hull: int
 
     standard = [complex, bytearray, Fraction, UUID, time, timedelta, Path, PurePath, re.Pattern, random.Random]
     containers = [deque[int], frozenset[Suit], Counter[str], OrderedDict[date, Card], defaultdict[str, list[int]]]
-    libraries = [numpy.ndarray, numpy.float32, numpy.uint8, numpy.random.Generator, pygame.Vector2, pygame.Rect, Ship]
+    libraries = [numpy.ndarray, numpy.float32, numpy.uint8, numpy.random.Generator, pygame.Vector2, pygame.Rect, Barge]
     return tuple[*standard, *containers, *libraries, list[int] | list[str], *(each for each, _ in TYPES)]
 
 

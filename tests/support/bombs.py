@@ -1,6 +1,7 @@
 """Small files that stand for far more. `python -m support.bombs FOLDER` loads each, with memory capped at 512 MB.
 
-It prints a line of JSON for each: its name, its size, the status and the CPU time taken.
+It prints a line of JSON for each: its name, its size, the status, the CPU time taken and the message. A load that
+hangs is interrupted, and so has no status of ours.
 """
 
 import json

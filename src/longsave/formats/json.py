@@ -17,7 +17,7 @@ from longsave.data.expand import expand, make_dicts
 from longsave.data.flat import flatten, is_flattened, link
 from longsave.data.plain import MAX_DIGITS, Exact, number, too_many_digits
 from longsave.data.unfolding import CONTAINER, allowance
-from longsave.errors import CorruptData, InvalidRequest, SaveError
+from longsave.errors import CorruptData, InvalidRequest, TooLarge
 from longsave.formats.serializer import Codec, NoData, SerializerContext
 from longsave.limits import MAX_VERSION, Limits, out_of_memory, too_deep, too_many_bytes
 
@@ -142,32 +142,49 @@ def _parsing(raw: bytes, limits: Limits) -> Iterator[bytes]:
     _check_nesting(text, limits)
     try:
         yield text
-    except SaveError:
-        raise
     except RecursionError:
         raise too_deep(limits.max_depth) from None
     except MemoryError:
         raise out_of_memory() from None
-    except (msgspec.DecodeError, ValueError) as error:
-        if "out of range" in str(error) or "digits" in str(error):
-            raise too_many_digits() from None
-        found = re.search(r"\(byte ([0-9]+)\)", str(error))
-        line = text.count(b"\n", 0, int(found[1]) if found else len(text)) + 1
-        raise CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {error}.") from None
+    except (TooLarge, msgspec.DecodeError, ValueError) as error:
+        if "out of range" not in str(error) and "digits" not in str(error):
+            raise _malformed(text, error) from None
+        try:  # Text that lost its opening quote, such as 2e4567 in an id, reads as a number.
+            msgspec.json.format(text, indent=-1)
+        except msgspec.DecodeError as cause:
+            raise _malformed(text, cause) from None
+        raise too_many_digits() from None
+
+
+def _malformed(text: bytes, error: Exception) -> CorruptData:
+    found = re.search(r"\(byte ([0-9]+)\)", str(error))
+    line = text.count(b"\n", 0, int(found[1]) if found else len(text)) + 1
+    return CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {error}.")
 
 
 def _check_nesting(text: bytes, limits: Limits) -> None:
     """How deep and how many the lists and objects are, from the bytes, before a parser makes any."""
     if len(text) <= limits.max_depth:
         return
+    size = len(text)
     if b"\\" in text:
         text = text.replace(b"\\\\", b"").replace(b'\\"', b"")
-    brackets = text.translate(_AS_BRACKETS, _NOT_STRUCTURE)
-    if brackets.count(b'""') * 2 == brackets.count(b'"'):
-        brackets = brackets.translate(None, b'"')
+    marks = text.translate(_AS_BRACKETS, _NOT_STRUCTURE)
+    quotes = marks.count(b'"')
+    if marks.count(b'""') * 2 == quotes:
+        brackets = marks.translate(None, b'"')
     else:
-        brackets = b"".join(brackets.replace(b'""', b"").split(b'"')[::2])
-    if len(brackets) // 2 * CONTAINER > allowance(len(text), limits):
+        brackets = b"".join(marks.replace(b'""', b"").split(b'"')[::2])
+    try:
+        _check_brackets(brackets, size, limits)
+    except TooLarge:
+        if quotes % 2:  # The brackets that were counted may be inside text.
+            raise CorruptData("it is not whole UTF-8 JSON: a quotation mark is missing.") from None
+        raise
+
+
+def _check_brackets(brackets: bytes, size: int, limits: Limits) -> None:
+    if len(brackets) // 2 * CONTAINER > allowance(size, limits):
         raise too_many_bytes(limits.max_bytes)
     # Each pass takes off the innermost level. What is left unclosed, in a cut file, is nesting too.
     levels = 0
