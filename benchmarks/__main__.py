@@ -3,6 +3,7 @@
 import os
 import platform
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from benchmarks import frames, memory, overheads, report
@@ -12,12 +13,13 @@ from benchmarks.workloads import WORKLOADS
 
 LARGE, HUGE = "100,000 entities", "1,000,000 entities"
 PLOTTED = [LARGE, "100,000 with enums, optionals, subclasses"]
+IMPORTS = ["import longsave", "from longsave import SaveManager"]  # The first defers most of its work to the second.
 PAIRS = [
     ("Longest frame while autosaving 10,000 entities", "the same loop with pickle", frames.longest_frames),
     ("Hold with 1 of 20 providers changed", "all 20 changed", frames.hold_with_one_of_twenty_changed),
     ("`overview` and `read_menu`, 100,000 entities a save", "1 entity a save", overheads.overview_by_size),
     ("A small save", "its bare flushes", overheads.small_save),
-    ("`import longsave`", "`import msgspec`", overheads.import_time),
+    *((f"`{statement}`", "`import msgspec`", partial(overheads.import_time, statement)) for statement in IMPORTS),
     ("Loading 100,000 entities through three migrations", "no migration", overheads.three_migrations),
 ]
 

@@ -55,14 +55,14 @@ def overview_by_size(folder):
     return _in_turn(201, *(lambda saves=saves: (saves.overview(), saves.read_menu("slot-0")) for saves in managers))
 
 
-def import_time(folder):
+def import_time(statement, folder):
     """Against `import msgspec`, each in a new process."""
 
-    def seconds(module):
-        code = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
+    def seconds(statement):
+        code = f"import time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
         return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
 
-    timings = [(seconds("longsave"), seconds("msgspec")) for _ in range(15)]
+    timings = [(seconds(statement), seconds("import msgspec")) for _ in range(15)]
     return tuple(map(statistics.median, zip(*timings, strict=True)))
 
 
