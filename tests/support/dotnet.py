@@ -5,6 +5,7 @@ import enum
 import json
 import re
 import shutil
+import stat
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -53,6 +54,8 @@ class Case:
 
     def __init__(self, name, root):
         self.root = shutil.copytree(CASES / name, root / name)
+        for path in (self.root, *self.root.rglob("*")):  # The originals may be read-only, and a copy keeps that.
+            path.chmod(path.stat().st_mode | stat.S_IWUSR)
         self.expected = json.loads((self.root / "expected.json").read_text(encoding="utf-8"))
         self.declared, self.classes = self.expected["csharp_types"], {}
 
