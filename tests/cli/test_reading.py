@@ -107,7 +107,8 @@ def test_a_narrow_terminal_cuts_only_the_versions(folder):
     folder.play()
     printed = run("inspect", "saves", env={"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "70"}).out
     heading, line = printed.splitlines()[:2]
-    assert len(heading) == 70 and "player v1" in line and "…" in line and line.endswith("ok")
+    assert len(heading) in (69, 70)  # On Windows' older console, rich leaves the last column free.
+    assert "player v1" in line and "…" in line and line.endswith("ok")
 
 
 def test_verify_parses_a_save_that_has_no_checksums(saves):
