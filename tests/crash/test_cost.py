@@ -49,7 +49,7 @@ def test_a_menu_reads_the_metadata_alone(kind):
     game.save(4)
     disk.start()
     assert [line.menu for line in game.saves.overview()] == [4]
-    assert disk.bytes_read < 100_000
+    assert disk.bytes_read < 200_000  # Python reads ahead, by 128 KiB from 3.14.
 
 
 @pytest.mark.parametrize("within", ["", "players/"])
