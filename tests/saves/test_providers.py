@@ -1,13 +1,14 @@
 """Registering providers and cells, the order of their calls, and restoring all or none."""
 
 import gc
+import weakref
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import pytest
 from support.games import Player, Recorder, files_in, game, refused, registered, save_levels, write_save
 
-from longsave import MemoryStore, Migration, Provider, SaveManager, Schema, Status, Transient
+from longsave import Binary, Json, MemoryStore, Migration, Provider, SaveManager, Schema, Status, Transient
 
 
 def test_a_cell_is_saved_in_its_own_file_and_loaded_by_another_manager(tmp_path):
@@ -332,5 +333,30 @@ def test_the_collector_is_left_as_the_game_had_it(enabled):
         for call in calls:
             call("slot")
             assert gc.isenabled() is enabled
+    finally:
+        gc.enable()
+
+
+@dataclass
+class Branch:
+    twigs: "list[Branch]" = field(default_factory=list)
+
+
+@pytest.mark.parametrize("serializer", [Json(), Binary()], ids=repr)
+@pytest.mark.parametrize("call", ["save", "save_in_background", "load"])
+def test_with_the_collector_off_nothing_piles_up_and_dropped_state_is_freed(serializer, call):
+    saves = SaveManager(MemoryStore(), serializer=serializer)
+    tree = saves.track("tree", Branch, default=lambda: Branch([Branch([Branch()]), Branch()]))
+    saves.save("slot")
+    getattr(saves, call)("slot")
+    saves.flush()
+    gc.collect()
+    gc.disable()
+    try:
+        getattr(saves, call)("slot")
+        saves.flush()
+        twig = weakref.ref(tree.value.twigs.pop())
+        assert twig() is None
+        assert gc.collect() == 0
     finally:
         gc.enable()

@@ -54,6 +54,8 @@ class Writer:
         column = site.finish(0)
         tables: list[Any] = [pool.layouts.finish(0) for pool in self.tables]  # The list grows meanwhile.
         shared = any(pool.shared for pool in self.pools.values())
+        for pool in self.pools.values():
+            pool.close()
         return Columnar(column, tables, not shared and self.depth <= _SHALLOW)
 
     def held_under_two_kinds(self) -> set[int]:
@@ -137,8 +139,9 @@ class _Site:
         return _Composites(self, route, kind) if isinstance(kind, Composite) else _Leaves(self.place, cls)
 
     def finish(self, nesting: int) -> Column:
-        if self._parting is not None:
-            return self._parting.finish(nesting)
+        parting, self._parting = self._parting, None  # It refers back to this site; see _Pool.close.
+        if parting is not None:
+            return parting.finish(nesting)
         return leaf_column(self.place, self._classes, self._scalars)
 
 
@@ -282,6 +285,10 @@ class _Pool:
         if self._done == len(self.values):
             self._writer.due.pop()
         self.layouts.add(chunk, 0, self._depth)
+
+    def close(self) -> None:
+        """Leave no cycle. It would keep the game's objects until a collection, which many games turn off."""
+        del self.layouts, self._writer
 
 
 class _References:
