@@ -350,7 +350,8 @@ def test_with_the_collector_off_nothing_piles_up_and_dropped_state_is_freed(seri
     saves.save("slot")
     getattr(saves, call)("slot")
     saves.flush()
-    gc.collect()
+    while gc.collect():  # What earlier tests left may have finalizers, and take several passes.
+        pass
     gc.disable()
     try:
         getattr(saves, call)("slot")
@@ -360,3 +361,21 @@ def test_with_the_collector_off_nothing_piles_up_and_dropped_state_is_freed(seri
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(("threshold", "generations"), [(700, [1]), (0, []), (1_000_000, [])])
+def test_a_large_load_is_scanned_once_unless_the_game_has_put_collections_off(threshold, generations):
+    saves = SaveManager(MemoryStore())
+    tree = saves.track("tree", Branch, default=lambda: Branch([Branch() for _ in range(20_000)]))
+    saves.save("slot")
+    saves.load("slot")
+    tree.value, collected, before = Branch(), [], gc.get_threshold()
+    gc.collect()
+    gc.set_threshold(threshold, 10)
+    gc.callbacks.append(lambda phase, info: phase == "start" and collected.append(info["generation"]))
+    try:
+        saves.load("slot")
+    finally:
+        gc.callbacks.pop()
+        gc.set_threshold(*before)
+    assert collected == generations

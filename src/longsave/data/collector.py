@@ -17,4 +17,14 @@ def collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
-        gc.enable()
+        try:
+            _catch_up()
+        finally:
+            gc.enable()
+
+
+def _catch_up() -> None:
+    """Scan a large new state once, now. Left alone, the collector would scan it now and again during play."""
+    young, middle, _ = gc.get_threshold()
+    if 0 < young * middle < gc.get_count()[0]:
+        gc.collect(1)
