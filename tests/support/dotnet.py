@@ -49,13 +49,19 @@ def generic_parts(csharp):
     return name, arguments.split(",") if arguments else []
 
 
+def writable_copy(name, to):
+    """The originals may be read-only, and a plain copy would keep that."""
+    root = Path(shutil.copytree(CASES / name, to))
+    for path in (root, *root.rglob("*")):
+        path.chmod(path.stat().st_mode | stat.S_IWUSR)
+    return root
+
+
 class Case:
     """One folder of saves, copied to `root`, with the classes that a Python port of its game would declare."""
 
     def __init__(self, name, root):
-        self.root = shutil.copytree(CASES / name, root / name)
-        for path in (self.root, *self.root.rglob("*")):  # The originals may be read-only, and a copy keeps that.
-            path.chmod(path.stat().st_mode | stat.S_IWUSR)
+        self.root = writable_copy(name, root / name)
         self.expected = json.loads((self.root / "expected.json").read_text(encoding="utf-8"))
         self.declared, self.classes = self.expected["csharp_types"], {}
 
