@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from rich.console import detect_legacy_windows
 from support import cli_game
 from support.cli import KEY, everything, install_game, run
 
@@ -107,7 +108,7 @@ def test_a_narrow_terminal_cuts_only_the_versions(folder):
     folder.play()
     printed = run("inspect", "saves", env={"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "70"}).out
     heading, line = printed.splitlines()[:2]
-    assert len(heading) in (69, 70)  # On Windows' older console, rich leaves the last column free.
+    assert len(heading) == (69 if detect_legacy_windows() else 70)  # There rich leaves the last column free.
     assert "player v1" in line and "…" in line and line.endswith("ok")
 
 

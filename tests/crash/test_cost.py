@@ -1,5 +1,7 @@
 """A call does no more on the disk than it needs, however many slots there are. Counted, not timed."""
 
+import io
+
 import pytest
 from support.counting_game import STORES, Game
 from support.simulated_disk import ROOT, SimulatedDisk
@@ -49,7 +51,7 @@ def test_a_menu_reads_the_metadata_alone(kind):
     game.save(4)
     disk.start()
     assert [line.menu for line in game.saves.overview()] == [4]
-    assert disk.bytes_read < 200_000  # Python reads ahead, by 128 KiB from 3.14.
+    assert disk.bytes_read < max(100_000, io.DEFAULT_BUFFER_SIZE + 10_000)  # Python 3.14 reads 128 KiB ahead.
 
 
 @pytest.mark.parametrize("within", ["", "players/"])
