@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import enum
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import accumulate, groupby, pairwise
+from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct
@@ -125,7 +126,18 @@ def cut(items: list[T], lengths: Sequence[int]) -> list[list[T]]:
 def pick(rows: list[T], numbers: Sequence[int]) -> list[T]:
     if isinstance(numbers, range):
         return rows[numbers.start : numbers.stop]
-    return [rows[number] for number in numbers]
+    return list(looked_up(rows, numbers))
+
+
+def looked_up(table: Sequence[T] | Mapping[Any, T], keys: Sequence[Any]) -> Sequence[T]:
+    """`table[key]` for each key. One itemgetter for them all is quicker than any loop."""
+    return itemgetter(*keys)(table) if len(keys) > 1 else [table[key] for key in keys]
+
+
+def are_of_one_class(values: Iterable[object]) -> bool:
+    runs = groupby(values, type)
+    next(runs, None)
+    return next(runs, None) is None
 
 
 def group(values: Iterable[T], keys: list[K]) -> dict[K, list[T]]:
@@ -138,7 +150,7 @@ def group(values: Iterable[T], keys: list[K]) -> dict[K, list[T]]:
 def merge(selectors: Iterable[K], parts: Iterable[tuple[K, Iterable[T]]]) -> list[T]:
     """The reverse of `group`."""
     sources = {key: iter(part) for key, part in parts}
-    return list(map(next, map(sources.__getitem__, selectors)))
+    return [next(sources[key]) for key in selectors]
 
 
 def descend(*columns: Column) -> Iterator[Column]:

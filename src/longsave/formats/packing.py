@@ -8,12 +8,11 @@ import sys
 from array import array
 from collections.abc import Sequence
 from contextlib import suppress
-from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from longsave.data.columns import Block, Column, Columnar, Form, Mixed, Named, Scalars
+from longsave.data.columns import Block, Column, Columnar, Form, Mixed, Named, Scalars, looked_up
 
 
 class Code(enum.IntEnum):
@@ -37,6 +36,7 @@ FLOAT_TYPES = "fd"
 
 _WORTH_PACKING = 8
 _SAMPLE = 512
+_CHUNK = 1024  # Few enough numbers to stay in the processor's cache while they are packed.
 _CODED_TYPES = {str, type(None)}
 
 
@@ -56,6 +56,8 @@ def little_endian(numbers: array[Any]) -> array[Any]:
 
 def _column(column: Column) -> Any:
     if isinstance(column, Scalars):
+        if column.codes is not None and column.size >= _WORTH_PACKING and column.type in (str, None):
+            return [Code.CODED, column.values, _ints(column.codes)]
         return _scalars(column.rows(), column.type)
     if isinstance(column, Block):
         columns = list(map(_column, column.columns))
@@ -98,7 +100,7 @@ def _coded(values: list[Any]) -> Any:
 
 def _coded_with(table: dict[Any, None], values: list[Any]) -> Any:
     numbers = {value: number for number, value in enumerate(table)}
-    return [Code.CODED, list(table), _ints(itemgetter(*values)(numbers))]
+    return [Code.CODED, list(table), _ints(looked_up(numbers, values))]
 
 
 def _float(value: float) -> Any:
@@ -113,7 +115,10 @@ def _floats(values: list[float]) -> Any:
 
 
 def _packed(code: str, values: Sequence[float]) -> Any:
-    return [Code.PACKED, code, struct.Struct(f"<{len(values)}{code}").pack(*values)]
+    if len(values) <= _CHUNK:
+        return [Code.PACKED, code, struct.pack(f"<{len(values)}{code}", *values)]
+    chunks = (_packed(code, values[start : start + _CHUNK])[2] for start in range(0, len(values), _CHUNK))
+    return [Code.PACKED, code, b"".join(chunks)]
 
 
 def _ints(values: Sequence[int]) -> Any:
@@ -130,5 +135,5 @@ def _ints(values: Sequence[int]) -> Any:
         for code in INT_TYPES:
             with suppress(struct.error, ValueError):
                 _packed(code, sample)  # A width that is too small fails here, at less cost.
-                return [Code.PACKED, code, bytes(values)] if code == "B" else _packed(code, values)
+                return [Code.PACKED, code, bytearray(values)] if code == "B" else _packed(code, values)
     return [Code.VALUES, list(values)]

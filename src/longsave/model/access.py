@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import keyword
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat, starmap
@@ -80,6 +80,16 @@ class Access:
             return list(starmap(object.__new__, repeat((self.cls,), count)))
         except TypeError as error:
             raise Misfit(f"a {self.cls.__name__} cannot be made ({error}). Name a subclass.") from None
+
+    def introduce(self, names: Iterable[str]) -> None:
+        """Show CPython the attributes on one instance, before many are made at once.
+
+        It leaves room in each new instance only for those that the class has had so far. Any more would give
+        every one a dict of its own, which takes twice the memory and slows the game.
+        """
+        if self._dict_is_state and not hasattr(self.cls, "__del__"):
+            (sample,) = self.allocate(1)
+            vars(sample).update((name, None) for name in names)
 
     def assign(self, shells: list[Any], names: tuple[str, ...], columns: Sequence[list[Any]]) -> None:
         for name, column in zip(names, columns, strict=True):

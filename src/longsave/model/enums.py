@@ -36,7 +36,13 @@ class EnumKind(Leaf):
         self.name, self.cls = save_name(cls), cls
         self._stored_names = _dotnet_names(cls) if for_dotnet else {name: name for name in cls.__members__}
         self.members: dict[str, Any] = {self._stored_names[name]: member for name, member in cls.__members__.items()}
+        self.numbers = {name: number for number, name in enumerate(cls.__members__, 1)}
         self._loose = {loosely(name): member for name, member in self.members.items()} if for_dotnet else {}
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether every value is one member, whose place in `members` fits a byte."""
+        return type(self) is EnumKind and 0 < len(self.numbers) == len(self.members) < 256
 
     def dump(self, values: list[Any]) -> list[Any]:
         try:

@@ -3,37 +3,25 @@
 from __future__ import annotations
 
 import math
-from enum import Enum
 from types import NoneType
 from typing import Any
 
 from longsave.data.columns import Column, Mixed, Named, Scalars, Tag
 from longsave.model.contracts import enforce
 from longsave.model.enums import EnumKind
-from longsave.model.kinds import Kind, Leaf
+from longsave.model.kinds import Kind, Leaf, Misfit
 from longsave.model.place import Place
 from longsave.model.scalars import Float
-
-_NO_OTHER_MEMBERS = vars(Enum)["_missing_"].__func__
 
 
 def fit_one_column(place: Place, classes: set[type]) -> bool:
     """Besides one class of scalars, `int | None` and the like do: parting them would double their cost."""
-    if classes <= place.verbatim:
-        return True
-    if len(classes) == 1:
-        return isinstance(place.route(*classes).kind, Leaf)
-    if len(classes) > 2 or NoneType not in classes or NoneType not in place.verbatim:
-        return False
-    route = place.route(*classes - {NoneType})
-    return _is_stored_by_own_name(route.kind) and route.tag is Tag.HIDDEN and not route.contracts
+    return classes <= place.verbatim or (len(classes) == 1 and isinstance(place.route(*classes).kind, Leaf))
 
 
 def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
     if classes <= place.verbatim:
         return Scalars(values, classes.pop() if len(classes) == 1 else None)
-    if len(classes) > 1:
-        return Scalars([None if member is None else member._name_ for member in values])
     route = place.route(*classes)
     kind = route.kind
     assert isinstance(kind, Leaf)
@@ -43,8 +31,32 @@ def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
         enforce(route.contracts, values)
     if type(kind) is Float:
         return Scalars(values, float) if math.isfinite(sum(values)) else _with_infinities(kind, place, values)
-    data = [member._name_ for member in values] if _is_stored_by_own_name(kind) else kind.dump(values)
-    return named(kind, route.tag, Scalars(data, kind.stores))
+    return named(kind, route.tag, Scalars(kind.dump(values), kind.stores))
+
+
+class Members:
+    """The values at a place that has an `only_enum`, checked and numbered in one pass."""
+
+    __slots__ = ("_codes", "_kind", "_place")
+
+    def __init__(self, place: Place, kind: EnumKind) -> None:
+        self._place, self._kind, self._codes = place, kind, bytearray()
+
+    def add(self, values: list[Any], lists: int, depth: int) -> None:
+        cls, numbers = self._kind.cls, self._kind.numbers
+        others: dict[type, int] = {NoneType: 0} if NoneType in self._place.verbatim else {}
+        try:
+            self._codes += bytearray([numbers[v._name_] if type(v) is cls else others[type(v)] for v in values])
+        except (KeyError, AttributeError):
+            raise Misfit(f"expected {self._place}.") from None
+
+    def finish(self, nesting: int) -> Column:
+        # Only the names in use are stored, so that a game may drop the others.
+        codes, table = self._codes, [None, *self._kind.members]
+        used = bytes(number for number in range(len(table)) if number in codes)
+        names = [table[number] for number in used]
+        cls = str if None not in names else None if len(names) > 1 else NoneType
+        return Scalars(names, cls, codes.translate(bytes.maketrans(used, bytes(range(len(used))))))
 
 
 def named(kind: Kind, tag: Tag, column: Column) -> Column:
@@ -52,14 +64,6 @@ def named(kind: Kind, tag: Tag, column: Column) -> Column:
     if tag is Tag.HIDDEN and (kind.native is not None or not kind.built_in or not kind.writes):
         return column
     return Named(kind.name, tag, column)
-
-
-def _is_stored_by_own_name(kind: Any) -> bool:
-    """An enum whose every instance is a member, with nothing to look up but its `_name_`."""
-    if type(kind) is not EnumKind:
-        return False
-    cls: Any = kind.cls
-    return getattr(cls._missing_, "__func__", None) is _NO_OTHER_MEMBERS and kind.members == cls.__members__
 
 
 def _with_infinities(kind: Float, place: Place, values: list[float]) -> Column:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import compress, repeat
 from typing import Any, Generic, Protocol, TypeVar
 
-from longsave.data.columns import Column, Mixed, Scalars, group
+from longsave.data.columns import Column, Mixed, Scalars, group, looked_up
 
 _FEW = 8
 _MASKS = [bytes(number == wanted for number in range(256)) for wanted in range(_FEW)]
@@ -26,7 +26,7 @@ class Parting(Generic[P]):
         self._make = make
         self._parts: list[P] = []
         self._numbers: dict[Hashable, int] = {}
-        self._selectors: list[int] = []
+        self._selectors: bytearray | list[int] = bytearray()
         self._size = 0
 
     def part(self, key: Hashable) -> P:
@@ -41,28 +41,30 @@ class Parting(Generic[P]):
         self._note(repeat(self._numbers[key], count), count)
         return part
 
-    def send_each(self, values: list[Any], keys: Callable[[], Iterable[Hashable]]) -> list[tuple[P, list[Any]]]:
-        """Each part that gets some of the values, with a new list of those. `keys()` gives one for each value."""
-        numbers = self.note(keys, len(values))
+    def send_each(self, values: list[Any], keys: Sequence[Hashable]) -> list[tuple[P, list[Any]]]:
+        """Each part that gets some of the values, with a new list of those. There is a key for each value."""
+        numbers = self.note(keys)
         if isinstance(numbers, list):
             return [(self._parts[number], members) for number, members in group(values, numbers).items()]
         present = [(number, part) for number, part in enumerate(self._parts) if number in numbers]
         return [(part, list(compress(values, numbers.translate(_MASKS[number])))) for number, part in present]
 
-    def note(self, keys: Callable[[], Iterable[Hashable]], count: int) -> bytes | list[int]:
+    def note(self, keys: Sequence[Hashable]) -> bytearray | list[int]:
         try:
-            numbers = (bytes if len(self._parts) <= _FEW else list)(map(self._numbers.__getitem__, keys()))
+            numbers = (bytearray if len(self._parts) <= _FEW else list)(looked_up(self._numbers, keys))
         except KeyError:
-            for key in dict.fromkeys(keys()):
+            for key in dict.fromkeys(keys):
                 self.part(key)
-            return self.note(keys, count)
-        self._note(numbers, count)
+            return self.note(keys)
+        self._note(numbers, len(keys))
         return numbers
 
     def _note(self, numbers: Iterable[int], count: int) -> None:
+        if len(self._parts) > _FEW and isinstance(self._selectors, bytearray):
+            self._selectors = list(self._selectors)
         if len(self._parts) > 1:
-            self._selectors += repeat(0, self._size - len(self._selectors))
-            self._selectors += numbers
+            self._selectors.extend(bytes(self._size - len(self._selectors)))
+            self._selectors.extend(numbers)
         self._size += count
 
     def finish(self, nesting: int) -> Column:

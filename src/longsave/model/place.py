@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from functools import cached_property
+from types import NoneType
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -15,6 +16,7 @@ from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
 from longsave.model.arrays import number_type
 from longsave.model.contracts import Contract
 from longsave.model.converters import Converted
+from longsave.model.enums import EnumKind
 from longsave.model.hashing import holds_only_scalars
 from longsave.model.kinds import Kind, Misfit, brief
 from longsave.model.mappings import MAPPING_CLASSES, DictKind
@@ -116,6 +118,15 @@ class Place:
         """The types whose values are their own plain data, with nothing to check."""
         members = self.members.items()
         return frozenset(cls for cls, route in members if type(route.kind) is Native and not route.contracts)
+
+    @cached_property
+    def only_enum(self) -> EnumKind | None:
+        """The enum, where nothing else may stand here but None, and there is nothing more to check."""
+        routes = [route for cls, route in self.members.items() if cls is not NoneType or cls not in self.verbatim]
+        if len(routes) != 1 or self.declared.families or routes[0].contracts or routes[0].tag is not Tag.HIDDEN:
+            return None
+        kind = routes[0].kind
+        return kind if isinstance(kind, EnumKind) and kind.is_numbered else None
 
     @cached_property
     def infinity_tag(self) -> Tag:

@@ -81,6 +81,7 @@ class Record(Composite):
         self.migrate = getattr(cls, "__migrate__", None)
         if isinstance(access, DictAccess):
             self.name, self.native, self.built_in = "dict", dict, True
+        self._is_introduced = False
         self._layout = lru_cache(maxsize=256)(self._make_layout)
         self._plan = lru_cache(maxsize=256)(self._make_plan)
 
@@ -259,6 +260,9 @@ class Record(Composite):
         return block
 
     def allocate(self, count: int) -> list[Any]:
+        if not self._is_introduced:
+            self.access.introduce([*self.fields.saved, *(n for n in self.fields.transient if n not in ALWAYS_UNSAVED)])
+            self._is_introduced = True
         return self.access.allocate(count)
 
     def fill(self, shells: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:

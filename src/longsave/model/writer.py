@@ -6,23 +6,24 @@ turn comes. So nothing recurses with the depth of the data.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, repeat
 from operator import countOf
 from sys import getrefcount
 from typing import Any
 
-from longsave.data.columns import Block, Column, Columnar, Form, Marks, Refs, group
+from longsave.data.columns import Block, Column, Columnar, Form, Marks, Refs, are_of_one_class, group, looked_up
 from longsave.model.contracts import enforce
 from longsave.model.converters import Converted
 from longsave.model.kinds import Composite, Kind, Leaf
-from longsave.model.leaf_columns import fit_one_column, leaf_column, named
+from longsave.model.leaf_columns import Members, fit_one_column, leaf_column, named
 from longsave.model.parting import Parting
 from longsave.model.place import Place, Route
 from longsave.model.records import Record
 
 _CHUNK = 2048  # Few enough values for every pass over them to find them in the processor's cache.
+_WORTH_A_TURN = 128
 _MAX_INLINE = 8
 _MAX_TABLE_NESTING = 16
 _SHALLOW = 16
@@ -76,7 +77,7 @@ class Writer:
     def maybe_shared(self) -> dict[int, Any]:
         """The mutable values that something else may hold too, by id."""
         pools = [pool for kind, pool in self.pools.items() if kind.identity]
-        return {key: pool.values[row] for pool in pools for key, row in pool.rows.items()}
+        return {id(value): value for pool in pools for value in pool.held}
 
 
 def holds_objects(kind: Kind) -> bool:
@@ -105,7 +106,7 @@ class _Site:
         """`lists` is how many more lists of ours hold the values, besides this one."""
         classes, cls = self._classes, type(values[0])
         known = len(classes)
-        is_uniform = known < 2 and countOf(map(type, values), cls) == len(values)
+        is_uniform = known < 2 and are_of_one_class(values)
         if is_uniform:
             classes.add(cls)
         elif self._parting is None:
@@ -124,10 +125,7 @@ class _Site:
 
     def _part(self, parting: Parting[_Leaves | _Composites], values: list[Any], lists: int, depth: int) -> None:
         loose = self.writer.loose
-
-        def keys() -> Iterable[Any]:
-            return [(type(v),) if id(v) in loose else type(v) for v in values] if loose else map(type, values)
-
+        keys = [(type(v),) if id(v) in loose else type(v) for v in values] if loose else list(map(type, values))
         for branch, members in parting.send_each(values, keys):
             branch.add(members, lists + 1, depth)
 
@@ -215,12 +213,17 @@ class _Layouts:
             keys[layout] = (*alike, taken[alike])
             taken[alike] += 1
             self._fill(self._parting.part(keys[layout]), *parts, depth)
-        self._parting.note(lambda: map(keys.__getitem__, layouts), len(values))
+        self._parting.note(looked_up(keys, layouts))
 
     def _fill(self, rows: _Rows, block: Block, places: Sequence[Place], depth: int) -> None:
         if not rows.size:
             is_content = isinstance(self._kind, Converted)
-            rows.sites = [_Site(self._writer, place, self._inline, is_content) for place in places]
+            rows.sites = [
+                Members(place, place.only_enum)
+                if place.only_enum
+                else _Site(self._writer, place, self._inline, is_content)
+                for place in places
+            ]
         rows.size += block.size
         rows.lengths += block.lengths
         for site, column in zip(rows.sites, block.columns, strict=True):
@@ -238,7 +241,7 @@ class _Rows:
     def __init__(self, form: Form, keys: tuple[str, ...], marks: Marks) -> None:
         self._form, self._keys, self._marks = form, keys, marks
         self.size = 0
-        self.sites: list[_Site] = []
+        self.sites: list[_Site | Members] = []
         self.lengths: list[int] = []
 
     def finish(self, nesting: int) -> Column:
@@ -247,21 +250,23 @@ class _Rows:
 
 
 class _Pool:
-    """Every value of one kind, once each. `rows` has the row of each that might be met again."""
+    """Every value of one kind, once each. `rows` has the row of each that might be met again, and `held` those."""
 
     def __init__(self, writer: Writer, kind: Composite) -> None:
         self._writer, self.kind = writer, kind
         counts = writer.count_references and kind.identity and not isinstance(kind, Converted)
         self.layouts = _Layouts(writer, kind, 0, counts)
-        self.values: list[Any] = []
         self.rows: dict[int, int] = {}
+        self.held: list[Any] = []
         self.shared = False
         self.referrers = 0
         self.number: int | None = None
-        self._done = self._depth = 0
+        self._waiting: deque[list[Any]] = deque()
+        self._size = self._depth = 0
+        self._is_busy = False
 
     def enter(self, values: list[Any], lists: int, depth: int) -> Sequence[int]:
-        start = len(self.values)
+        start = self._size
         numbers: Sequence[int] = range(start, start + len(values))
         if lists < 0 or countOf(map(getrefcount, values), _ONE_HOLDER + lists) != len(values):
             rows, before = self.rows, len(self.rows)
@@ -272,19 +277,29 @@ class _Pool:
                 self.shared, numbers = True, found
                 by_row = dict(zip(found, values, strict=True)) if gained else {}
                 values = list(map(by_row.__getitem__, range(start, start + gained)))
-        if values:
-            if self._done == start:
+            self.held += values
+        self._size += len(values)
+        if len(values) >= _WORTH_A_TURN and not (self._waiting or self._is_busy) and depth < _SHALLOW:
+            self._split(values, depth)  # Now, while they are in the processor's cache.
+        elif values:
+            if not self._waiting:
                 self._writer.due.append(self)
-            self.values += values
+            if not self._waiting or len(self._waiting[-1]) >= _CHUNK:
+                self._waiting.append([])
+            self._waiting[-1] += values
             self._depth = max(self._depth, depth)
         return numbers
 
     def take_turn(self) -> None:
-        chunk = self.values[self._done : self._done + _CHUNK]
-        self._done += len(chunk)
-        if self._done == len(self.values):
+        chunk = self._waiting.popleft()
+        if not self._waiting:
             self._writer.due.pop()
-        self.layouts.add(chunk, 0, self._depth)
+        self._split(chunk, self._depth)
+
+    def _split(self, values: list[Any], depth: int) -> None:
+        self._is_busy = True
+        self.layouts.add(values, 0, depth)
+        self._is_busy = False
 
     def close(self) -> None:
         """Leave no cycle. It would keep the game's objects until a collection, which many games turn off."""
