@@ -56,12 +56,14 @@ def overview_by_size(folder):
 
 
 def import_time(statement, folder):
-    """Against `import msgspec`, each in a new process."""
+    """Against `import msgspec`, each in a new process, with bytecode cached as it is in an installed package."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
 
     def seconds(statement):
         code = f"import time; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
-        return float(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
+        return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
+    seconds(statement), seconds("import msgspec")
     timings = [(seconds(statement), seconds("import msgspec")) for _ in range(15)]
     return tuple(map(statistics.median, zip(*timings, strict=True)))
 

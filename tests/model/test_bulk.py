@@ -1,5 +1,6 @@
 """The fast paths, on values large and odd enough to take each of their turns, against the plain ones."""
 
+import gc
 import random
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
@@ -85,6 +86,19 @@ def test_one_bad_value_among_thousands_is_found(index, name, bad):
     rows = [{"hp": 1, "speed": 1.0, "target": None} for _ in units]
     rows[index][name] = bad
     assert refused_at_load(rows, Schema(Any, allow_nan=True), list[Unit]).path == f"[{index}].{name}"
+
+
+def test_loaded_records_are_as_compact_as_the_games_own():
+    """CPython gives each instance a dict of its own, if all are made before any has its attributes."""
+
+    @dataclass
+    class NeverMade:
+        x: int
+        y: int
+        z: int
+
+    *_, last = parse([{"x": 1, "y": 2, "z": 3} for _ in range(100)], list[NeverMade])
+    assert dict not in map(type, gc.get_referents(last))
 
 
 def with_attribute(held):

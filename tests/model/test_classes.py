@@ -77,7 +77,7 @@ def test_a_class_may_be_false():
 def test_a_pinned_name_survives_a_rename():
     old = make_dataclass("Potion", [("doses", int)])
     new = make_dataclass("Elixir", [("doses", int)], namespace={"__save_name__": "Potion"})
-    assert loaded_as([old(2)], Schema(Any, types=[old]), Schema(Any, types=[new])) == [[new(2)]] * 3
+    assert loaded_as([old(2)], Schema(Any, types=[old]), Schema(Any, types=[new])) == [[new(2)]] * 4
     unpinned = make_dataclass("Elixir", [("doses", int)])
     refused_at_load([old(2)], Schema(Any, types=[old]), Schema(Any, types=[unpinned]), match="__save_name__")
 
@@ -86,7 +86,7 @@ def test_classes_move_between_modules_with_no_migration(package):
     source = "class Orc:\n    def __init__(self):\n        self.hp = 3\n"
     old, new = package({"quest_a/monsters.py": source, "quest_b/foes.py": source})
     schemas = [Schema(Any, types=[sys.modules[name]]) for name in ("quest_a", "quest_b")]
-    assert [(type(orc), orc.hp) for orc in loaded_as(old.Orc(), *schemas)] == [(new.Orc, 3)] * 3
+    assert [(type(orc), orc.hp) for orc in loaded_as(old.Orc(), *schemas)] == [(new.Orc, 3)] * 4
 
 
 def test_types_resolves_what_was_imported_under_type_checking(package):

@@ -83,7 +83,7 @@ def test_a_records_own_check_runs_on_save_and_on_load():
 
 def test_contracts_run_after_migrations():
     mended = Schema(World, version=2, migrations=[Migration(1, convert("entities[*].hp", abs))])
-    assert loaded_as({"entities": [{"hp": -2}]}, Any, mended) == [World([Hero(2)])] * 3
+    assert loaded_as({"entities": [{"hp": -2}]}, Any, mended) == [World([Hero(2)])] * 4
     broken = Schema(World, version=2, migrations=[Migration(1, convert("entities[*].hp", lambda hp: -hp))])
     assert refused_at_load(World([Hero(2)]), World, broken).path == "entities[0].hp"
 

@@ -125,8 +125,8 @@ class TestEachKindOfRecord:
     def test_a_stored_field_that_is_gone_is_refused_or_dropped_with_a_warning(self, cls, caplog):
         old = {"gold": "1", "bag": [], "luck": 3}
         assert refused_at_load(old, dict[str, Any], cls, match=r"remove\(").field == "luck"
-        assert [new.gold for new in loaded_as(old, dict[str, Any], Schema(cls, extra="ignore"))] == [1] * 3
-        assert caplog.text.count("dropped the stored field 'luck'") == 3
+        assert [new.gold for new in loaded_as(old, dict[str, Any], Schema(cls, extra="ignore"))] == [1] * 4
+        assert caplog.text.count("dropped the stored field 'luck'") == 4
 
     def test_a_missing_field_with_no_default_is_refused(self, cls):
         assert refused_at_load({"bag": []}, dict[str, Any], cls, match="add_default").path == "gold"
@@ -186,7 +186,7 @@ def test_a_pydantic_default_is_copied_deeply_as_pydantic_does():
 
 def test_a_pydantic_root_model_comes_back():
     scores = pydantic.RootModel[list[int]]
-    assert copies(scores([1]), scores) == [scores([1])] * 7
+    assert copies(scores([1]), scores) == [scores([1])] * 8
 
 
 def test_pydantics_own_annotations_are_understood():
@@ -195,7 +195,7 @@ def test_pydantics_own_annotations_are_understood():
         party: pydantic.conlist(pydantic.PositiveInt, min_length=1)
 
     visit = Visit(when="2030-01-01T00:00Z", party=[1])
-    assert copies(visit, Visit) == [visit] * 7
+    assert copies(visit, Visit) == [visit] * 8
     visit.party.append(0)
     assert refused(visit, Visit).path == "party[1]"
 
@@ -225,7 +225,7 @@ def test_only_what_is_still_a_cached_property_is_left_out():
 
     slotted, fixed = Slotted(), Fixed()
     slotted.seed, fixed.area = slotted.cost("abc"), 7
-    assert [(one.seed, other.area) for one, other in copies([slotted, fixed], list[Base])] == [(3, 7)] * 7
+    assert [(one.seed, other.area) for one, other in copies([slotted, fixed], list[Base])] == [(3, 7)] * 8
 
 
 def test_an_attrs_class_hashes_again_after_loading():
@@ -238,7 +238,7 @@ def test_an_attrs_class_hashes_again_after_loading():
         name: str
 
     members = {Slotted("a"), WithDict("b")}
-    assert copies(members, set[Slotted | WithDict]) == [members] * 7
+    assert copies(members, set[Slotted | WithDict]) == [members] * 8
     assert to_data(Slotted("a"), Slotted) == {"name": "a"}
 
 
@@ -379,7 +379,7 @@ def test_a_plain_class_that_gains_or_renames_an_attribute_is_caught_at_load():
     assert refused_at_load(old(), old, hero_class("health"), match="rename.*'health'").field == "hp"
     with_default = hero_class("hp", "mana")
     with_default.mana = 7
-    assert [vars(hero) for hero in loaded_as(old(), old, with_default)] == [{"hp": 1, "mana": 7}] * 3
+    assert [vars(hero) for hero in loaded_as(old(), old, with_default)] == [{"hp": 1, "mana": 7}] * 4
 
 
 def test_assignments_are_found_in_any_initialiser():
@@ -415,7 +415,7 @@ def test_transient_fields_are_not_saved_and_load_as_their_default_or_unset():
 
     cave = Cave("a", len, {"a": len}, len)
     cave.handle = cave.echo = len
-    assert [vars(copy) for copy in copies(cave, Level)] == [{"name": "a", "cache": {}, "sound": None}] * 7
+    assert [vars(copy) for copy in copies(cave, Level)] == [{"name": "a", "cache": {}, "sound": None}] * 8
 
 
 def test_transient_fields_of_the_other_kinds_of_record():
@@ -430,7 +430,7 @@ def test_transient_fields_of_the_other_kinds_of_record():
         draw: Transient[Any] = None
 
     for value, expected in [(Point(1, len), Point(1)), (View(draw=len), View(draw=None)), (Frame(len), Frame())]:
-        assert copies(value, type(value)) == [expected] * 7
+        assert copies(value, type(value)) == [expected] * 8
 
 
 def test_a_module_of_the_games_may_share_a_name_with_a_standard_one(tmp_path, monkeypatch):

@@ -217,14 +217,14 @@ def test_names_for_dotnet_are_in_its_style_unless_two_would_be_one():
 
 def test_reordering_members_is_harmless():
     old, new = enum.Enum("Job", "MAGE THIEF"), enum.Enum("Job", "KNIGHT THIEF MAGE")
-    assert loaded_as([old.MAGE, old.THIEF], list[old], list[new]) == [[new.MAGE, new.THIEF]] * 3
+    assert loaded_as([old.MAGE, old.THIEF], list[old], list[new]) == [[new.MAGE, new.THIEF]] * 4
     old, new = enum.Flag("Can", "FLY SWIM DIG"), enum.Flag("Can", "DIG RUN SWIM FLY")
-    assert loaded_as(old.FLY | old.DIG, old, new) == [new.FLY | new.DIG] * 3
+    assert loaded_as(old.FLY | old.DIG, old, new) == [new.FLY | new.DIG] * 4
 
 
 def test_a_stored_number_is_read_by_value():
-    assert loaded_as([2, 1, 0.00001], list[float], list[Element]) == [[Element.ICE, Element.FIRE, Element.SLOW]] * 3
-    assert loaded_as({3: 1}, dict[int, int], dict[Access, int]) == [{Access.BOTH: 1}] * 3
+    assert loaded_as([2, 1, 0.00001], list[float], list[Element]) == [[Element.ICE, Element.FIRE, Element.SLOW]] * 4
+    assert loaded_as({3: 1}, dict[int, int], dict[Access, int]) == [{Access.BOTH: 1}] * 4
 
 
 def test_a_member_that_is_gone_is_refused_with_the_way_out():

@@ -1,6 +1,8 @@
 """Taking a value through a save and a load, in each way that has code of its own."""
 
 import json
+from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 
@@ -32,6 +34,14 @@ def saved(value, schema, serializer):
     return store
 
 
+def as_if_large():
+    """Small JSON takes the paths that are otherwise for large files and long lists."""
+    stack = ExitStack()
+    stack.enter_context(mock.patch("longsave.formats.json._WORTH_AN_OUTLINE", 0))
+    stack.enter_context(mock.patch("longsave.data.expand._PIECE", 2))
+    return stack
+
+
 def loaded(store, schema, serializer, **settings):
     saves = SaveManager(store, serializer=serializer, **settings)
     saves.track("state", schema, default=lambda: None)
@@ -46,6 +56,8 @@ def copies(value, annotation, **settings):
     for serializer in FORMATS:
         store = saved(value, schema, serializer)
         found += [loaded(store, schema, serializer), loaded(store, later, serializer)]
+    with as_if_large():
+        found.append(loaded(saved(value, schema, Json()), schema, Json()))
     return found
 
 
@@ -58,7 +70,9 @@ def comes_back(value, annotation, **settings):
 
 def loaded_as(value, old, new):
     """What a save made with the schema `old` gives under `new`, from each format."""
-    return [loaded(saved(value, old, serializer), new, serializer) for serializer in FORMATS]
+    found = [loaded(saved(value, old, serializer), new, serializer) for serializer in FORMATS]
+    with as_if_large():
+        return [*found, loaded(saved(value, old, Json()), new, Json())]
 
 
 def refused(value, annotation, *, match=None, **settings):
@@ -78,5 +92,8 @@ def _one_error(attempt, match):
         with pytest.raises(SchemaMismatch, match=match) as caught:
             attempt(serializer)
         errors.append(caught.value)
+    with as_if_large(), pytest.raises(SchemaMismatch, match=match) as caught:
+        attempt(FORMATS[0])
+    errors.append(caught.value)
     assert len({(error.path, error.record, error.field) for error in errors}) == 1
     return errors[0]

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
 from longsave.archive.format import Format
 from longsave.data.document import Document
+from longsave.data.outline import Outline
 from longsave.errors import CorruptData, SaveError
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Limits
 
 _serials = itertools.count()
+
+
+def _none() -> None:
+    return None
 
 
 class Content:
@@ -68,17 +73,17 @@ class Content:
             self._file = self.format.wrap(self.raw, limits.max_bytes)
         return self._file
 
-    def parse(self, limits: Limits, schema: Any = None) -> tuple[int, Document]:
+    def parse(self, limits: Limits, schema: Any = None, outline: Callable[[], Outline] = _none) -> tuple[int, Document]:
         """The version that the file claims, and what it holds."""
         context = SerializerContext(self.key, self.version, schema, dict(self.notes), dict(self.global_notes), limits)
         try:
-            return self.format.codec.read(self.raw, context)
+            return self.format.codec.read_expecting(self.raw, context, outline)
         except SaveError as error:
             raise error.within(self.file_name) from error.__cause__
 
-    def document(self, limits: Limits, schema: Any = None) -> Document:
+    def document(self, limits: Limits, schema: Any = None, outline: Callable[[], Outline] = _none) -> Document:
         try:
-            version, document = self.parse(limits, schema)
+            version, document = self.parse(limits, schema, outline)
         except NoData as error:
             if error.version == self.version:
                 raise

@@ -5,10 +5,11 @@ A column stands for a sequence of plain values, its rows. `expand` gives those v
 
 from __future__ import annotations
 
+import builtins
 import enum
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, groupby, pairwise
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from itertools import accumulate, compress, groupby, pairwise
 from operator import itemgetter
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,6 +19,7 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
 _SHORT = 8
+_MASKS = [bytes(number == wanted for number in range(256)) for wanted in range(_SHORT)]
 
 Marks: TypeAlias = tuple[tuple[str, Any], ...]
 """`$` keys that every row of a block has, with their values. A tuple stands for a list of names."""
@@ -43,7 +45,8 @@ class Tag(enum.IntEnum):
 
 
 class Scalars(Struct, eq=False):
-    """Plain scalars, or bytes. `type` is that of every value, or None if they may differ.
+    """Plain scalars, or bytes. `type` is that of every value, or None if they may differ. Then `types`,
+    if it is known, has them all.
 
     With `codes`, the values are a table, and each row is the one that its code picks.
     """
@@ -51,6 +54,11 @@ class Scalars(Struct, eq=False):
     values: list[Any]
     type: type | None = None
     codes: Sequence[int] | None = None
+    types: Set[builtins.type] | None = None
+
+    @classmethod
+    def of(cls, values: list[Any], types: Set[builtins.type]) -> Scalars:
+        return cls(values, next(iter(types))) if len(types) == 1 else cls(values, None, None, types)
 
     @property
     def size(self) -> int:
@@ -145,6 +153,15 @@ def group(values: Iterable[T], keys: list[K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = {key: [] for key in dict.fromkeys(keys)}
     consume(map(list.append, map(groups.__getitem__, keys), values))
     return groups
+
+
+def parted(values: list[T], numbers: Sequence[int], count: int) -> list[list[T]]:
+    """The values for each of `count` parts, in new lists. `numbers` says where each goes."""
+    if count <= len(_MASKS) and isinstance(numbers, bytes | bytearray):
+        return [list(compress(values, numbers.translate(_MASKS[n]))) if n in numbers else [] for n in range(count)]
+    parts: list[list[T]] = [[] for _ in range(count)]
+    consume(map(list.append, looked_up(parts, numbers), values))
+    return parts
 
 
 def merge(selectors: Iterable[K], parts: Iterable[tuple[K, Iterable[T]]]) -> list[T]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from longsave.data.columns import Columnar
+from longsave.data.columns import Column, Columnar
 from longsave.data.expand import expand
 from longsave.data.plain import copy_plain
 
@@ -15,13 +15,13 @@ from longsave.data.plain import copy_plain
 class Document(Struct, frozen=True, eq=False):
     """`plain()` always works, and gives exact data that the caller may edit.
 
-    The other two are shortcuts. `draft` holds one item: a tree, parsed quickly, whose numbers may have
-    lost digits. Nobody may edit it.
+    The other two are shortcuts. `draft` is a column of one row, parsed quickly, whose numbers may have lost
+    digits. Any column in it may be a bare list of trees. Nobody may edit it.
     """
 
     plain: Callable[[], Any]
     columns: Columnar | None = None
-    draft: list[Any] | None = None
+    draft: Column | list[Any] | None = None
 
     @classmethod
     def of_columns(cls, columns: Columnar) -> Document:

@@ -27,10 +27,20 @@ from longsave.data.columns import (
     merge,
     pick,
 )
+from longsave.data.pieces import pieces
 from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, escape
 from longsave.errors import CorruptData
 
 MakeObjects: TypeAlias = Callable[[tuple[str, ...], Sequence[list[Any]], int], list[Any]]
+
+_PIECE = 2048
+
+
+class Later:
+    """Stands in a long list for its next items, which `make` gives. Each must be asked once, in their order."""
+
+    def __init__(self, make: Callable[[], list[Any]]) -> None:
+        self.make = make
 
 
 def make_dicts(keys: tuple[str, ...], columns: Sequence[list[Any]], size: int) -> list[Any]:
@@ -42,14 +52,15 @@ def make_dicts(keys: tuple[str, ...], columns: Sequence[list[Any]], size: int) -
     return rows
 
 
-def expand(columnar: Columnar, *, tagged: bool = False, objects: MakeObjects = make_dicts) -> Any:
+def expand(columnar: Columnar, *, tagged: bool = False, objects: MakeObjects = make_dicts, lazily: bool = False) -> Any:
     """The plain data that `columnar` stands for.
 
     With `tagged`, hidden names show too, so that no declared type is needed to tell the kinds.
-    `objects` may make something cheaper than dicts, for data that goes straight to an encoder.
+    `objects` may make something cheaper than dicts, for data that goes straight to an encoder. For a tree that does,
+    `lazily` puts a `Later` for each piece of a long list, so that its rows never all exist at once.
     """
     try:
-        return _Expansion(columnar, tagged, objects).run()
+        return _Expansion(columnar, tagged, objects, lazily).run()
     except RecursionError:
         raise CorruptData("the tables of converted values refer to each other too deeply.") from None
 
@@ -59,8 +70,8 @@ def is_text(keys: Column) -> bool:
 
 
 class _Expansion:
-    def __init__(self, columnar: Columnar, tagged: bool, objects: MakeObjects) -> None:
-        self._columnar, self._tagged, self._objects = columnar, tagged, objects
+    def __init__(self, columnar: Columnar, tagged: bool, objects: MakeObjects, lazily: bool) -> None:
+        self._columnar, self._tagged, self._objects, self._lazily = columnar, tagged, objects, lazily
         self._tables: dict[int, list[Any]] = {}
         self._converting: set[int] = set()
 
@@ -107,6 +118,8 @@ class _Expansion:
         if block.form is Form.SAME:
             rows = self._rows(block.columns[0], objects=make_dicts)
             return list(map(_boxed, rows, repeat(False), self._are_shared(block.columns[0])))
+        if self._lazily and block.form is Form.LIST and block.size == 1 and block.lengths[0] > _PIECE and not marks:
+            return [self._put_off(block.columns[0], block.lengths[0])]
         columns = [self._rows(column) for column in block.columns]
         keys = block.keys
         if block.form is Form.ROW:
@@ -127,6 +140,10 @@ class _Expansion:
             for _, value in marks
         ]
         return objects((*(key for key, _ in marks), *keys), [*constants, *columns], block.size)
+
+    def _put_off(self, items: Column, count: int) -> list[Later]:
+        sizes = [min(_PIECE, count - start) for start in range(0, count, _PIECE)]
+        return [Later(map(self._rows, pieces(items, sizes)).__next__)] * len(sizes)
 
     def _table(self, number: int) -> list[Any]:
         if number not in self._tables:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import Any
@@ -13,28 +13,33 @@ from typing import Any
 import msgspec
 
 from longsave.data.document import Document
-from longsave.data.expand import expand, make_dicts
+from longsave.data.expand import Later, expand, make_dicts
 from longsave.data.flat import flatten, is_flattened, link
+from longsave.data.outline import Outline
 from longsave.data.plain import MAX_DIGITS, Exact, number, too_many_digits
 from longsave.data.unfolding import CONTAINER, allowance
 from longsave.errors import CorruptData, InvalidRequest, TooLarge
+from longsave.formats.json_columns import Departs, parser_for
 from longsave.formats.serializer import Codec, NoData, SerializerContext
 from longsave.limits import MAX_VERSION, Limits, out_of_memory, too_deep, too_many_bytes
 
 _DEEPEST_WRITTEN = 80  # Flat data and shallow trees both stay under this.
-_WORTH_A_STRUCT = 64
+_WORTH_A_STRUCT = 4
+_WORTH_AN_OUTLINE = 1 << 16
 _FLAT_START = rb'\{"SchemaVersion":[0-9]+,"Data":\{"\$root"'
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 
-def _exact_text(value: Any) -> msgspec.Raw:
+def _text_of(value: Any) -> msgspec.Raw:
+    if type(value) is Later:
+        return msgspec.Raw(memoryview(_encoder.encode(value.make()))[1:-1])
     if type(value) is not Exact:
         raise TypeError(f"a {type(value).__name__} is not plain data")
     return msgspec.Raw(value.text)
 
 
-_encoder = msgspec.json.Encoder(enc_hook=_exact_text)
+_encoder = msgspec.json.Encoder(enc_hook=_text_of)
 _quick_decoder = msgspec.json.Decoder()
 _exact_decoder = msgspec.json.Decoder(float_hook=number)
 
@@ -73,16 +78,14 @@ class JsonCodec(Codec):
         # Python's bound on digits is what stops msgspec from writing an int that it could not read.
         if columns is not None and columns.shallow_tree and 0 < sys.get_int_max_str_digits() <= MAX_DIGITS:
             with suppress(ValueError):  # A lone surrogate, or such an int.
-                raw = self.write_tree(expand(columns, objects=_make_structs), context)
+                raw = self.write_tree(expand(columns, objects=_make_structs, lazily=True), context)
                 if not _may_have_long_int(raw):
                     return raw
         return self.write_tree(flatten(document.plain()), context)
 
     def write_tree(self, tree: Any, context: SerializerContext) -> bytes:
         raw = _encoder.encode({"SchemaVersion": context.version, "Data": tree})
-        if context.limits.max_depth < _DEEPEST_WRITTEN or len(raw) // 2 * CONTAINER > allowance(
-            len(raw), context.limits
-        ):
+        if not _is_surely_within(raw, _DEEPEST_WRITTEN, context.limits):
             _check_nesting(raw, context.limits)
         return raw
 
@@ -100,6 +103,19 @@ class JsonCodec(Codec):
         data = link(tree, limits)  # Now, to notice damage.
         unused += [data] if is_graph else []
         return version, Document(plain)
+
+    def read_expecting(
+        self, raw: bytes, context: SerializerContext, outline: Callable[[], Outline]
+    ) -> tuple[int, Document]:
+        limits = context.limits
+        if len(raw) >= _WORTH_AN_OUTLINE and (parser := parser_for(outline())) is not None:
+            if not _is_surely_within(raw, parser.depth, limits):
+                _check_nesting(raw, limits)
+            with suppress(Departs):
+                version, draft = parser.parse(raw)
+                if 1 <= version <= MAX_VERSION:
+                    return version, Document(lambda: _parse(raw, _exact_decoder, limits)[1], draft=draft)
+        return self.read(raw, context)
 
     def read_tree(self, raw: bytes, context: SerializerContext) -> tuple[int, Any]:
         return _parse(raw, _exact_decoder, context.limits)
@@ -162,6 +178,12 @@ def _malformed(text: bytes, error: Exception) -> CorruptData:
     return CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {error}.")
 
 
+def _is_surely_within(text: bytes, deepest: float, limits: Limits) -> bool:
+    """Whether `_check_nesting` would pass, for text that is known to be no deeper than `deepest`."""
+    most = allowance(len(text), limits) // CONTAINER
+    return deepest <= limits.max_depth and (len(text) // 2 <= most or text.count(b"[") + text.count(b"{") <= most)
+
+
 def _check_nesting(text: bytes, limits: Limits) -> None:
     """How deep and how many the lists and objects are, from the bytes, before a parser makes any."""
     if len(text) <= limits.max_depth:
@@ -204,12 +226,13 @@ def _may_have_long_int(raw: bytes) -> bool:
 
 def _make_structs(keys: tuple[str, ...], columns: Sequence[list[Any]], size: int) -> list[Any]:
     """Rows that encode as objects, and cost a quarter of what dicts do."""
-    if size < _WORTH_A_STRUCT or not keys or not all(re.fullmatch(r"[\w$]+", key, re.ASCII) for key in keys):
-        return make_dicts(keys, columns, size)
-    return list(map(_struct_with(keys), *columns))
+    row = _struct_with(keys) if size >= _WORTH_A_STRUCT else None
+    return make_dicts(keys, columns, size) if row is None else list(map(row, *columns))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _struct_with(keys: tuple[str, ...]) -> Any:
+    if not keys or not all(re.fullmatch(r"[\w$]+", key, re.ASCII) for key in keys):
+        return None
     names = {f"f{index}": key for index, key in enumerate(keys)}
     return msgspec.defstruct("Row", list(names), rename=names, gc=False)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from longsave.data.document import Document
+from longsave.data.outline import Outline
 from longsave.errors import CorruptData
 from longsave.limits import Limits
 
@@ -65,6 +67,12 @@ class Codec(ABC):
     @abstractmethod
     def read(self, raw: bytes, context: SerializerContext) -> tuple[int, Document]:
         """The version that the file claims, and its content."""
+
+    def read_expecting(
+        self, raw: bytes, context: SerializerContext, outline: Callable[[], Outline]
+    ) -> tuple[int, Document]:
+        """`read`, for a codec that is quicker with a guess at the content."""
+        return self.read(raw, context)
 
     @abstractmethod
     def write_tree(self, tree: Any, context: SerializerContext) -> bytes:

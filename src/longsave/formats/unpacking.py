@@ -121,13 +121,13 @@ class _Unpacking:
     def _scalars(self, node: Any, size: int) -> Scalars:
         match node:
             case [Code.VALUES, list(values)] if len(values) == size:
-                return Scalars(values, _sole_type(values))
+                return _checked(values)
             case [Code.PACKED, str(code), bytes(packed)]:
                 return Scalars(_numbers(code, packed, size), int if code in INT_TYPES else float)
             case [Code.CODED, list(table), numbers]:
                 codes, sizes = self._ints(numbers, size, len(table)), list(map(excess, table))
                 self._spend(sum(map(sizes.__getitem__, codes)) if any(sizes) else 0)
-                return Scalars(table, _sole_type(table), codes) if size else Scalars([])
+                return Scalars(table, _checked(table).type, codes) if size else Scalars([])
             case [Code.RUN, int(first)]:
                 self._spend(size * (OBJECT + excess(first)))
                 return Scalars(list(range(first, first + size)), int)
@@ -149,7 +149,7 @@ class _Unpacking:
                 if not size or ((code == "H" or min(numbers) >= 0) and (bound == _ANY_LENGTH or max(numbers) < bound)):
                     return numbers
             case [Code.VALUES, list(numbers)] if len(numbers) == size:
-                if not size or (_sole_type(numbers) is int and min(numbers) >= 0 and max(numbers) < bound):
+                if not size or (_checked(numbers).type is int and min(numbers) >= 0 and max(numbers) < bound):
                     return numbers
             case int(number) if type(number) is int and 0 <= number < bound:
                 return [number] * size
@@ -187,11 +187,11 @@ class _Unpacking:
         return Block(form, size, [self.column(node, rows, depth) for node in nodes], keys, marks, lengths)
 
 
-def _sole_type(values: list[Any]) -> type | None:
+def _checked(values: list[Any]) -> Scalars:
     types = set(map(type, values))
     if not types <= _CELL_TYPES:
         raise malformed("a column of scalars holds something else")
-    return types.pop() if len(types) == 1 else None
+    return Scalars.of(values, types)
 
 
 def _numbers(code: str, packed: bytes, size: int) -> list[Any]:

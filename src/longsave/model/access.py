@@ -12,7 +12,7 @@ from operator import attrgetter, itemgetter, setitem
 from types import MemberDescriptorType
 from typing import Any
 
-from longsave.data.columns import consume
+from longsave.data.columns import consume, joined
 from longsave.data.plain import DEFAULTED
 from longsave.model.kinds import Misfit
 
@@ -20,6 +20,7 @@ STAND_IN = "__longsave_stand_in__"
 """Set on a helper subclass of ours, which is no class of the game's."""
 
 _WORTH_A_LOOP = 16
+_WORTH_A_FLAT_COPY = 256
 
 
 def class_attribute(cls: type, name: str, default: Any = None) -> Any:
@@ -70,10 +71,14 @@ class Access:
             return None
         if self.keeps_order and len(set(map(tuple, states))) > 1:
             return None
+        names = list(states[0])
         try:
-            return {name: list(map(itemgetter(name), states)) for name in states[0]}
+            if len(names) < 2 or len(states) < _WORTH_A_FLAT_COPY:
+                return {name: list(map(itemgetter(name), states)) for name in names}
+            flat = joined(map(itemgetter(*names), states))  # Visits each instance once, which spares the cache.
         except KeyError:
             return None
+        return {name: flat[index :: len(names)] for index, name in enumerate(names)}
 
     def allocate(self, count: int) -> list[Any]:
         try:

@@ -8,12 +8,29 @@ data means.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import repeat
 from operator import itemgetter
+from types import NoneType
 from typing import Any
 
-from longsave.data.columns import Block, Column, Form, Mixed, Named, Refs, Scalars, Tag, group, joined, merge, pick
+from longsave.data.columns import (
+    Block,
+    Column,
+    Form,
+    Mixed,
+    Named,
+    Refs,
+    Scalars,
+    Tag,
+    are_of_one_class,
+    group,
+    joined,
+    looked_up,
+    merge,
+    pick,
+)
 from longsave.data.plain import NODES, TYPE, VALUE
 from longsave.model.aftercare import Aftercare
 from longsave.model.kinds import Composite, Leaf, Misfit
@@ -21,7 +38,7 @@ from longsave.model.place import Place, Route
 from longsave.model.records import Record
 
 _CHUNK = 2048  # As in the writer.
-_TEXT_OR_NONE = {str, type(None)}
+_TEXT_OR_NONE = {str, NoneType}
 
 
 def _not_for_the_fast_reader() -> Misfit:
@@ -68,6 +85,12 @@ class FastReader:
                 if place.converted is not None:
                     return self._column(Scalars(column.rows(), column.type), place)
                 return pick(self._column(Scalars(column.values, column.type), place), column.codes)
+            if column.types is not None and column.types <= place.verbatim:
+                return column.values
+            if place.only_enum is not None:
+                nothing = {None: None} if NoneType in place.verbatim else {}
+                with suppress(KeyError):
+                    return list(looked_up(place.only_enum.members | nothing, column.values))
             if column.type is None or not column.values:
                 return self._nodes(column.values, place)
             return self._stored_as(column, self._natural(column.type, place))
@@ -170,7 +193,7 @@ class FastReader:
     def _nodes(self, nodes: list[Any], place: Place) -> list[Any]:
         if len(nodes) > _CHUNK and type(nodes[0]) in NODES:
             return joined(self._nodes(nodes[start : start + _CHUNK], place) for start in range(0, len(nodes), _CHUNK))
-        classes = set(map(type, nodes))
+        classes = set(map(type, nodes[:1] if are_of_one_class(nodes) else nodes))
         if classes <= place.verbatim:
             return nodes
         if classes == _TEXT_OR_NONE and place.converted is None:

@@ -21,7 +21,7 @@ def fit_one_column(place: Place, classes: set[type]) -> bool:
 
 def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
     if classes <= place.verbatim:
-        return Scalars(values, classes.pop() if len(classes) == 1 else None)
+        return Scalars.of(values, classes)
     route = place.route(*classes)
     kind = route.kind
     assert isinstance(kind, Leaf)
@@ -43,7 +43,8 @@ class Members:
         self._place, self._kind, self._codes = place, kind, bytearray()
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
-        cls, numbers = self._kind.cls, self._kind.numbers
+        cls: Any = self._kind.cls
+        numbers = self._kind.numbers
         others: dict[type, int] = {NoneType: 0} if NoneType in self._place.verbatim else {}
         try:
             self._codes += bytearray([numbers[v._name_] if type(v) is cls else others[type(v)] for v in values])

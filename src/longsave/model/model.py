@@ -14,6 +14,7 @@ from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
+from longsave.data.outline import Outline
 from longsave.errors import SchemaMismatch, Warn, describe
 from longsave.limits import Limits
 from longsave.model.aftercare import Aftercare
@@ -66,6 +67,12 @@ class Model:
         """The declared type. Raises `RegistrationsInvalid` if any annotation that it leads to cannot be read."""
         first, *_ = self.compiler.declared_places([self.compiler.root])
         return first
+
+    @cached_property
+    def outline(self) -> Outline:
+        from longsave.model.outlining import outline_of  # Only large JSON needs it.
+
+        return outline_of(self.root)
 
     @cached_property
     def _counts_references(self) -> bool:

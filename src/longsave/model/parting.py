@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from itertools import compress, repeat
+from itertools import repeat
 from typing import Any, Generic, Protocol, TypeVar
 
-from longsave.data.columns import Column, Mixed, Scalars, group, looked_up
+from longsave.data.columns import Column, Mixed, Scalars, looked_up, parted
 
-_FEW = 8
-_MASKS = [bytes(number == wanted for number in range(256)) for wanted in range(_FEW)]
+_FITS_A_BYTE = 256
 
 
 class Part(Protocol):
@@ -43,15 +42,12 @@ class Parting(Generic[P]):
 
     def send_each(self, values: list[Any], keys: Sequence[Hashable]) -> list[tuple[P, list[Any]]]:
         """Each part that gets some of the values, with a new list of those. There is a key for each value."""
-        numbers = self.note(keys)
-        if isinstance(numbers, list):
-            return [(self._parts[number], members) for number, members in group(values, numbers).items()]
-        present = [(number, part) for number, part in enumerate(self._parts) if number in numbers]
-        return [(part, list(compress(values, numbers.translate(_MASKS[number])))) for number, part in present]
+        shares = parted(values, self.note(keys), len(self._parts))
+        return [(part, share) for part, share in zip(self._parts, shares, strict=True) if share]
 
     def note(self, keys: Sequence[Hashable]) -> bytearray | list[int]:
         try:
-            numbers = (bytearray if len(self._parts) <= _FEW else list)(looked_up(self._numbers, keys))
+            numbers = (bytearray if len(self._parts) <= _FITS_A_BYTE else list)(looked_up(self._numbers, keys))
         except KeyError:
             for key in dict.fromkeys(keys):
                 self.part(key)
@@ -60,7 +56,7 @@ class Parting(Generic[P]):
         return numbers
 
     def _note(self, numbers: Iterable[int], count: int) -> None:
-        if len(self._parts) > _FEW and isinstance(self._selectors, bytearray):
+        if len(self._parts) > _FITS_A_BYTE and isinstance(self._selectors, bytearray):
             self._selectors = list(self._selectors)
         if len(self._parts) > 1:
             self._selectors.extend(bytes(self._size - len(self._selectors)))

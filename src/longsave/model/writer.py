@@ -125,7 +125,7 @@ class _Site:
 
     def _part(self, parting: Parting[_Leaves | _Composites], values: list[Any], lists: int, depth: int) -> None:
         loose = self.writer.loose
-        keys = [(type(v),) if id(v) in loose else type(v) for v in values] if loose else list(map(type, values))
+        keys: Any = [(type(v),) if id(v) in loose else type(v) for v in values] if loose else list(map(type, values))
         for branch, members in parting.send_each(values, keys):
             branch.add(members, lists + 1, depth)
 

@@ -9,18 +9,20 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from longsave.archive.archive import Head, Opened
+from longsave.archive.content import Content
 from longsave.archive.manifest import Manifest, Menu
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import link
+from longsave.data.outline import Outline
 from longsave.data.plain import copy_plain
 from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
 from longsave.formats.serializer import NoData
 from longsave.limits import MAX_VERSION, Limits
-from longsave.saves.registry import Registry
+from longsave.saves.registry import Registration, Registry
 from longsave.schema.migration import Chain, Step, check_version, run_step
 from longsave.schema.running import Action
-from longsave.schema.schema import Schema, chain_of, load, migrate
+from longsave.schema.schema import Schema, chain_of, load, migrate, model_of
 
 
 class SaveMigration(Step):
@@ -116,7 +118,7 @@ class Upgrader:
             for key, content in opened.contents.items():
                 known = self._registry.saved(key)
                 try:
-                    document = content.document(self._limits, known and known.schema)
+                    document = content.document(self._limits, known and known.schema, partial(_outline, known, content))
                 except NoData as error:
                     if known is not None and content.version < known.schema.version:
                         raise MigrationFailed(f"{known.label} cannot be migrated. {error}") from None
@@ -198,6 +200,10 @@ class Upgrader:
                 save[key] = {"version": target, "data": migrate(schema, copy_plain(save[key]["data"]), stored, target)}
             except SaveError as error:
                 raise error.within(f"provider {key!r}") from error.__cause__
+
+
+def _outline(known: Registration | None, content: Content) -> Outline:
+    return None if known is None or known.schema.version != content.version else model_of(known.schema).outline
 
 
 def _checked(step: SaveMigration, save: Any) -> dict[str, Any]:

@@ -1,0 +1,144 @@
+"""Parsing JSON that fits an outline into columns, by way of rows that cost far less than dicts.
+
+The rows are plain Structs of our own. They take no key and no type but those in the outline, and convert nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from functools import lru_cache
+from itertools import repeat
+from operator import is_
+from typing import Any, Literal, Union
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import astuple
+
+from longsave.data.columns import Block, Column, Form, Mixed, Named, Scalars, Tag, joined, parted
+from longsave.data.outline import Lists, Maps, Outline, Records, Values
+from longsave.data.plain import TYPE
+
+
+class Departs(Exception):
+    """The data does not fit the outline, or is no JSON at all."""
+
+
+class ColumnParser:
+    """`depth` is how deep the lists and objects of a file that fits can be."""
+
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._rows: dict[Records, tuple[Any, float]] = {}
+        data, depth = self._type(outline)
+        envelope = _row_type({"SchemaVersion": int, "Data": data}, {})
+        self._decode, self.depth = msgspec.json.Decoder(envelope).decode, depth + 1
+
+    def parse(self, raw: bytes) -> tuple[int, Column | list[Any]]:
+        """The version, and a column of one row."""
+        try:
+            version, data = astuple(self._decode(raw))
+        except (msgspec.MsgspecError, ValueError, RecursionError, MemoryError):
+            raise Departs from None
+        return version, _column([data], self._outline)
+
+    def _type(self, outline: Outline) -> tuple[Any, float]:
+        if outline is None:
+            return Any, math.inf
+        if isinstance(outline, Values):
+            return Union[tuple(_one_of(outline.words) if t is str and outline.words else t for t in outline.types)], 0  # noqa: UP007
+        if isinstance(outline, Lists):
+            held, depth = self._type(outline.item)
+            holder: Any = list[held]  # type: ignore[valid-type]
+        elif isinstance(outline, Maps):
+            held, depth = self._type(outline.value)
+            holder = dict[str, held]  # type: ignore[valid-type]
+        else:
+            holder, depth = self._rows.get(outline) or self._rows.setdefault(outline, self._row(outline))
+        return holder | None if outline.may_be_none else holder, depth + 1
+
+    def _row(self, outline: Records) -> tuple[Any, float]:
+        fields = {key: self._type(each) for key, each in outline.keys.items()}
+        types = {TYPE: _one_of(outline.names)} if outline.names else {}
+        types |= {key: held for key, (held, _) in fields.items()}
+        defaults = dict.fromkeys(types.keys() - outline.required, UNSET)
+        return _row_type(types, defaults), max((depth for _, depth in fields.values()), default=0)
+
+
+@lru_cache(maxsize=64)
+def parser_for(outline: Outline) -> ColumnParser | None:
+    """None where there are no records, as nothing is gained then."""
+    try:
+        return ColumnParser(outline) if _has_records(outline) else None
+    except ValueError:  # A key with a quotation mark or the like, which a Struct cannot have.
+        return None
+
+
+def _has_records(outline: Outline) -> bool:
+    while isinstance(outline, Lists | Maps):
+        outline = outline.item if isinstance(outline, Lists) else outline.value
+    return isinstance(outline, Records)
+
+
+def _one_of(words: tuple[str, ...]) -> Any:
+    return Literal[words]
+
+
+def _row_type(types: dict[str, Any], defaults: dict[str, Any]) -> Any:
+    keys = {"name" if key == TYPE else f"f{index}": key for index, key in enumerate(types, -(TYPE in types))}
+    fields: Any = [(name, types[key], defaults.get(key, msgspec.NODEFAULT)) for name, key in keys.items()]
+    return msgspec.defstruct("Row", fields, rename=keys, kw_only=True, forbid_unknown_fields=True, gc=False)
+
+
+def _column(nodes: list[Any], outline: Outline) -> Column | list[Any]:
+    if isinstance(outline, Values) and nodes:
+        return Scalars.of(nodes, outline.types)
+    if not nodes or outline is None or isinstance(outline, Values) or not _has_records(outline):
+        return nodes
+    if outline.may_be_none and any(absent := bytes(map(is_, nodes, repeat(None)))):
+        present, nones = parted(nodes, absent, 2)
+        parts: list[Any] = [_holders(present, outline) if present else [], nones]
+        return Mixed(absent, parts)
+    return _holders(nodes, outline)
+
+
+def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column:
+    if isinstance(outline, Lists):
+        return Block(Form.LIST, len(nodes), [_column(joined(nodes), outline.item)], lengths=list(map(len, nodes)))
+    if isinstance(outline, Maps):
+        keys = joined(nodes)
+        if "$" in "".join(keys):
+            raise Departs
+        columns = [keys, _column(joined(map(dict.values, nodes)), outline.value)]
+        return Block(Form.MAP, len(nodes), columns, lengths=list(map(len, nodes)))
+    if not outline.names:
+        return _block(nodes, outline)
+    numbers: dict[Any, int] = {name: number for number, name in enumerate([UNSET, *outline.names])}
+    selectors = bytearray([numbers[node.name] for node in nodes])
+    parts: list[Any] = [
+        [] if not rows else _block(rows, outline) if name is UNSET else Named(name, Tag.INLINE, _block(rows, outline))
+        for name, rows in zip(numbers, parted(nodes, selectors, len(numbers)), strict=True)
+    ]
+    return parts[selectors[0]] if selectors.count(selectors[0]) == len(nodes) else Mixed(selectors, parts)
+
+
+def _block(rows: list[Any], outline: Records) -> Block:
+    """All the rows must have the keys that the first has."""
+    keys = list(outline.keys)
+    present = tuple(index for index in range(len(keys)) if getattr(rows[0], f"f{index}") is not UNSET)
+    cells = _taker(outline, present)(rows)
+    columns = [_column(column, outline.keys[keys[index]]) for index, column in zip(present, cells, strict=True)]
+    return Block(Form.OBJECT, len(rows), columns, tuple(keys[index] for index in present))
+
+
+@lru_cache(maxsize=1024)
+def _taker(outline: Records, present: tuple[int, ...]) -> Any:
+    """A function from rows to columns. Spelled out, it is twice as fast. Only numbers go into its text."""
+    optional = [index for index, key in enumerate(outline.keys) if key not in outline.required]
+    differs = " or ".join(f"row.f{index} is {'' if index in present else 'not'} unset" for index in optional)
+    lines = ["def take(rows, unset=UNSET):", *(f" c{index} = []" for index in present), " for row in rows:"]
+    lines += [f"  if {differs or False}: raise Departs", *(f"  c{index}.append(row.f{index})" for index in present)]
+    lines += [" return [", *(f"c{index}," for index in present), "]"]
+    namespace: dict[str, Any] = {"UNSET": UNSET, "Departs": Departs}
+    exec("\n".join(lines), namespace)
+    return namespace["take"]
