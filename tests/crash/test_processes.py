@@ -13,7 +13,7 @@ from support.counting_game import STORES, Game
 from support.saving_process import add, hold_the_lock, save_for_ever, started
 
 from longsave import StoreFailed
-from longsave.stores import disk
+from longsave.stores import locks
 
 pytestmark = pytest.mark.parametrize("kind", STORES)
 
@@ -62,7 +62,7 @@ def test_a_lock_holds_while_its_process_lives_and_no_longer(kind, tmp_path, monk
     with started(hold_the_lock, kind, tmp_path) as (_, pipe):
         assert pipe.recv() == "locked"
         with monkeypatch.context() as patch, pytest.raises(StoreFailed, match="lock"):
-            patch.setattr(disk, "_LOCK_SECONDS", 0.05)
+            patch.setattr(locks, "_LOCK_SECONDS", 0.05)
             game.save(2)
         game.saves.save("another")
     game.save(3)

@@ -1,13 +1,17 @@
 """What differs between systems and file systems: flushes, sharing errors, permissions, case and links."""
 
 import errno
+import multiprocessing
 import os
 import stat
 import subprocess
 import sys
 import tempfile
+import time
 import types
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support.counting_game import STORES, Game, tree_of
@@ -179,8 +183,36 @@ def test_a_disk_that_takes_no_writes_still_loads(kind, is_interrupted, code, tmp
         game.save(3)
 
 
+@posix_only
+@both_stores
+def test_a_file_system_without_locks_still_keeps_other_writers_out(kind, tmp_path, monkeypatch):
+    pytest.importorskip("filelock", "4")  # Early ones refuse such a file system.
+    monkeypatch.setattr("fcntl.flock", mock.Mock(side_effect=OSError(errno.ENOSYS, "Function not implemented")))
+    monkeypatch.setattr("longsave.stores.locks._LOCK_SECONDS", 0.05)
+    with warnings.catch_warnings(action="ignore"):
+        game = Game(STORES[kind](tmp_path)).save(1)
+        with STORES[kind](tmp_path).lock("slot", write=True), pytest.raises(StoreFailed, match="lock"):
+            game.save(2)
+        assert game.save(3).load() == 3
+
+
+@posix_only
+@both_stores
+def test_a_process_that_is_forked_during_a_save_does_not_keep_the_lock(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("longsave.stores.locks._LOCK_SECONDS", 0.05)
+    game = Game(STORES[kind](tmp_path)).save(1)
+    with game.saves.store.lock("slot", write=True), warnings.catch_warnings(action="ignore"):
+        child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
+        child.start()
+    try:
+        assert game.save(2).load() == 2
+    finally:
+        child.kill()
+        child.join()
+
+
 AS_ANOTHER_USER = """
-import os, sys, filelock, zipfile, encodings.cp437
+import os, sys, zipfile, encodings.cp437
 from support.counting_game import STORES, Game
 from longsave import StoreFailed
 

@@ -87,15 +87,30 @@ def test_a_damaged_row_is_a_problem_that_can_be_kept(store, sql):
     assert isinstance(read(store, "a", "0001-damaged").problem, CorruptData)
 
 
-def test_a_commit_that_fails_at_its_last_step_rotates_nothing(store, sql):
+@pytest.mark.parametrize("backups", [0, 1, 30, 31, 32])
+def test_backups_rotate_however_many_there_are_beside_the_commits_remembered(store, sql, backups):
+    save(store, "a", *range(40), backups=backups)
+    assert copies(store, "a") == {number or None: str(39 - number) for number in range(backups + 1)}
+    assert sql("SELECT count(*) FROM longsave_copies").fetchone() == (backups + 1,)
+
+
+def test_a_backup_whose_row_is_gone_does_not_cost_the_next_save(store, sql):
+    save(store, "a", 1, 2, 3)
+    sql("DELETE FROM longsave_copies WHERE id = %s", [read(store, "a", 2).token])
+    save(store, "a", 4)
+    assert copies(store, "a") == {None: "4", 1: "3", 2: "2"}
+
+
+@pytest.mark.parametrize("backups", [2, 3])
+def test_a_commit_that_fails_at_its_last_step_rotates_nothing(store, sql, backups):
     save(store, "a", 1, 2, 3)
     sql("CREATE FUNCTION no() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not today'; END $$")
     sql(
-        "CREATE CONSTRAINT TRIGGER no AFTER INSERT ON longsave_copies INITIALLY DEFERRED "
+        "CREATE CONSTRAINT TRIGGER no AFTER INSERT OR UPDATE ON longsave_copies INITIALLY DEFERRED "
         "FOR EACH ROW EXECUTE FUNCTION no()"
     )
     with pytest.raises(StoreFailed, match="not today"):
-        save(store, "a", 4)
+        save(store, "a", 4, backups=backups)
     assert copies(store, "a") == {None: "3", 1: "2", 2: "1"}
 
 
@@ -107,12 +122,13 @@ def test_a_commit_is_flushed_even_where_the_default_is_not_to(store, sql, addres
     assert sql("SELECT flush FROM longsave_copies").fetchall() == [("on",)]
 
 
-def test_a_row_that_stays_locked_fails_the_commit(store, sql, address, opened):
+@pytest.mark.parametrize("backups", [0, 2])
+def test_a_row_that_stays_locked_fails_the_commit(store, sql, address, opened, backups):
     token = save(store, "a", 1)
     sql("BEGIN")
     sql("SELECT FROM longsave_slots FOR UPDATE")
     with pytest.raises(StoreFailed):
-        opened(address, timeout=0.5).commit("a", files(2), expected=token, backups=2)
+        opened(address, timeout=0.5).commit("a", files(2), expected=token, backups=backups)
     sql("COMMIT")
     assert copies(store, "a") == {None: "1"}
 

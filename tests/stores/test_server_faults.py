@@ -32,7 +32,7 @@ def impatient(server_address, proxy, opened, server_store):
 
 @pytest.fixture
 def commit_marker(server_address):
-    return b"FROM longsave_commit" if server_address.kind == "postgres" else b"PUT /"
+    return b"SELECT longsave_commit" if server_address.kind == "postgres" else b"PUT /"
 
 
 @pytest.fixture
@@ -46,14 +46,19 @@ def everything_in(error):
 
 
 @pytest.mark.parametrize("lost", ["lose_answer", "lose_request"])
-@pytest.mark.parametrize("before", [(), (1, 2)])
-def test_a_commit_that_is_cut_off_is_applied_once(far, server_store, proxy, commit_marker, lost, before):
+@pytest.mark.parametrize(
+    ("before", "backups", "after"),
+    [((), 5, {None: "3"}), ((1, 2), 5, {None: "3", 1: "2", 2: "1"}), ((0, 1, 2), 2, {None: "3", 1: "2", 2: "1"})],
+)
+def test_a_commit_that_is_cut_off_is_applied_once(
+    far, server_store, proxy, commit_marker, lost, before, backups, after
+):
     token = save(far, "a", *before)
     getattr(proxy, lost)(commit_marker)
-    token = far.commit("a", files(3), expected=token, backups=5)
+    token = far.commit("a", files(3), expected=token, backups=backups)
     assert proxy.sprung == 1
     assert read(server_store, "a").token == token
-    assert copies(server_store, "a") == ({None: "3", 1: "2", 2: "1"} if before else {None: "3"})
+    assert copies(server_store, "a") == after
 
 
 @pytest.mark.parametrize("before", [(), (1,)])

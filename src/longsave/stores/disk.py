@@ -8,9 +8,11 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from typing import TypeVar
+
+from longsave.stores.locks import locked
 
 T = TypeVar("T")
 
@@ -18,7 +20,6 @@ T = TypeVar("T")
 _BUSY_ON_WINDOWS = (5, 32, 33)
 _RETRY_DELAYS = (0.001, 0.004, 0.015, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8)  # Two seconds in all.
 _NO_SUCH_FLUSH = (errno.EINVAL, errno.ENOTSUP)
-_LOCK_SECONDS = 60
 _LONG_FOR_WINDOWS = 240
 _INVALID_NAME = 123
 _JUNCTION = 0xA0000003
@@ -155,18 +156,6 @@ class Disk:
             return False
         return stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) == _JUNCTION
 
-    @contextmanager
-    def lock(self, path: str) -> Iterator[None]:
+    def lock(self, path: str) -> AbstractContextManager[None]:
         """Exclude other threads and processes. The system lets go when the holder dies."""
-        import filelock  # Slow to import, and not needed until the first save.
-
-        lock = filelock.FileLock(_native(path))
-        try:
-            held = lock.acquire(timeout=0)
-        except filelock.Timeout:
-            if sys.platform == "win32":
-                # There, a folder that denies writing looks like a lock that is taken. This raises for one.
-                os.close(os.open(_native(os.path.join(os.path.dirname(path), "writable")), os.O_RDWR | os.O_CREAT))
-            held = lock.acquire(timeout=_LOCK_SECONDS, poll_interval=0.002)
-        with held:
-            yield
+        return locked(_native(path))

@@ -53,6 +53,7 @@ class LocalStore(Store):
             raise InvalidRequest("the save folder is blank, or is no path. Name one, such as user_dir('My Game').")
         self._root = os.path.abspath(root)
         self._work = os.path.join(self._root, WORK_FOLDER)
+        self._inside = os.path.join(self._root, "")
         self._disk = Disk()
         self._held = _Held()
         self._spellings: dict[str, str] = {}  # Each folded name, as it was last seen on the disk.
@@ -156,9 +157,14 @@ class LocalStore(Store):
                 self._prune(os.path.dirname(path))
                 return True
 
+    def lock(self, slot: str, *, write: bool) -> AbstractContextManager[None]:
+        action = f"{'write' if write else 'read'} slot {slot!r}"
+        is_inner = slot in self._held.slots and self._is_locked(slot)
+        return self._reporting(action) if is_inner else self._locking(slot, write, action)
+
     @contextmanager
-    def lock(self, slot: str, *, write: bool) -> Iterator[None]:
-        with self._reporting(f"{'write' if write else 'read'} slot {slot!r}"), ExitStack() as stack:
+    def _locking(self, slot: str, write: bool, action: str) -> Iterator[None]:
+        with self._reporting(action), ExitStack() as stack:
             is_outermost = slot not in self._held.slots
             if is_outermost:
                 check_slot(slot)
@@ -223,11 +229,11 @@ class LocalStore(Store):
         else:
             # Inside the backup folder, so that a .NET game does not list it as a slot.
             relative = f"{BACKUP_FOLDER}/{KEPT_FOLDER}/{slot}/{copy}"
-        return os.path.join(self._root, *(relative + self._suffix).split("/"))
+        return self._inside + relative.replace("/", os.sep) + self._suffix
 
     def _work_path(self, slot: str, purpose: str) -> str:
         name = hashlib.sha256(fold(slot).encode(errors="replace")).hexdigest()[:24]
-        return os.path.join(self._work, f"{name}.{purpose}")
+        return f"{self._work}{os.sep}{name}.{purpose}"
 
     def _walk(self, parent: str, prefix: str = "") -> Iterator[str]:
         folder = os.path.join(self._root, *parent.split("/")[:-1])

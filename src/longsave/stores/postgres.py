@@ -11,7 +11,7 @@ This is a stored format. The tables are in the first schema of the connection's 
     `backups`   the backups' ids, backup 1 first, with null for one that was deleted
     `kept`      a JSON object from each kept save's label to its id
     `recent`    the ids of the last 32 commits, newest first
-`longsave_copies`, a row for each current save, backup and kept save, which is never updated
+`longsave_copies`, a row for each current save, backup and kept save
     `slot`, `id`                    an id is 16 random hexadecimal digits
     `metadata`, `payload`           the files, as `longsave.stores.packing` describes
     `longest_metadata`, `longest`   the length of the longest metadata file, and of the longest of all
@@ -67,7 +67,7 @@ UNION ALL SELECT id, number, NULL FROM longsave_slots, unnest(backups) WITH ORDI
     WHERE slot = $1
 UNION ALL SELECT value, NULL, key FROM longsave_slots, jsonb_each_text(kept) WHERE slot = $1
 """
-_COMMIT = "SELECT * FROM longsave_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
+_COMMIT = "SELECT longsave_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
 _REMOVE = "SELECT longsave_remove($1, $2, $3, $4, $5)"
 
 
@@ -138,10 +138,10 @@ class PostgresStore(ServerStore):
                 "row can take. Compress it, or divide it between slots."
             )
         request = (slot, fold(slot), commit.expected, commit.id, commit.backups, commit.keep_as)
-        [(recent, other)] = self._run(_COMMIT, *request, *packed, self._lock_wait)
-        if other is not None:
-            raise collision(slot, _text(other))
-        return _text(recent).split()
+        answer = _text(self._run(_COMMIT, *request, *packed, self._lock_wait)[0][0])
+        if answer.startswith(postgres_tables.COLLIDES):
+            raise collision(slot, answer.removeprefix(postgres_tables.COLLIDES))
+        return answer.split()
 
     def _remove(self, slot: str, place: Place, id: str) -> bool:
         return self._run(_REMOVE, slot, *_columns(place), id, self._lock_wait) != [[None]]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
-import selectors
-import threading
+import select
+import sys
 from collections.abc import Sequence
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeAlias
 
 from longsave._extras import needs_extra
@@ -29,7 +30,7 @@ _PASSING_STATES = ("08", "40", "53300", "55P03", "57P", "23505")
 # libpq gives no SQLSTATE for a connection that was refused.
 _LASTING_REASONS = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf")
 _SPILLED_PASSWORD = re.compile(r"postgres(ql)?://([^@/]*@[^@?]*@|[^@/?]*/[^@?]*@)")
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_BINARY = pq.Format.BINARY
 
 
 class Rejected(Refused):
@@ -65,17 +66,21 @@ class OwnPool:
     def _start(self) -> None:
         self._process = os.getpid()
         self._idle: list[psycopg.Connection[Any]] = []
-        self._room = threading.Semaphore(self._size)
+        self._room: SimpleQueue[None] = SimpleQueue()  # As a semaphore, at a tenth of the cost.
+        for _ in range(self._size):
+            self._room.put(None)
 
     def getconn(self, timeout: float | None = None) -> psycopg.Connection[Any]:
         if self._process != os.getpid():
             self._start()  # After a fork, the connections are the parent's.
-        if not self._room.acquire(timeout=timeout):
-            raise Interrupted(f"all {self._size} connections stayed busy")
+        try:
+            self._room.get(timeout=timeout)
+        except Empty:
+            raise Interrupted(f"all {self._size} connections stayed busy") from None
         try:
             return self._take_idle() or psycopg.connect(**self._settings)
         except BaseException:
-            self._room.release()
+            self._room.put(None)
             raise
 
     def putconn(self, conn: psycopg.Connection[Any]) -> None:
@@ -83,7 +88,7 @@ class OwnPool:
         self._idle.append(conn)
         if broken or self._closed:
             self._close_idle()  # Whatever broke one has probably broken the rest.
-        self._room.release()
+        self._room.put(None)
 
     def close(self) -> None:
         self._closed = True
@@ -142,30 +147,30 @@ def _exchange(link: PGconn, timeout: float, statement: str, values: Sequence[Val
     # psycopg's cursors wait for ever on a connection that has gone silent, so this drives libpq itself.
     # It also leaves out a borrowed connection's own settings for transactions, rows and adapters.
     link.send_query_params(
-        statement.encode(),
-        [_binary(value) for value in values],
-        param_formats=[pq.Format.BINARY] * len(values) or None,
-        result_format=pq.Format.BINARY,
+        statement.encode(), list(map(_binary, values)), None, [_BINARY] * len(values) or None, _BINARY
     )
-    results: list[PGresult] = []
-    with _Selector() as selector:
-        selector.register(link.socket, selectors.EVENT_READ)
+    while link.flush():
+        _wait(link, timeout, to_write=True)
+    last = None
+    while True:
+        while link.is_busy():
+            _wait(link, timeout, to_write=False)
+        if (result := link.get_result()) is None:
+            assert last is not None
+            return last  # If the commit itself fails, its error follows the statement's rows.
+        last = result
 
-        def wait(events: int) -> None:
-            selector.modify(link.socket, events)
-            if not selector.select(timeout):
-                raise Interrupted(f"no answer came for {timeout:g} seconds")
-            link.consume_input()
 
-        while link.flush():
-            wait(selectors.EVENT_READ | selectors.EVENT_WRITE)
-        while True:
-            while link.is_busy():
-                wait(selectors.EVENT_READ)
-            if (result := link.get_result()) is None:
-                # If the commit itself fails, its error follows the statement's rows.
-                return results[-1]
-            results.append(result)
+def _wait(link: PGconn, timeout: float, *, to_write: bool) -> None:
+    if sys.platform == "win32":
+        is_ready = any(select.select([link.socket], [link.socket] * to_write, [link.socket], timeout))
+    else:
+        poll = select.poll()  # select cannot take the high descriptors of a busy server.
+        poll.register(link.socket, select.POLLIN | select.POLLOUT * to_write)
+        is_ready = bool(poll.poll(timeout * 1000))
+    if not is_ready:
+        raise Interrupted(f"no answer came for {timeout:g} seconds")
+    link.consume_input()
 
 
 def _binary(value: Value) -> bytes | None:

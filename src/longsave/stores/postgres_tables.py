@@ -5,6 +5,15 @@ from __future__ import annotations
 from longsave.stores.server import RECENT_COMMITS
 
 VERSION = 1
+COLLIDES = "/"
+"""`longsave_commit` returns the slot's recent commits, or this and the name of a slot that is in the way."""
+
+# Assignments, as PERFORM would start a whole query.
+_SETTINGS = """_wait := set_config('lock_timeout', _wait, true);
+    IF current_setting('synchronous_commit') = 'off' THEN
+        _wait := set_config('synchronous_commit', 'on', true);
+    END IF;"""
+_INSERT_COPY = "INSERT INTO longsave_copies VALUES (_slot, _id, _longest_metadata, _longest, _metadata, _payload);"
 
 # A function can take a lock and then look again within one round trip, and its plans are cached without
 # prepared statements, which connection poolers may not carry. A plan made while the tables were tiny must
@@ -12,26 +21,41 @@ VERSION = 1
 _COMMIT = f"""
 CREATE OR REPLACE FUNCTION longsave_commit(
     _slot text, _folded text, _expected text, _id text, _backups bigint, _keep_as text,
-    _metadata bytea, _payload bytea, _longest_metadata bigint, _longest bigint, _wait text,
-    OUT _recent text, OUT _collision text
-) LANGUAGE plpgsql SET enable_seqscan = off AS $body$
+    _metadata bytea, _payload bytea, _longest_metadata bigint, _longest bigint, _wait text
+) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $body$
 DECLARE
     head longsave_slots;
     dropped text;
+    other text;
 BEGIN
-    PERFORM set_config('lock_timeout', _wait, true),
-        CASE current_setting('synchronous_commit') WHEN 'off'
-            THEN set_config('synchronous_commit', 'on', true) END;
+    {_SETTINGS}
+    -- Usually the backups are all there and are the latest commits, so the oldest one's row takes the new save.
+    IF _expected IS NOT NULL AND _keep_as IS NULL AND _backups <= {RECENT_COMMITS - 2} THEN
+        UPDATE longsave_slots
+        SET token = _id, backups = recent[:_backups], recent = (_id || recent)[:{RECENT_COMMITS}]
+        WHERE slot = _slot AND token = _expected
+            AND cardinality(backups) = _backups AND backups = recent[2:_backups + 1]
+        RETURNING recent[_backups + 2] INTO dropped;
+        IF FOUND THEN
+            UPDATE longsave_copies
+            SET id = _id, longest_metadata = _longest_metadata, longest = _longest,
+                metadata = _metadata, payload = _payload
+            WHERE slot = _slot AND id = dropped;
+            IF NOT FOUND THEN
+                {_INSERT_COPY}
+            END IF;
+            RETURN _id;
+        END IF;
+    END IF;
+
     IF _expected IS NULL THEN
-        _collision := longsave_collision(_slot, _folded);
+        other := longsave_collision(_slot, _folded);
     END IF;
     SELECT * INTO head FROM longsave_slots WHERE slot = _slot FOR UPDATE;
     IF _id = ANY (head.recent) OR head.token IS DISTINCT FROM _expected THEN
-        _recent := array_to_string(head.recent, ' ');
-        _collision := NULL;
-        RETURN;
-    ELSIF _collision IS NOT NULL THEN
-        RETURN;
+        RETURN array_to_string(head.recent, ' ');
+    ELSIF other IS NOT NULL THEN
+        RETURN '{COLLIDES}' || other;
     END IF;
 
     IF head.slot IS NULL THEN
@@ -59,8 +83,8 @@ BEGIN
             recent = (_id || head.recent)[:{RECENT_COMMITS}]
         WHERE slot = _slot;
     END IF;
-    INSERT INTO longsave_copies VALUES (_slot, _id, _longest_metadata, _longest, _metadata, _payload);
-    _recent := _id;
+    {_INSERT_COPY}
+    RETURN _id;
 END $body$;
 """
 
@@ -100,15 +124,13 @@ BEGIN
 END $body$;
 """
 
-_REMOVE = """
+_REMOVE = f"""
 CREATE OR REPLACE FUNCTION longsave_remove(_slot text, _number bigint, _label text, _id text, _wait text)
 RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $body$
 DECLARE
     head longsave_slots;
 BEGIN
-    PERFORM set_config('lock_timeout', _wait, true),
-        CASE current_setting('synchronous_commit') WHEN 'off'
-            THEN set_config('synchronous_commit', 'on', true) END;
+    {_SETTINGS}
     SELECT * INTO head FROM longsave_slots WHERE slot = _slot FOR UPDATE;
     IF head.backups[_number] = _id THEN
         head.backups[_number] := NULL;
@@ -156,7 +178,7 @@ CREATE TABLE longsave_copies (
     PRIMARY KEY (slot, id)
 );
 BEGIN
-    EXECUTE 'ALTER TABLE longsave_copies ALTER payload SET COMPRESSION lz4';
+    EXECUTE 'ALTER TABLE longsave_copies ALTER metadata SET COMPRESSION lz4, ALTER payload SET COMPRESSION lz4';
 EXCEPTION WHEN feature_not_supported OR syntax_error THEN
     NULL;  -- This server has only its default method, which is slower.
 END;
