@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple
 
 import pytest
 from annotated_types import Ge
-from support.roundtrip import comes_back, loaded, loaded_as, refused, refused_at_load, saved
+from support.roundtrip import as_if_large, comes_back, loaded, loaded_as, refused, refused_at_load, saved
 from support.sameness import assert_same
 
 from longsave import Binary, Json, Limits, Schema, Transient, parse, to_data
@@ -134,6 +134,8 @@ def test_a_value_that_nothing_but_its_holders_refers_to_stays_shared(first, make
     schema = Schema(Any, types=[Unit, Slotted, Pair])
     for value in [held_by(first), *(held_by(first, second) for second in HOLDERS)]:
         assert_same(value, parse(to_data(value, schema), schema))
+        with as_if_large():
+            assert_same(value, parse(to_data(value, schema), schema))
 
 
 def test_two_records_with_one_dict_do_not_hide_that_they_share_its_values():

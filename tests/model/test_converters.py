@@ -71,7 +71,7 @@ def test_the_data_is_what_to_data_returns():
     money = Converter(Money, Decimal, lambda money: Decimal(money.cents) / 100, lambda units: Money(int(units * 100)))
     price = Money(150)
     assert to_data([price, price], Schema(list[Money], converters=[money])) == ["1.5", "1.5"]
-    assert copies({price: {price}}, dict[Money, set[Money]], converters=[money]) == [{price: {price}}] * 8
+    assert copies({price: {price}}, dict[Money, set[Money]], converters=[money]) == [{price: {price}}] * 9
 
 
 def test_a_converter_overrides_a_built_in_kind():

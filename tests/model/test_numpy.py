@@ -59,7 +59,7 @@ def test_scalars_come_back_under_any():
     comes_back(scalars, Any, allow_nan=True)
     comes_back({np.int32(1): 1, (np.int64(1), np.int64(2)): 2}, Any)
     comes_back([np.float32(0.1)], list[np.float32])
-    assert copies(np.longdouble(1) / 3, Any) == [np.longdouble(1) / 3] * 8
+    assert copies(np.longdouble(1) / 3, Any) == [np.longdouble(1) / 3] * 9
 
 
 @pytest.mark.parametrize("name", ["intc", "uintc", "long", "ulong", "longlong", "ulonglong", "int32", "int64"])
@@ -85,7 +85,7 @@ def test_a_generator_goes_on_as_it_would_have(source):
     dice = np.random.Generator(getattr(np.random, source)([1, 2]))
     rolls(dice)
     found = copies(dice, np.random.Generator)
-    assert [rolls(copy) for copy in found] == [rolls(dice)] * 8
+    assert [rolls(copy) for copy in found] == [rolls(dice)] * 9
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ def test_a_pydantic_default_is_copied_deeply_as_pydantic_does():
 
 def test_a_pydantic_root_model_comes_back():
     scores = pydantic.RootModel[list[int]]
-    assert copies(scores([1]), scores) == [scores([1])] * 8
+    assert copies(scores([1]), scores) == [scores([1])] * 9
 
 
 def test_pydantics_own_annotations_are_understood():
@@ -195,7 +195,7 @@ def test_pydantics_own_annotations_are_understood():
         party: pydantic.conlist(pydantic.PositiveInt, min_length=1)
 
     visit = Visit(when="2030-01-01T00:00Z", party=[1])
-    assert copies(visit, Visit) == [visit] * 8
+    assert copies(visit, Visit) == [visit] * 9
     visit.party.append(0)
     assert refused(visit, Visit).path == "party[1]"
 
@@ -225,7 +225,7 @@ def test_only_what_is_still_a_cached_property_is_left_out():
 
     slotted, fixed = Slotted(), Fixed()
     slotted.seed, fixed.area = slotted.cost("abc"), 7
-    assert [(one.seed, other.area) for one, other in copies([slotted, fixed], list[Base])] == [(3, 7)] * 8
+    assert [(one.seed, other.area) for one, other in copies([slotted, fixed], list[Base])] == [(3, 7)] * 9
 
 
 def test_an_attrs_class_hashes_again_after_loading():
@@ -238,7 +238,7 @@ def test_an_attrs_class_hashes_again_after_loading():
         name: str
 
     members = {Slotted("a"), WithDict("b")}
-    assert copies(members, set[Slotted | WithDict]) == [members] * 8
+    assert copies(members, set[Slotted | WithDict]) == [members] * 9
     assert to_data(Slotted("a"), Slotted) == {"name": "a"}
 
 
@@ -415,7 +415,7 @@ def test_transient_fields_are_not_saved_and_load_as_their_default_or_unset():
 
     cave = Cave("a", len, {"a": len}, len)
     cave.handle = cave.echo = len
-    assert [vars(copy) for copy in copies(cave, Level)] == [{"name": "a", "cache": {}, "sound": None}] * 8
+    assert [vars(copy) for copy in copies(cave, Level)] == [{"name": "a", "cache": {}, "sound": None}] * 9
 
 
 def test_transient_fields_of_the_other_kinds_of_record():
@@ -430,7 +430,7 @@ def test_transient_fields_of_the_other_kinds_of_record():
         draw: Transient[Any] = None
 
     for value, expected in [(Point(1, len), Point(1)), (View(draw=len), View(draw=None)), (Frame(len), Frame())]:
-        assert copies(value, type(value)) == [expected] * 8
+        assert copies(value, type(value)) == [expected] * 9
 
 
 def test_a_module_of_the_games_may_share_a_name_with_a_standard_one(tmp_path, monkeypatch):

@@ -23,6 +23,13 @@ class OwnJson:
 
 
 FORMATS = (Json(), Binary(), OwnJson())
+THRESHOLDS = {
+    "model.small_writer._LONGEST_COLUMN": 0,
+    "model.writer._WORTH_A_TURN": 2,
+    "model.access._WORTH_A_FLAT_COPY": 2,
+    "data.expand._PIECE": 2,
+    "formats.json._WORTH_AN_OUTLINE": 0,
+}
 
 
 def saved(value, schema, serializer):
@@ -35,10 +42,10 @@ def saved(value, schema, serializer):
 
 
 def as_if_large():
-    """Small JSON takes the paths that are otherwise for large files and long lists."""
+    """Small values take the paths that are otherwise for large states, large files and long lists."""
     stack = ExitStack()
-    stack.enter_context(mock.patch("longsave.formats.json._WORTH_AN_OUTLINE", 0))
-    stack.enter_context(mock.patch("longsave.data.expand._PIECE", 2))
+    for name, size in THRESHOLDS.items():
+        stack.enter_context(mock.patch(f"longsave.{name}", size))
     return stack
 
 
@@ -49,7 +56,7 @@ def loaded(store, schema, serializer, **settings):
 
 
 def copies(value, annotation, **settings):
-    """The value as it loads from each format, with and without a migration that does nothing, and from `parse`."""
+    """The value from `parse`, and from each format: plainly, through a migration that does nothing, and as if large."""
     schema = Schema(annotation, **settings)
     later = Schema(annotation, version=2, migrations=[Migration(1)], **settings)
     found = [parse(to_data(value, schema), schema)]
@@ -57,7 +64,7 @@ def copies(value, annotation, **settings):
         store = saved(value, schema, serializer)
         found += [loaded(store, schema, serializer), loaded(store, later, serializer)]
     with as_if_large():
-        found.append(loaded(saved(value, schema, Json()), schema, Json()))
+        found += [loaded(saved(value, schema, each), schema, each) for each in (Json(), Binary())]
     return found
 
 

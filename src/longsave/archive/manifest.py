@@ -18,6 +18,7 @@ from longsave.stores.names import fold, is_metadata, name_problem
 
 _OUR_KEYS = ("Format", "SaveVersion", "Generation", "Parent", "Keeps", "Seal", "Checksum")
 _REQUIRED = object()
+_spelled = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Entry(Struct, frozen=True):
@@ -70,7 +71,7 @@ def altered(what: str) -> Altered:
 
 def _hash(tree: Any) -> bytes:
     # The standard library's spelling of numbers and text is the one that will not change.
-    return hashlib.sha256(json.dumps(tree, separators=(",", ":")).encode()).digest()
+    return hashlib.sha256(_spelled(tree).encode()).digest()
 
 
 def sealed_digest(manifest: Manifest) -> bytes:

@@ -26,8 +26,7 @@ def malformed(what: str) -> CorruptData:
 
 def surely_fits(columnar: Columnar, body: Any, body_size: int, limits: Limits) -> bool:
     """Whether `unpack` would stay within the limits, by an estimate that errs towards no and reads no rows."""
-    size = levels = 0
-    per_scalar = CELL + OBJECT + _longest_coded(body)
+    size = levels = scalars = 0
     level: list[Column] = [columnar.root, *columnar.tables]
     while level:
         levels, columns, level = levels + 1, level, []
@@ -44,8 +43,10 @@ def surely_fits(columnar: Columnar, body: Any, body_size: int, limits: Limits) -
             elif isinstance(column, Refs):
                 size += len(column.rows) * CELL
             elif column.values:
-                size += column.size * (per_scalar + excess(column.values[0]))
-    return levels <= limits.max_depth and size <= allowance(body_size, limits)
+                scalars += column.size
+                size += column.size * (CELL + OBJECT + excess(column.values[0]))
+    room = allowance(body_size, limits) - size
+    return levels <= limits.max_depth and (scalars * body_size <= room or scalars * _longest_coded(body) <= room)
 
 
 def _longest_coded(node: Any) -> int:

@@ -26,6 +26,7 @@ from longsave.model.kinds import Misfit
 from longsave.model.place import Place
 from longsave.model.reader import Reader
 from longsave.model.records import Policy
+from longsave.model.small_writer import SmallWriter
 from longsave.model.trail import path_of
 from longsave.model.walker import check, check_held_twice, trail_to
 from longsave.model.writer import Writer, holds_objects
@@ -80,7 +81,10 @@ class Model:
 
     def write(self, value: Any) -> Written:
         """Check the value and take it apart. The columns share nothing mutable with it."""
-        root = self.root
+        root, small = self.root, SmallWriter()
+        with suppress(Exception):  # Whatever it was, the other writer meets it again and explains it.
+            return Written(small.write(root, value), small.held.copy)
+        del small
         with collector_paused():
             writer, columns = self._write(value, set())
             if loose := writer.held_under_two_kinds():

@@ -26,7 +26,7 @@ _CHUNK = 2048  # Few enough values for every pass over them to find them in the 
 _WORTH_A_TURN = 128
 _MAX_INLINE = 8
 _MAX_TABLE_NESTING = 16
-_SHALLOW = 16
+SHALLOW = 16
 
 # What getrefcount gives for a value that has one holder and is in one list of ours.
 _ONE_HOLDER = max(map(getrefcount, [[]])) + 1
@@ -57,7 +57,7 @@ class Writer:
         shared = any(pool.shared for pool in self.pools.values())
         for pool in self.pools.values():
             pool.close()
-        return Columnar(column, tables, not shared and self.depth <= _SHALLOW)
+        return Columnar(column, tables, not shared and self.depth <= SHALLOW)
 
     def held_under_two_kinds(self) -> set[int]:
         seen: dict[type, set[int]] = {}
@@ -279,7 +279,7 @@ class _Pool:
                 values = list(map(by_row.__getitem__, range(start, start + gained)))
             self.held += values
         self._size += len(values)
-        if len(values) >= _WORTH_A_TURN and not (self._waiting or self._is_busy) and depth < _SHALLOW:
+        if len(values) >= _WORTH_A_TURN and not (self._waiting or self._is_busy) and depth < SHALLOW:
             self._split(values, depth)  # Now, while they are in the processor's cache.
         elif values:
             if not self._waiting:
