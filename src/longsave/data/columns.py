@@ -164,10 +164,10 @@ def parted(values: list[T], numbers: Sequence[int], count: int) -> list[list[T]]
     return parts
 
 
-def merge(selectors: Iterable[K], parts: Iterable[tuple[K, Iterable[T]]]) -> list[T]:
-    """The reverse of `group`."""
-    sources = {key: iter(part) for key, part in parts}
-    return [next(sources[key]) for key in selectors]
+def merge(numbers: Iterable[int], parts: Iterable[Iterable[T]]) -> list[T]:
+    """The reverse of `parted`."""
+    sources = list(map(iter, parts))
+    return [next(sources[number]) for number in numbers]
 
 
 def descend(*columns: Column) -> Iterator[Column]:

@@ -94,7 +94,7 @@ class _Expansion:
             return self._block(column, (*marks, *column.marks), objects or self._objects)
         if isinstance(column, Mixed):
             parts = [self._rows(part, marks, objects) for part in column.parts]
-            return merge(column.selectors, enumerate(parts))
+            return merge(column.selectors, parts)
         if isinstance(column, Refs):
             rows = pick(self._table(column.table), column.rows)
             if marks:
@@ -178,7 +178,7 @@ class _Expansion:
             uses = self._uses[column.table]
             return [uses[row] > 1 for row in column.rows]
         if isinstance(column, Mixed):
-            return merge(column.selectors, enumerate(map(self._are_shared, column.parts)))
+            return merge(column.selectors, map(self._are_shared, column.parts))
         return self._are_shared(column.inner) if isinstance(column, Named) else repeat(False)
 
 
@@ -188,7 +188,7 @@ def _is_converted(table: Column) -> bool:
 
 def _shells(table: Column) -> list[Any]:
     if isinstance(table, Mixed):
-        return merge(table.selectors, enumerate(map(_shells, table.parts)))
+        return merge(table.selectors, map(_shells, table.parts))
     assert isinstance(table, Block)
     if table.form is Form.ROW or (table.form is Form.LIST and not table.marks):
         return [[] for _ in range(table.size)]

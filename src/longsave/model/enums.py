@@ -6,7 +6,7 @@ import enum
 import re
 from collections import Counter
 from contextlib import suppress
-from functools import reduce
+from functools import cached_property, reduce
 from operator import attrgetter, or_
 from typing import Any
 
@@ -16,6 +16,7 @@ from longsave.model.naming import loosely, pascal, save_name
 
 _NUMBER = r"-?[0-9]{1,1000}"
 _HEXADECIMAL = r"-?0x[0-9a-f]+"
+_NO_OTHER_MEMBERS = vars(enum.Enum)["_missing_"].__func__
 
 
 def _dotnet_names(cls: type[enum.Enum]) -> dict[str, str]:
@@ -36,13 +37,17 @@ class EnumKind(Leaf):
         self.name, self.cls = save_name(cls), cls
         self._stored_names = _dotnet_names(cls) if for_dotnet else {name: name for name in cls.__members__}
         self.members: dict[str, Any] = {self._stored_names[name]: member for name, member in cls.__members__.items()}
-        self.numbers = {name: number for number, name in enumerate(cls.__members__, 1)}
         self._loose = {loosely(name): member for name, member in self.members.items()} if for_dotnet else {}
 
-    @property
-    def is_numbered(self) -> bool:
-        """Whether every value is one member, whose place in `members` fits a byte."""
-        return type(self) is EnumKind and 0 < len(self.numbers) == len(self.members) < 256
+    @cached_property
+    def numbered(self) -> list[str] | None:
+        """The stored names in order, if every value is a member whose `_sort_order_` is its place, and fits a byte."""
+        cls: Any = self.cls
+        if type(self) is not EnumKind or getattr(cls._missing_, "__func__", None) is not _NO_OTHER_MEMBERS:
+            return None
+        numbers = [getattr(member, "_sort_order_", None) for member in cls]
+        fits = numbers == list(range(len(numbers))) and len(numbers) < 256
+        return [self._stored_names[member._name_] for member in cls] if fits else None
 
     def dump(self, values: list[Any]) -> list[Any]:
         try:

@@ -72,7 +72,7 @@ class FastReader:
         if isinstance(column, list):
             return self._nodes(column, place)
         if isinstance(column, Mixed):
-            return merge(column.selectors, enumerate([self._column(part, place) for part in column.parts]))
+            return merge(column.selectors, [self._column(part, place) for part in column.parts])
         if isinstance(column, Named):
             if column.tag is Tag.HIDDEN:
                 return self._column(column.inner, place)
@@ -124,7 +124,7 @@ class FastReader:
         elif isinstance(column, Block) and isinstance(kind, Composite):
             values = self._block(column, kind)
         elif isinstance(column, Mixed):
-            return merge(column.selectors, enumerate([self._stored_as(part, route) for part in column.parts]))
+            return merge(column.selectors, [self._stored_as(part, route) for part in column.parts])
         else:
             raise _not_for_the_fast_reader()
         return self._bound(values, route)
@@ -155,7 +155,7 @@ class FastReader:
         kind, blocks, before = table.kind, _blocks(stored), self._unfinished
 
         def in_order(parts: list[list[Any]]) -> list[Any]:
-            return merge(stored.selectors, enumerate(parts)) if isinstance(stored, Mixed) else parts[0]
+            return merge(stored.selectors, parts) if isinstance(stored, Mixed) else parts[0]
 
         if kind.fillable:
             shells = [kind.allocate(block.size) for block in blocks]
@@ -273,4 +273,6 @@ def _blocks(stored: Column) -> Sequence[Any]:
 def _by_group(nodes: list[Any], keys: list[Any], read: Callable[[Any, list[Any]], list[Any]]) -> list[Any]:
     if keys.count(keys[0]) == len(keys):
         return read(keys[0], nodes)
-    return merge(keys, [(key, read(key, alike)) for key, alike in group(nodes, keys).items()])
+    groups = group(nodes, keys)
+    numbers = {key: number for number, key in enumerate(groups)}
+    return merge(looked_up(numbers, keys), [read(key, alike) for key, alike in groups.items()])

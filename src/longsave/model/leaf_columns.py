@@ -37,23 +37,24 @@ def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
 class Members:
     """The values at a place that has an `only_enum`, checked and numbered in one pass."""
 
-    __slots__ = ("_codes", "_kind", "_place")
+    __slots__ = ("_cls", "_codes", "_place", "_table")
 
     def __init__(self, place: Place, kind: EnumKind) -> None:
-        self._place, self._kind, self._codes = place, kind, bytearray()
+        self._place, self._codes = place, bytearray()
+        self._cls: Any = kind.cls
+        self._table = [*(kind.numbered or ()), None]
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
-        cls: Any = self._kind.cls
-        numbers = self._kind.numbers
-        others: dict[type, int] = {NoneType: 0} if NoneType in self._place.verbatim else {}
+        cls = self._cls
+        others: dict[type, int] = {NoneType: len(self._table) - 1} if NoneType in self._place.verbatim else {}
         try:
-            self._codes += bytearray([numbers[v._name_] if type(v) is cls else others[type(v)] for v in values])
+            self._codes += bytearray([v._sort_order_ if type(v) is cls else others[type(v)] for v in values])
         except (KeyError, AttributeError):
             raise Misfit(f"expected {self._place}.") from None
 
     def finish(self, nesting: int) -> Column:
         # Only the names in use are stored, so that a game may drop the others.
-        codes, table = self._codes, [None, *self._kind.members]
+        codes, table = self._codes, self._table
         used = bytes(number for number in range(len(table)) if number in codes)
         names = [table[number] for number in used]
         cls = str if None not in names else None if len(names) > 1 else NoneType

@@ -126,7 +126,7 @@ class Place:
         if len(routes) != 1 or self.declared.families or routes[0].contracts or routes[0].tag is not Tag.HIDDEN:
             return None
         kind = routes[0].kind
-        return kind if isinstance(kind, EnumKind) and kind.is_numbered else None
+        return kind if isinstance(kind, EnumKind) and kind.numbered else None
 
     @cached_property
     def infinity_tag(self) -> Tag:

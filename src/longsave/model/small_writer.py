@@ -13,12 +13,15 @@ from longsave.model.contracts import enforce
 from longsave.model.converters import Converted
 from longsave.model.kinds import Composite
 from longsave.model.leaf_columns import Members, leaf_column, named
+from longsave.model.mappings import DictKind
 from longsave.model.place import Place, Route
 from longsave.model.records import Record
+from longsave.model.sequences import ListKind
 from longsave.model.writer import SHALLOW
 
 _MOST_HOLDERS = 1000
 _LONGEST_COLUMN = 2000
+_SIZED = (ListKind, DictKind)
 
 
 class NotSmall(Exception):
@@ -75,6 +78,8 @@ class SmallWriter:
     def _holders(self, route: Route, kind: Composite, values: list[Any], depth: int) -> Column:
         self._room -= len(values)
         if self._room < 0 or depth >= SHALLOW or isinstance(kind, Converted):
+            raise NotSmall
+        if isinstance(kind, _SIZED) and len(values[0]) > _LONGEST_COLUMN:  # Before it is copied.
             raise NotSmall
         if kind.identity:
             held, expected = self.held, len(self.held) + len(values)
