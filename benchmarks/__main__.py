@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import frames, memory, overheads, report
 from benchmarks.contenders import BINARY, COMPACT, PICKLE
-from benchmarks.race import race
+from benchmarks.race import growth, race
 from benchmarks.workloads import WORKLOADS
 
 LARGE, HUGE = "100,000 entities", "1,000,000 entities"
@@ -34,14 +34,13 @@ def pairs_table(folder):
     return "### Frames and fixed costs\n\n" + report.table(["", "Time", "Against", "Ratio"], rows)
 
 
-def growth_table(races, folder):
-    rows = []
+def growth_table(folder):
+    rows, sizes = [], [workload for workload in WORKLOADS if workload.name in (LARGE, HUGE)]
     for number, name in enumerate([BINARY, COMPACT, PICKLE]):
-        large, huge = races[LARGE][name], races[HUGE][name]
         peaks = (
             map(report.size, memory.peaks(name, 1_000_000, folder / str(number))) if memory.STATUS.exists() else "--"
         )
-        rows.append([name, f"{huge.save / large.save:.1f}x", f"{huge.load / large.load:.1f}x", *peaks])
+        rows.append([name, *(f"{factor:.1f}x" for factor in growth(name, *sizes)), *peaks])
     header = ["", "Save time grows", "Load time grows", "Peak memory, save", "Peak memory, load"]
     return "### From 100,000 to 1,000,000 entities\n\n" + report.table(header, rows)
 
@@ -61,7 +60,7 @@ def main():
         for workload in WORKLOADS:
             races[workload.name] = race(workload)
             add(report.race_table(workload.name, races[workload.name]))
-        add(growth_table(races, Path(folder)))
+        add(growth_table(Path(folder)))
     report.publish("\n\n".join(sections))
     report.plot({name: races[name] for name in PLOTTED})
 

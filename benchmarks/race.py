@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import time
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from benchmarks.contenders import CONTENDERS
@@ -40,6 +41,11 @@ class Result:
     def load(self):
         return statistics.median(self.loads)
 
+    def against(self, other):
+        """How many times as fast it saves and loads. Round by round, as a machine's speed drifts."""
+        pairs = [(self.saves, other.saves), (self.loads, other.loads)]
+        return [statistics.median(b / a for a, b in zip(ours, theirs, strict=True)) for ours, theirs in pairs]
+
 
 def race(workload, names=tuple(CONTENDERS)):
     results = {name: Result() for name in names if name not in workload.skip}
@@ -69,6 +75,24 @@ def race(workload, names=tuple(CONTENDERS)):
             for name, contender in running.items():
                 results[name].loads.append(timed(contender.load)[0])
     return results
+
+
+def growth(name, small, large, rounds=5):
+    """How many times as long the large workload takes to save and to load as the small, the two taking turns."""
+    results = Result(), Result()
+    with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
+        contenders = [CONTENDERS[name](small, Path(one)), CONTENDERS[name](large, Path(other))]
+        states = [small.make(), large.make()]
+        for contender, state in zip(contenders, states, strict=True):
+            contender.save(state)
+        for _ in range(rounds):
+            for contender, state, result in zip(contenders, states, results, strict=True):
+                result.saves.append(timed(partial(contender.save, state))[0])
+        del state, states
+        for _ in range(rounds):
+            for contender, result in zip(contenders, results, strict=True):
+                result.loads.append(timed(contender.load)[0])
+    return results[0].against(results[1])
 
 
 def _same(workload, state, loaded):

@@ -25,8 +25,8 @@ def race_table(name, results):
     base, rows = results[PICKLE], []
     for contender, result in results.items():
         if result.failure is None:
-            save = f"{milliseconds(result.save)} ({base.save / result.save:.2f}x)"
-            load = f"{milliseconds(result.load)} ({base.load / result.load:.2f}x)"
+            times = zip((result.save, result.load), result.against(base), strict=True)
+            save, load = (f"{milliseconds(time)} ({factor:.2f}x)" for time, factor in times)
             rows.append([contender, save, load, size(result.size), "yes" if result.is_exact else "**no**"])
     refused = ", ".join(contender for contender, result in results.items() if result.failure)
     note = f"\n\nCannot save or load it: {refused}." if refused else ""

@@ -184,7 +184,7 @@ WORKLOADS = [
     entities(100_000, 5, skip=["jsonpickle"]),
     entities(1_000_000, 3, skip=["jsonpickle", "json + asdict", "pydantic", "cattrs", "longsave JSON, indented"]),
     Workload(
-        "100,000 with enums, optionals, subclasses", Hoard, partial(hoard, 100_000), 7, skip=frozenset(["jsonpickle"])
+        "100,000 with enums, optionals, subclasses", Hoard, partial(hoard, 100_000), 25, skip=frozenset(["jsonpickle"])
     ),
     Workload(
         "cyclic graph of 80,000 plain objects",

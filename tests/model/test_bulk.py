@@ -1,5 +1,6 @@
 """The fast paths, on values large and odd enough to take each of their turns, against the plain ones."""
 
+import enum
 import gc
 import random
 from collections import defaultdict, deque
@@ -12,7 +13,7 @@ from annotated_types import Ge
 from support.roundtrip import as_if_large, comes_back, loaded, loaded_as, refused, refused_at_load, saved
 from support.sameness import assert_same
 
-from longsave import Binary, Json, Limits, Schema, Transient, parse, to_data
+from longsave import Binary, Json, Limits, Schema, Transient, durable, parse, to_data
 from longsave.model.model import Model
 from longsave.model.walker import check
 from longsave.schema.schema import model_of
@@ -99,6 +100,84 @@ def test_loaded_records_are_as_compact_as_the_games_own():
 
     *_, last = parse([{"x": 1, "y": 2, "z": 3} for _ in range(100)], list[NeverMade])
     assert dict not in map(type, gc.get_referents(last))
+
+
+class Mood(enum.Enum):
+    CALM = 1
+    WILD = 2
+    SERENE = CALM
+
+
+@dataclass(eq=False)
+class Beast:
+    mood: Mood
+    was: Mood | None
+    lives: int | None
+    loot: list[int]
+    cache: Transient[int] = 0
+
+
+@dataclass(eq=False)
+class Boss(Beast):
+    minion: Beast | None = None
+
+
+def herd():
+    """Several classes, and nothing that is held twice."""
+    dice = random.Random(5)
+
+    def beast(number):
+        made = dice.choice([Beast, Boss])(
+            dice.choice([*Mood]), dice.choice([*Mood, None]), dice.choice([1, None]), [number]
+        )
+        if type(made) is Boss and dice.random() < 0.7:
+            made.minion = beast(-number)
+        return made
+
+    return [beast(number) for number in range(CHUNK * 3)]
+
+
+HERD_CHANGES = {
+    "none": lambda beasts, at: None,
+    "an extra attribute": lambda beasts, at: setattr(beasts[at], "scar", 1),
+    "another for one that is unset": lambda beasts, at: vars(beasts[at]).update(scar=vars(beasts[at]).pop("lives")),
+    "attributes in another order": lambda beasts, at: vars(beasts[at]).update(mood=vars(beasts[at]).pop("mood")),
+    "a shared beast": lambda beasts, at: beasts.append(beasts[at]),
+    "a shared list": lambda beasts, at: setattr(beasts[at], "loot", beasts[1].loot),
+    "a cycle": lambda beasts, at: setattr(boss := next(b for b in beasts[at:] if type(b) is Boss), "minion", boss),
+    "none among them": lambda beasts, at: beasts.insert(at, None),
+}
+
+
+@pytest.mark.parametrize("at", [CHUNK - 1, CHUNK + 5])
+@pytest.mark.parametrize("change", HERD_CHANGES)
+def test_thousands_of_records_of_several_classes_come_back_with_one_that_is_odd(change, at):
+    beasts = herd()
+    HERD_CHANGES[change](beasts, at)
+    for serializer in (Json(), Binary()):
+        assert_same(beasts, loaded(saved(beasts, list[Beast | None], serializer), list[Beast | None], serializer))
+
+
+@pytest.mark.parametrize(
+    ("name", "bad"),
+    [("mood", None), ("mood", "CALM"), ("was", 1), ("was", enum.Enum("Mood", "CALM").CALM), ("lives", True)],
+)
+def test_one_bad_value_among_thousands_of_several_classes_is_found(name, bad):
+    beasts = herd()
+    setattr(beasts[CHUNK + 5], name, bad)
+    assert refused(beasts, list[Beast]).path == f"[{CHUNK + 5}].{name}"
+
+
+def test_only_the_members_in_use_are_stored():
+    fewer = enum.Enum("Mood", "WILD")
+    for copy in loaded_as([Mood.WILD, None] * 20, list[Mood | None], list[fewer | None]):
+        assert copy == [fewer.WILD, None] * 20
+    assert b"CALM" not in durable.encode([Mood.WILD, None] * 20, list[Mood | None])
+
+
+def test_values_that_are_equal_and_of_other_types_stay_apart():
+    comes_back([1, True, None, 0, False, "1"] * 20, list[int | bool | str | None])
+    comes_back([1, None, 2**70, "1"] * 20, list[int | str | None])
 
 
 def with_attribute(held):

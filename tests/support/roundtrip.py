@@ -25,8 +25,8 @@ class OwnJson:
 FORMATS = (Json(), Binary(), OwnJson())
 THRESHOLDS = {
     "model.small_writer._LONGEST_COLUMN": 0,
-    "model.writer._WORTH_A_TURN": 2,
-    "model.access._WORTH_A_FLAT_COPY": 2,
+    "model.writer._WORTH_SORTING": 2,
+    "model.access._WORTH_A_LOOP": 1,
     "data.expand._PIECE": 2,
     "formats.json._WORTH_AN_OUTLINE": 0,
 }

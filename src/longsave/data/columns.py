@@ -10,10 +10,12 @@ import enum
 from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import accumulate, compress, groupby, pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, TypeAlias, TypeVar
 
 from msgspec import Struct
+
+from longsave.data.outline import Values
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -58,7 +60,7 @@ class Scalars(Struct, eq=False):
 
     @classmethod
     def of(cls, values: list[Any], types: Set[builtins.type]) -> Scalars:
-        return cls(values, next(iter(types))) if len(types) == 1 else cls(values, None, None, types)
+        return cls(values, next(iter(types)) if len(types) == 1 else None, None, types)
 
     @property
     def size(self) -> int:
@@ -111,6 +113,26 @@ class Columnar(Struct, eq=False):
     root: Column
     tables: Sequence[Block | Mixed] = ()
     shallow_tree: bool = False
+
+
+class Cells(Struct, eq=False):
+    """In a draft, scalars that are still one attribute of each of a parser's rows. The attribute's name is ours."""
+
+    rows: list[Any]
+    attribute: str
+    outline: Values
+
+
+class Picked(Struct, eq=False):
+    """A column that is looked up as it is used: each key, or its `attribute`, or what `table` has under that."""
+
+    keys: Sequence[Any]
+    attribute: str = ""
+    table: Sequence[Any] | Mapping[Any, Any] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        keys = map(attrgetter(self.attribute), self.keys) if self.attribute else iter(self.keys)
+        return keys if self.table is None else map(self.table.__getitem__, keys)
 
 
 def consume(steps: Iterable[object]) -> None:

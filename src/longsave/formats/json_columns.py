@@ -15,7 +15,7 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import astuple
 
-from longsave.data.columns import Block, Column, Form, Mixed, Named, Scalars, Tag, joined, parted
+from longsave.data.columns import Block, Cells, Column, Form, Mixed, Named, Tag, joined, parted
 from longsave.data.outline import Lists, Maps, Outline, Records, Values
 from longsave.data.plain import TYPE
 
@@ -91,8 +91,6 @@ def _row_type(types: dict[str, Any], defaults: dict[str, Any]) -> Any:
 
 
 def _column(nodes: list[Any], outline: Outline) -> Column | list[Any]:
-    if isinstance(outline, Values) and nodes:
-        return Scalars.of(nodes, outline.types)
     if not nodes or outline is None or isinstance(outline, Values) or not _has_records(outline):
         return nodes
     if outline.may_be_none and any(absent := bytes(map(is_, nodes, repeat(None)))):
@@ -104,7 +102,8 @@ def _column(nodes: list[Any], outline: Outline) -> Column | list[Any]:
 
 def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column:
     if isinstance(outline, Lists):
-        return Block(Form.LIST, len(nodes), [_column(joined(nodes), outline.item)], lengths=list(map(len, nodes)))
+        items = joined(nodes) if len(nodes) > 1 else nodes[0]
+        return Block(Form.LIST, len(nodes), [_column(items, outline.item)], lengths=list(map(len, nodes)))
     if isinstance(outline, Maps):
         keys = joined(nodes)
         if "$" in "".join(keys):
@@ -114,31 +113,42 @@ def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column:
     if not outline.names:
         return _block(nodes, outline)
     numbers: dict[Any, int] = {name: number for number, name in enumerate([UNSET, *outline.names])}
-    selectors = bytearray([numbers[node.name] for node in nodes])
+    selectors: list[int] = []
+    groups: list[list[Any]] = [[] for _ in numbers]
+    for node in nodes:
+        selectors.append(number := numbers[node.name])
+        groups[number].append(node)
     parts: list[Any] = [
         [] if not rows else _block(rows, outline) if name is UNSET else Named(name, Tag.INLINE, _block(rows, outline))
-        for name, rows in zip(numbers, parted(nodes, selectors, len(numbers)), strict=True)
+        for name, rows in zip(numbers, groups, strict=True)
     ]
-    return parts[selectors[0]] if selectors.count(selectors[0]) == len(nodes) else Mixed(selectors, parts)
+    return parts[selectors[0]] if len(groups[selectors[0]]) == len(nodes) else Mixed(selectors, parts)
 
 
 def _block(rows: list[Any], outline: Records) -> Block:
     """All the rows must have the keys that the first has."""
-    keys = list(outline.keys)
-    present = tuple(index for index in range(len(keys)) if getattr(rows[0], f"f{index}") is not UNSET)
-    cells = _taker(outline, present)(rows)
-    columns = [_column(column, outline.keys[keys[index]]) for index, column in zip(present, cells, strict=True)]
-    return Block(Form.OBJECT, len(rows), columns, tuple(keys[index] for index in present))
+    every = {f"f{index}": item for index, item in enumerate(outline.keys.items())}
+    present = {name: item for name, item in every.items() if getattr(rows[0], name) is not UNSET}
+    optional = tuple((name, name in present) for name, (key, _) in every.items() if key not in outline.required)
+    # The other scalars are likely to be used as they are, and can stay in their rows until then.
+    wanted = tuple(
+        name for name, (_, inner) in present.items() if not isinstance(inner, Values) or float in inner.types
+    )
+    taken = dict(zip(wanted, _taker(type(rows[0]), optional, wanted)(rows), strict=True)) if optional or wanted else {}
+    columns = [
+        Cells(rows, name, inner) if name not in taken and isinstance(inner, Values) else _column(taken[name], inner)
+        for name, (_, inner) in present.items()
+    ]
+    return Block(Form.OBJECT, len(rows), columns, tuple(key for key, _ in present.values()))
 
 
 @lru_cache(maxsize=1024)
-def _taker(outline: Records, present: tuple[int, ...]) -> Any:
-    """A function from rows to columns. Spelled out, it is twice as fast. Only numbers go into its text."""
-    optional = [index for index, key in enumerate(outline.keys) if key not in outline.required]
-    differs = " or ".join(f"row.f{index} is {'' if index in present else 'not'} unset" for index in optional)
-    lines = ["def take(rows, unset=UNSET):", *(f" c{index} = []" for index in present), " for row in rows:"]
-    lines += [f"  if {differs or False}: raise Departs", *(f"  c{index}.append(row.f{index})" for index in present)]
-    lines += [" return [", *(f"c{index}," for index in present), "]"]
+def _taker(row_type: type, optional: tuple[tuple[str, bool], ...], wanted: tuple[str, ...]) -> Any:
+    """A function from rows to the wanted columns. Spelled out, and for one type, it is twice as fast."""
+    differs = " or ".join(f"row.{name} is {'' if is_present else 'not'} unset" for name, is_present in optional)
+    lines = ["def take(rows, unset=UNSET):", *(f" {name} = []" for name in wanted), " for row in rows:"]
+    lines += [f"  if {differs or False}: raise Departs", *(f"  {name}.append(row.{name})" for name in wanted)]
+    lines += [f" return [{', '.join(wanted)}]"]
     namespace: dict[str, Any] = {"UNSET": UNSET, "Departs": Departs}
     exec("\n".join(lines), namespace)
     return namespace["take"]

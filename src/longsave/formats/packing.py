@@ -6,7 +6,7 @@ import enum
 import struct
 import sys
 from array import array
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from typing import Any
 
@@ -37,7 +37,7 @@ FLOAT_TYPES = "fd"
 _WORTH_PACKING = 8
 _SAMPLE = 512
 _CHUNK = 1024  # Few enough numbers to stay in the processor's cache while they are packed.
-_CODED_TYPES = {str, type(None)}
+_CODED_TYPES = {str, int, type(None)}  # No two of these are ever equal, as 1 and True are.
 
 
 def pack(columnar: Columnar) -> Any:
@@ -58,7 +58,7 @@ def _column(column: Column) -> Any:
     if isinstance(column, Scalars):
         if column.codes is not None and column.size >= _WORTH_PACKING and column.type in (str, None):
             return [Code.CODED, column.values, _ints(column.codes)]
-        return _scalars(column.rows(), column.type)
+        return _scalars(column.rows(), column.type, column.types)
     if isinstance(column, Block):
         columns = list(map(_column, column.columns))
         if column.form is Form.OBJECT and not column.marks:
@@ -72,7 +72,7 @@ def _column(column: Column) -> Any:
     return [Code.REFS, column.table, _ints(column.rows)]
 
 
-def _scalars(values: list[Any], cls: type | None) -> Any:
+def _scalars(values: list[Any], cls: type | None, types: Set[type] | None) -> Any:
     if len(values) == 1:
         return _float(values[0]) if type(values[0]) is float else values[0]
     if cls is int:
@@ -81,21 +81,22 @@ def _scalars(values: list[Any], cls: type | None) -> Any:
         return None
     if cls is float and values:
         return _floats(values)
-    coded = _coded(values) if cls in (str, None) and len(values) >= _WORTH_PACKING else None
+    is_codable = cls is str or (types is not None and types <= _CODED_TYPES)
+    coded = _coded(values) if is_codable and len(values) >= _WORTH_PACKING else None
     return coded or [Code.VALUES, values]
 
 
 def _coded(values: list[Any]) -> Any:
-    """Text that repeats, as a table and a number for each row. Not numbers, as a dict takes 1 for True."""
+    """Values that repeat, as a table and a number for each row."""
     sample = values[:: len(values) // _SAMPLE + 1]
     table = dict.fromkeys(sample)
-    if len(table) * 8 > len(sample) * 7 or not set(map(type, sample)) <= _CODED_TYPES:
+    is_short = int in map(type, table)  # A number takes little more room than its code.
+    if len(table) * 8 > len(sample) * (2 if is_short else 7):
         return None
     try:
         return _coded_with(table, values)
     except KeyError:  # The sample missed some.
-        table = dict.fromkeys(values)
-        return _coded_with(table, values) if set(map(type, table)) <= _CODED_TYPES else None
+        return _coded_with(dict.fromkeys(values), values)
 
 
 def _coded_with(table: dict[Any, None], values: list[Any]) -> Any:

@@ -12,7 +12,7 @@ from operator import attrgetter, itemgetter, setitem
 from types import MemberDescriptorType
 from typing import Any
 
-from longsave.data.columns import consume, joined
+from longsave.data.columns import Picked, consume
 from longsave.data.plain import DEFAULTED
 from longsave.model.kinds import Misfit
 
@@ -20,7 +20,6 @@ STAND_IN = "__longsave_stand_in__"
 """Set on a helper subclass of ours, which is no class of the game's."""
 
 _WORTH_A_LOOP = 16
-_WORTH_A_FLAT_COPY = 256
 
 
 def class_attribute(cls: type, name: str, default: Any = None) -> Any:
@@ -48,7 +47,7 @@ class Access:
         self.cls = cls
         self._slots = slots_of(cls)
         self._has_dict = bool(cls.__dictoffset__)
-        self._dict_is_state = type(self).state is Access.state and self._has_dict and not self._slots
+        self.dict_is_state = type(self).state is Access.state and self._has_dict and not self._slots
 
     def can_hold(self, name: str) -> bool:
         return self._has_dict or name in self._slots
@@ -65,20 +64,16 @@ class Access:
         if type(self).state is Access.state and not self._has_dict:
             with suppress(AttributeError):
                 return {name: list(map(slot.__get__, values)) for name, slot in self._slots.items()}
-        states = [value.__dict__ for value in values] if self._dict_is_state else list(map(self.state, values))
+        states = [value.__dict__ for value in values] if self.dict_is_state else list(map(self.state, values))
         # Each has all of the first one's attributes, or a lookup fails, so an equal total means no others.
         if sum(map(len, states)) != len(states[0]) * len(states):
             return None
         if self.keeps_order and len(set(map(tuple, states))) > 1:
             return None
-        names = list(states[0])
         try:
-            if len(names) < 2 or len(states) < _WORTH_A_FLAT_COPY:
-                return {name: list(map(itemgetter(name), states)) for name in names}
-            flat = joined(map(itemgetter(*names), states))  # Visits each instance once, which spares the cache.
+            return {name: list(map(itemgetter(name), states)) for name in states[0]}
         except KeyError:
             return None
-        return {name: flat[index :: len(names)] for index, name in enumerate(names)}
 
     def allocate(self, count: int) -> list[Any]:
         try:
@@ -92,7 +87,7 @@ class Access:
         It leaves room in each new instance only for those that the class has had so far. Any more would give
         every one a dict of its own, which takes twice the memory and slows the game.
         """
-        if self._dict_is_state and not hasattr(self.cls, "__del__"):
+        if self.dict_is_state and not hasattr(self.cls, "__del__"):
             (sample,) = self.allocate(1)
             vars(sample).update((name, None) for name in names)
 
@@ -115,7 +110,9 @@ class Access:
 
         def assign(shells: list[Any], columns: Sequence[list[Any]]) -> None:
             if simple and fields and len(shells) >= _WORTH_A_LOOP:
-                _assigning_loop(fields)(shells, *columns)
+                picked = [column if isinstance(column, Picked) else Picked(column) for column in columns]
+                loop = _assigning_loop(fields, tuple((each.attribute, each.table is not None) for each in picked))
+                loop(shells, [each.keys for each in picked], *(each.table for each in picked))
             else:
                 self.assign(shells, fields, columns)
 
@@ -123,11 +120,19 @@ class Access:
 
 
 @lru_cache(maxsize=1024)
-def _assigning_loop(fields: tuple[str, ...]) -> Any:
+def _assigning_loop(fields: tuple[str, ...], lookups: tuple[tuple[str, bool], ...]) -> Any:
     # Attribute names that are spelled out let the interpreter specialise the stores: four times as fast.
-    targets = ", ".join(f"shell.{name}" for name in fields)
+    targets: list[str] = []
+    stores: list[str] = []
+    for number, (field, (attribute, has_table)) in enumerate(zip(fields, lookups, strict=True)):
+        if attribute or has_table or stores:  # Attributes keep their order, so none may pass one that waits.
+            key = f"key{number}.{attribute}" if attribute else f"key{number}"
+            stores.append(f"shell.{field} = table{number}[{key}]" if has_table else f"shell.{field} = {key}")
+        targets.append(f"key{number}" if stores else f"shell.{field}")
+    tables = ", ".join(f"table{number}" for number in range(len(fields)))
+    loop = f"for shell, {', '.join(targets)} in zip(shells, *columns): {'; '.join(stores) or 'pass'}"
     namespace: dict[str, Any] = {}
-    exec(f"def assign(*columns):\n  for shell, {targets} in zip(*columns): pass", namespace)
+    exec(f"def assign(shells, columns, {tables}):\n  {loop}", namespace)
     return namespace["assign"]
 
 

@@ -8,7 +8,6 @@ data means.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import repeat
 from operator import itemgetter
@@ -17,10 +16,12 @@ from typing import Any
 
 from longsave.data.columns import (
     Block,
+    Cells,
     Column,
     Form,
     Mixed,
     Named,
+    Picked,
     Refs,
     Scalars,
     Tag,
@@ -87,16 +88,25 @@ class FastReader:
                 return pick(self._column(Scalars(column.values, column.type), place), column.codes)
             if column.types is not None and column.types <= place.verbatim:
                 return column.values
-            if place.only_enum is not None:
-                nothing = {None: None} if NoneType in place.verbatim else {}
-                with suppress(KeyError):
-                    return list(looked_up(place.only_enum.members | nothing, column.values))
             if column.type is None or not column.values:
                 return self._nodes(column.values, place)
             return self._stored_as(column, self._natural(column.type, place))
         blocks = _blocks(self._stored[column.table] if isinstance(column, Refs) else column)
         (route,) = {self._route_of(block, place) for block in blocks}
         return self._stored_as(column, route)
+
+    def _field(self, column: Column | Cells | list[Any], place: Place) -> Any:
+        """A record's column is only gone through, so it needs no list."""
+        if isinstance(column, Cells):
+            outline, enum = column.outline, place.only_enum
+            if outline.types <= place.verbatim:
+                return Picked(column.rows, column.attribute)
+            if enum and outline.words == tuple(enum.members) and outline.types - {str} <= place.verbatim:
+                return Picked(column.rows, column.attribute, {None: None, **enum.members})
+            return self._nodes(list(Picked(column.rows, column.attribute)), place)
+        if isinstance(column, Scalars) and column.codes is not None and place.converted is None:
+            return Picked(column.codes, table=self._column(Scalars(column.values, column.type), place))
+        return self._column(column, place)
 
     def _natural(self, plain: type, place: Place) -> Route:
         route = place.natural.get(plain)
@@ -175,7 +185,7 @@ class FastReader:
         for stored, place in zip(block.columns, places, strict=True):
             if place is None:
                 raise _not_for_the_fast_reader()
-            columns.append(self._column(stored, place))
+            columns.append(self._field(stored, place) if isinstance(kind, Record) else self._column(stored, place))
             too_early |= kind.inspects and len(columns) == 1 and self._unfinished != before
         if too_early:
             if not kind.fillable:

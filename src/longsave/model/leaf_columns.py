@@ -34,27 +34,34 @@ def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
     return named(kind, route.tag, Scalars(kind.dump(values), kind.stores))
 
 
+def codes_of_others(place: Place) -> dict[type, int]:
+    """A member's code is its `_sort_order_`. None, where it is allowed, has the next."""
+    assert place.only_enum and place.only_enum.numbered
+    return {NoneType: len(place.only_enum.numbered)} if NoneType in place.verbatim else {}
+
+
 class Members:
     """The values at a place that has an `only_enum`, checked and numbered in one pass."""
 
-    __slots__ = ("_cls", "_codes", "_place", "_table")
+    __slots__ = ("_codes", "_kind", "_place")
 
     def __init__(self, place: Place, kind: EnumKind) -> None:
-        self._place, self._codes = place, bytearray()
-        self._cls: Any = kind.cls
-        self._table = [*(kind.numbered or ()), None]
+        self._place, self._kind, self._codes = place, kind, bytearray()
 
-    def add(self, values: list[Any], lists: int, depth: int) -> None:
-        cls = self._cls
-        others: dict[type, int] = {NoneType: len(self._table) - 1} if NoneType in self._place.verbatim else {}
-        try:
-            self._codes += bytearray([v._sort_order_ if type(v) is cls else others[type(v)] for v in values])
-        except (KeyError, AttributeError):
-            raise Misfit(f"expected {self._place}.") from None
+    def add(self, values: list[Any] | bytearray, lists: int, depth: int) -> None:
+        """A bytearray has the codes already."""
+        if isinstance(values, list):
+            cls: Any = self._kind.cls
+            others = codes_of_others(self._place)
+            try:
+                values = bytearray([v._sort_order_ if type(v) is cls else others[type(v)] for v in values])
+            except (KeyError, AttributeError):
+                raise Misfit(f"expected {self._place}.") from None
+        self._codes += values
 
     def finish(self, nesting: int) -> Column:
         # Only the names in use are stored, so that a game may drop the others.
-        codes, table = self._codes, self._table
+        codes, table = self._codes, [*(self._kind.numbered or ()), None]
         used = bytes(number for number in range(len(table)) if number in codes)
         names = [table[number] for number in used]
         cls = str if None not in names else None if len(names) > 1 else NoneType

@@ -116,10 +116,12 @@ class Record(Composite):
 
     def split(self, values: list[Any]) -> tuple[Block, Sequence[Place]] | None:
         table = self.access.table(values)
-        if table is None:
-            return None
+        return None if table is None else self.block_of(table, len(values))
+
+    def block_of(self, table: dict[str, list[Any]], size: int) -> tuple[Block, Sequence[Place]]:
+        """`split`, for values whose attributes are in columns already."""
         names, keys, marks, places = self._layout(tuple(table))
-        return Block(Form.OBJECT, len(values), [table[name] for name in names], keys, marks), places
+        return Block(Form.OBJECT, size, [table[name] for name in names], keys, marks), places
 
     def _make_layout(self, present: tuple[str, ...]) -> tuple[list[str], tuple[str, ...], Marks, list[Place]]:
         saved, transient = self.fields.saved, self.fields.transient

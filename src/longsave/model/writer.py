@@ -11,9 +11,9 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, repeat
 from operator import countOf
 from sys import getrefcount
-from typing import Any
+from typing import Any, TypeAlias
 
-from longsave.data.columns import Block, Column, Columnar, Form, Marks, Refs, are_of_one_class, group, looked_up
+from longsave.data.columns import Block, Column, Columnar, Form, Marks, Mixed, Refs, are_of_one_class, group, looked_up
 from longsave.model.contracts import enforce
 from longsave.model.converters import Converted
 from longsave.model.kinds import Composite, Kind, Leaf
@@ -21,9 +21,11 @@ from longsave.model.leaf_columns import Members, fit_one_column, leaf_column, na
 from longsave.model.parting import Parting
 from longsave.model.place import Place, Route
 from longsave.model.records import Record
+from longsave.model.sorter import Parts, Sorter
 
 _CHUNK = 2048  # Few enough values for every pass over them to find them in the processor's cache.
-_WORTH_A_TURN = 128
+_WORTH_SORTING = 256
+_MISSES = 8  # Of the sorter at one site, before it is given up.
 _MAX_INLINE = 8
 _MAX_TABLE_NESTING = 16
 SHALLOW = 16
@@ -88,19 +90,35 @@ def holds_objects(kind: Kind) -> bool:
     return bool(stored.declared.families) or not all(isinstance(r.kind, Leaf) for r in stored.members.values())
 
 
+def _have_one_holder(values: list[Any], lists: int) -> bool:
+    return lists >= 0 and countOf(map(getrefcount, values), _ONE_HOLDER + lists) == len(values)
+
+
 class _Site:
     """All the values at one spot of the declared type, such as the `hp` of every Entity.
 
     Most sites hold scalars, which are only gathered. The first that do not fit one column set up the parting.
     """
 
-    __slots__ = ("_classes", "_parting", "_scalars", "inline", "is_content", "place", "writer")
+    __slots__ = (
+        "_classes",
+        "_misses_left",
+        "_parting",
+        "_scalars",
+        "_sorter",
+        "inline",
+        "is_content",
+        "place",
+        "writer",
+    )
 
     def __init__(self, writer: Writer, place: Place, inline: int, is_content: bool = False) -> None:
         self.writer, self.place, self.inline, self.is_content = writer, place, inline, is_content
         self._classes: set[type] = set()
         self._scalars: list[Any] = []
-        self._parting: Parting[_Leaves | _Composites] | None = None
+        self._parting: Parting[_Branch] | None = None
+        self._sorter: Sorter | None = None
+        self._misses_left = _MISSES if inline < _MAX_INLINE and not writer.loose else 0
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
         """`lists` is how many more lists of ours hold the values, besides this one."""
@@ -118,18 +136,39 @@ class _Site:
             self._parting = Parting(self._branch)
             if self._scalars:
                 self._part(self._parting, self._scalars, lists, depth)
+        if not is_uniform and self._add_unshared(self._parting, values, lists, depth):
+            return
         if is_uniform and not self.writer.loose:
             self._parting.send_all(cls, len(values)).add(values, lists, depth)
         else:
             self._part(self._parting, values, lists, depth)
 
-    def _part(self, parting: Parting[_Leaves | _Composites], values: list[Any], lists: int, depth: int) -> None:
+    def _add_unshared(self, parting: Parting[_Branch], values: list[Any], lists: int, depth: int) -> bool:
+        """False, with nothing done, unless the values are regular records that nothing else holds."""
+        if len(values) < _WORTH_SORTING or self._misses_left <= 0:
+            return False
+        is_unshared = _have_one_holder(values, lists)
+        found = self._sorter.sort(values) if is_unshared and self._sorter else None
+        if found is None:
+            self._misses_left -= 1
+            if is_unshared and (sorter := Sorter.like(values, self.place)):
+                self._sorter, found = sorter, sorter.sort(values)
+        if found is None:
+            return False
+        part = parting.send_all(self._sorter, len(values))
+        assert isinstance(part, _Unshared)
+        part.add_sorted(*found, depth)
+        return True
+
+    def _part(self, parting: Parting[_Branch], values: list[Any], lists: int, depth: int) -> None:
         loose = self.writer.loose
         keys: Any = [(type(v),) if id(v) in loose else type(v) for v in values] if loose else list(map(type, values))
         for branch, members in parting.send_each(values, keys):
             branch.add(members, lists + 1, depth)
 
-    def _branch(self, key: type | tuple[type]) -> _Leaves | _Composites:
+    def _branch(self, key: type | tuple[type] | Sorter) -> _Branch:
+        if isinstance(key, Sorter):
+            return _Unshared(self, key)
         cls = key[0] if isinstance(key, tuple) else key
         route = self.place.route(cls)
         kind = route.kind if cls is key else self.writer.untyped(cls)
@@ -180,6 +219,28 @@ class _Composites:
         return named(self._kind, self._route.tag, self._content.finish(nesting))
 
 
+class _Unshared:
+    """Records of several classes that are met only once, and so need no pool."""
+
+    def __init__(self, site: _Site, sorter: Sorter) -> None:
+        self._expected, self._selectors = sorter.expected, bytearray()
+        self._layouts = [_Layouts(site.writer, each.record, site.inline + 1, counts=True) for each in self._expected]
+
+    def add_sorted(self, numbers: bytearray, parts: list[Parts], depth: int) -> None:
+        self._selectors += numbers
+        for layouts, (block, places) in zip(self._layouts, parts, strict=True):
+            if block.size:
+                layouts.add_block(block, places, depth)
+
+    def finish(self, nesting: int) -> Column:
+        pairs = zip(self._expected, self._layouts, strict=True)
+        parts = [named(each.record, each.tag, layouts.finish(nesting)) for each, layouts in pairs]
+        return Mixed(self._selectors, parts)
+
+
+_Branch: TypeAlias = _Leaves | _Composites | _Unshared
+
+
 class _Layouts:
     """The content of values of one kind: a block for each layout that they turn out to have."""
 
@@ -189,17 +250,18 @@ class _Layouts:
         self._parting: Parting[_Rows] = Parting(lambda key: _Rows(*key[:3]))
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
-        kind, writer = self._kind, self._writer
-        writer.depth = max(writer.depth, depth + 1)
+        kind = self._kind
         parts = kind.split(values)
         if parts is None:
             self._add_uneven(values, depth)
         else:
-            block = parts[0]
-            self._fill(self._parting.send_all((block.form, block.keys, block.marks, 0), block.size), *parts, depth)
+            self.add_block(*parts, depth)
         if isinstance(kind, Record) and kind.check is not None:
             for value in values:
                 kind.check(value)
+
+    def add_block(self, block: Block, places: Sequence[Place], depth: int) -> None:
+        self._fill(self._parting.send_all((block.form, block.keys, block.marks, 0), block.size), block, places, depth)
 
     def _add_uneven(self, values: list[Any], depth: int) -> None:
         layouts = list(map(self._kind.layout_of, values))
@@ -216,6 +278,7 @@ class _Layouts:
         self._parting.note(looked_up(keys, layouts))
 
     def _fill(self, rows: _Rows, block: Block, places: Sequence[Place], depth: int) -> None:
+        self._writer.depth = max(self._writer.depth, depth + 1)
         if not rows.size:
             is_content = isinstance(self._kind, Converted)
             rows.sites = [
@@ -263,12 +326,11 @@ class _Pool:
         self.number: int | None = None
         self._waiting: deque[list[Any]] = deque()
         self._size = self._depth = 0
-        self._is_busy = False
 
     def enter(self, values: list[Any], lists: int, depth: int) -> Sequence[int]:
         start = self._size
         numbers: Sequence[int] = range(start, start + len(values))
-        if lists < 0 or countOf(map(getrefcount, values), _ONE_HOLDER + lists) != len(values):
+        if not _have_one_holder(values, lists):
             rows, before = self.rows, len(self.rows)
             next_row = map((start - before).__add__, map(len, repeat(rows)))
             found = list(map(rows.setdefault, map(id, values), next_row))
@@ -279,9 +341,7 @@ class _Pool:
                 values = list(map(by_row.__getitem__, range(start, start + gained)))
             self.held += values
         self._size += len(values)
-        if len(values) >= _WORTH_A_TURN and not (self._waiting or self._is_busy) and depth < SHALLOW:
-            self._split(values, depth)  # Now, while they are in the processor's cache.
-        elif values:
+        if values:
             if not self._waiting:
                 self._writer.due.append(self)
             if not self._waiting or len(self._waiting[-1]) >= _CHUNK:
@@ -294,12 +354,7 @@ class _Pool:
         chunk = self._waiting.popleft()
         if not self._waiting:
             self._writer.due.pop()
-        self._split(chunk, self._depth)
-
-    def _split(self, values: list[Any], depth: int) -> None:
-        self._is_busy = True
-        self.layouts.add(values, 0, depth)
-        self._is_busy = False
+        self.layouts.add(chunk, 0, self._depth)
 
     def close(self) -> None:
         """Leave no cycle. It would keep the game's objects until a collection, which many games turn off."""
