@@ -5,12 +5,13 @@
 It starts its own servers on loopback, as the tests do, and prints the tables of docs/servers.md.
 
 Every player is saved three times first, so that each timed write also rotates two backups and drops one.
-Each row then takes its share of the players in random order, a batch at a time. A batch is read, and written
-both ways in turn, so that whatever else the machine is doing slows both alike.
+Each row then takes its share of the players in random order, a batch at a time. A batch is read and written
+each way in turn, so that whatever else the machine is doing slows all alike.
 """
 
 import argparse
 import multiprocessing
+import pickle
 import platform
 import random
 import resource
@@ -161,27 +162,56 @@ class Race:
         self._bare.write(slot, random.randbytes(5000))
 
     def run(self, numbers):
-        ours, theirs, size = Timings(), Timings(), 0
+        sides = [
+            (self._changed_snapshot, self._saves.write),
+            (self._stored, self._commit),
+            (self._player_and_bytes, self._pickle_and_write),
+            (self._bytes, self._bare.write),
+        ]
+        timings = [Timings() for _ in sides]
         random.Random(0).shuffle(numbers)
         with ThreadPoolExecutor(self.threads) as pool, ThreadPoolExecutor(8) as untimed:
             run = map if self.threads == 1 else pool.map
             for turn, start in enumerate(range(0, len(numbers), BATCH)):
                 slots = [f"player-{number}" for number in numbers[start : start + BATCH]]
-                raws = list(zip(slots, untimed.map(self._bytes_of, slots), strict=True))
-                snapshots = list(zip(slots, untimed.map(self._saves.read, slots), strict=True))
-                size += sum(len(raw) for _, raw in raws)
-                for _, snapshot in snapshots:
-                    snapshot["player"].gold += 1
                 if not turn:  # Every thread connects before the clock runs.
-                    list(run(lambda job: self._bare.write(*job), raws))
-                sides = [(ours, self._saves.write, snapshots), (theirs, self._bare.write, raws)]
-                for timings, write, batch in sides[:: 1 if turn % 2 else -1]:
-                    timings.measure(run, write, batch)
-        figures = [f"{ours.rate:,.0f}", f"{theirs.rate:,.0f}", f"{ours.rate / theirs.rate:.2f}", ours.p99, theirs.p99]
-        return [f"{self.format}, {size / len(numbers) / 1000:.1f} KB", self.threads, *figures]
+                    size = statistics.mean(len(self._bytes(slot)) for slot in slots)
+                    list(run(lambda slot: self._bare.write(slot, self._bytes(slot)), slots))
+                for side in random.Random(turn).sample(range(len(sides)), len(sides)):
+                    prepare, write = sides[side]
+                    timings[side].measure(run, write, list(zip(slots, untimed.map(prepare, slots), strict=True)))
+        *others, bare = timings
+        rates = [f"{each.rate:,.0f} ({each.rate / bare.rate:.2f})" for each in others]
+        return [
+            f"{self.format}, {size / 1000:.1f} KB",
+            self.threads,
+            *rates,
+            f"{bare.rate:,.0f}",
+            others[0].p99,
+            bare.p99,
+        ]
 
-    def _bytes_of(self, slot):
-        return b"".join(self._saves.store.read(slot, max_bytes=1 << 20).files.values())
+    def _changed_snapshot(self, slot):
+        snapshot = self._saves.read(slot)
+        snapshot["player"].gold += 1
+        return snapshot
+
+    def _stored(self, slot):
+        return self._saves.store.read(slot, max_bytes=1 << 20)
+
+    def _bytes(self, slot):
+        return b"".join(self._stored(slot).files.values())
+
+    def _player_and_bytes(self, slot):
+        return self._saves.read(slot)["player"], self._bytes(slot)
+
+    def _commit(self, slot, stored):
+        self._saves.store.commit(slot, stored.files, expected=stored.token, backups=2)
+
+    def _pickle_and_write(self, slot, job):
+        player, raw = job
+        pickle.dumps(player, pickle.HIGHEST_PROTOCOL)
+        self._bare.write(slot, raw)
 
 
 def peak_memory():
@@ -234,7 +264,8 @@ def main():
         speed += rows
         memory.append(peaks)
     print(f"{options.players:,} players, Python {platform.python_version()}\n")
-    print_table(["Server", "Save", "Threads", "`write`/s", "Bare/s", "Ratio", "`write` p99", "Bare p99"], speed)
+    rates = ["`write`", "The store alone", "pickle, then bare", "Bare"]
+    print_table(["Server", "Save", "Threads", *rates, "`write` p99", "Bare p99"], speed)
     print_table(["Server", *(f"Peak memory, {n:,} players" for n in (options.players // 10, options.players))], memory)
 
 

@@ -51,6 +51,8 @@ with atheris.instrument_imports(include=["longsave"]):
         signing,
     )
 
+sys.modules[Json.__module__]._WORTH_AN_OUTLINE = 0  # Inputs are small, and would never meet the other parser.
+
 LIMITS = Limits(max_bytes=1 << 18)
 MIGRATING = Schema(
     specimens.Hero,

@@ -70,7 +70,7 @@ def parser_for(outline: Outline) -> ColumnParser | None:
     """None where there are no records, as nothing is gained then."""
     try:
         return ColumnParser(outline) if _has_records(outline) else None
-    except ValueError:  # A key with a quotation mark or the like, which a Struct cannot have.
+    except (ValueError, TypeError):  # A key with a quotation mark, say, which a Struct cannot have.
         return None
 
 
@@ -134,7 +134,7 @@ def _block(rows: list[Any], outline: Records) -> Block:
     wanted = tuple(
         name for name, (_, inner) in present.items() if not isinstance(inner, Values) or float in inner.types
     )
-    taken = dict(zip(wanted, _taker(type(rows[0]), optional, wanted)(rows), strict=True)) if optional or wanted else {}
+    taken = dict(zip(wanted, _taker(outline, optional, wanted)(rows), strict=True)) if optional or wanted else {}
     columns = [
         Cells(rows, name, inner) if name not in taken and isinstance(inner, Values) else _column(taken[name], inner)
         for name, (_, inner) in present.items()
@@ -143,8 +143,8 @@ def _block(rows: list[Any], outline: Records) -> Block:
 
 
 @lru_cache(maxsize=1024)
-def _taker(row_type: type, optional: tuple[tuple[str, bool], ...], wanted: tuple[str, ...]) -> Any:
-    """A function from rows to the wanted columns. Spelled out, and for one type, it is twice as fast."""
+def _taker(outline: Records, optional: tuple[tuple[str, bool], ...], wanted: tuple[str, ...]) -> Any:
+    """A function from rows to the wanted columns. Spelled out, and one for each outline, it is twice as fast."""
     differs = " or ".join(f"row.{name} is {'' if is_present else 'not'} unset" for name, is_present in optional)
     lines = ["def take(rows, unset=UNSET):", *(f" {name} = []" for name in wanted), " for row in rows:"]
     lines += [f"  if {differs or False}: raise Departs", *(f"  {name}.append(row.{name})" for name in wanted)]

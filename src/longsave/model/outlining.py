@@ -58,14 +58,14 @@ class _Outlining:
         return self._records([*kinds, *filter(None, map(place.kind_of, relatives))], may_be_none, depth)
 
     def _records(self, kinds: list[Kind], may_be_none: bool, depth: int) -> Outline:
-        records = [kind for kind in kinds if isinstance(kind, Record) and not kind.access.keeps_order]
+        records = [kind for kind in kinds if isinstance(kind, Record) and _has_steady_keys(kind)]
         if not 0 < len(records) == len(kinds):
             return None
         keys: dict[str, Outline] = {}
         required = []
         for record in records:
             fields = record.fields.saved.values()
-            required.append(frozenset(field.key for field in fields if not field.optional))
+            required.append(frozenset(field.key for field in fields))
             for field in fields:
                 outline = self.place(field.place, depth)
                 keys[field.key] = outline if keys.get(field.key, outline) == outline else None
@@ -74,3 +74,7 @@ class _Outlining:
         is_tagged = len(records) > 1 or records[0].always_tagged
         names = tuple(dict.fromkeys(record.name for record in records)) if is_tagged else ()
         return Records(names, keys, frozenset.intersection(*required), may_be_none)
+
+
+def _has_steady_keys(record: Record) -> bool:
+    return not record.access.keeps_order and not any(field.optional for field in record.fields.saved.values())

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, repeat
 from operator import countOf
 from sys import getrefcount
-from typing import Any, TypeAlias
+from typing import Any
 
 from longsave.data.columns import Block, Column, Columnar, Form, Marks, Mixed, Refs, are_of_one_class, group, looked_up
 from longsave.model.contracts import enforce
@@ -116,7 +116,7 @@ class _Site:
         self.writer, self.place, self.inline, self.is_content = writer, place, inline, is_content
         self._classes: set[type] = set()
         self._scalars: list[Any] = []
-        self._parting: Parting[_Branch] | None = None
+        self._parting: Parting[Any] | None = None
         self._sorter: Sorter | None = None
         self._misses_left = _MISSES if inline < _MAX_INLINE and not writer.loose else 0
 
@@ -143,7 +143,7 @@ class _Site:
         else:
             self._part(self._parting, values, lists, depth)
 
-    def _add_unshared(self, parting: Parting[_Branch], values: list[Any], lists: int, depth: int) -> bool:
+    def _add_unshared(self, parting: Parting[Any], values: list[Any], lists: int, depth: int) -> bool:
         """False, with nothing done, unless the values are regular records that nothing else holds."""
         if len(values) < _WORTH_SORTING or self._misses_left <= 0:
             return False
@@ -155,18 +155,16 @@ class _Site:
                 self._sorter, found = sorter, sorter.sort(values)
         if found is None:
             return False
-        part = parting.send_all(self._sorter, len(values))
-        assert isinstance(part, _Unshared)
-        part.add_sorted(*found, depth)
+        parting.send_all(self._sorter, len(values)).add_sorted(*found, depth)
         return True
 
-    def _part(self, parting: Parting[_Branch], values: list[Any], lists: int, depth: int) -> None:
+    def _part(self, parting: Parting[Any], values: list[Any], lists: int, depth: int) -> None:
         loose = self.writer.loose
         keys: Any = [(type(v),) if id(v) in loose else type(v) for v in values] if loose else list(map(type, values))
         for branch, members in parting.send_each(values, keys):
             branch.add(members, lists + 1, depth)
 
-    def _branch(self, key: type | tuple[type] | Sorter) -> _Branch:
+    def _branch(self, key: type | tuple[type] | Sorter) -> _Leaves | _Composites | _Unshared:
         if isinstance(key, Sorter):
             return _Unshared(self, key)
         cls = key[0] if isinstance(key, tuple) else key
@@ -236,9 +234,6 @@ class _Unshared:
         pairs = zip(self._expected, self._layouts, strict=True)
         parts = [named(each.record, each.tag, layouts.finish(nesting)) for each, layouts in pairs]
         return Mixed(self._selectors, parts)
-
-
-_Branch: TypeAlias = _Leaves | _Composites | _Unshared
 
 
 class _Layouts:
