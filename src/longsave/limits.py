@@ -13,7 +13,7 @@ MAX_VERSION = (1 << 31) - 1  # The most that .NET reads.
 class Limits:
     """How large and how deeply nested one file may be, after decompression, on save and on load.
 
-    `max_depth` counts nesting in the file. Chains of linked objects are stored flat, so any length fits.
+    `max_depth` counts nesting in the file. Chains of linked objects are stored flat, so any length fits in 80.
     """
 
     max_bytes: int = 1 << 30

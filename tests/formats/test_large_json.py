@@ -3,16 +3,18 @@
 import enum
 import json
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+import msgspec
 import pytest
 from annotated_types import Ge
-from support.roundtrip import as_if_large
+from support.roundtrip import as_if_large, comes_back, refused_at_load, saved
 from support.sameness import assert_same
 
 from longsave import Json, Limits, SaveError, SaveManager, Status, to_data
+from longsave.data import expand
 
 
 class Mood(enum.Enum):
@@ -135,3 +137,56 @@ def test_the_limit_on_depth_holds(tmp_path, annotation, value):
         manager(tmp_path, annotation, limits=Limits(max_depth=deepest - 1))[0].validate("slot").status
         is Status.TOO_LARGE
     )
+
+
+def test_the_bytes_do_not_depend_on_the_length_of_a_list():
+    @dataclass
+    class Lair:
+        others: list[Beast]
+        owner: Beast
+
+    *others, owner = beasts(30)
+
+    def written():
+        return saved(Lair(others, owner), Lair, Json()).read("slot", max_bytes=1 << 20).files["state.json"]
+
+    expected = written()
+    with as_if_large():
+        assert written() == expected
+
+
+def test_a_list_of_many_layouts_is_not_cut_into_as_many_pieces(monkeypatch):
+    """Each piece goes through every layout, which would take quadratic time."""
+    gems = [Gem(1.0) for _ in range(4200)]
+    for number, gem in enumerate(gems):
+        setattr(gem, f"flaw{number % 200}", 1)
+    counts, pieces = [], expand.pieces
+    monkeypatch.setattr(expand, "pieces", lambda column, sizes: counts.append(len(sizes)) or pieces(column, sizes))
+    saved(gems, list[Gem], Json())
+    assert counts == [1]
+
+
+def test_a_subclass_that_cannot_be_saved_does_not_stop_a_load():
+    class Base(msgspec.Struct):
+        count: int
+
+    class Odd(Base):
+        def __init_subclass__(cls, needed):
+            pass
+
+        def __post_init__(self):
+            pass
+
+    comes_back([Base(1), Base(2)], list[Base])
+
+
+def test_relatives_keep_their_own_order_of_attributes():
+    base = make_dataclass("Base", [("id", int)])
+    one, other = (make_dataclass(names, [(name, int) for name in names], bases=(base,)) for names in ("xy", "yx"))
+    for copy in comes_back([one(1, 2, 3), other(4, 5, 6)], list[base]):
+        assert [list(vars(each)) for each in copy] == [["id", "x", "y"], ["id", "y", "x"]]
+
+
+def test_an_int_is_not_made_a_float():
+    old, new = (make_dataclass("Dial", [("at", kind)]) for kind in (int, Literal[1.0, 2.0]))
+    assert refused_at_load([old(1)], list[old], list[new]).path == "[0].at"

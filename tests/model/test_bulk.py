@@ -13,7 +13,7 @@ from annotated_types import Ge
 from support.roundtrip import as_if_large, comes_back, loaded, loaded_as, refused, refused_at_load, saved
 from support.sameness import assert_same
 
-from longsave import Binary, Json, Limits, Schema, Transient, durable, parse, to_data
+from longsave import Binary, Json, Limits, Schema, SchemaMismatch, Transient, durable, parse, to_data
 from longsave.model.model import Model
 from longsave.model.walker import check
 from longsave.schema.schema import model_of
@@ -173,6 +173,19 @@ def test_only_the_members_in_use_are_stored():
     for copy in loaded_as([Mood.WILD, None] * 20, list[Mood | None], list[fewer | None]):
         assert copy == [fewer.WILD, None] * 20
     assert b"CALM" not in durable.encode([Mood.WILD, None] * 20, list[Mood | None])
+
+
+@pytest.mark.parametrize("count", [1, CHUNK])
+def test_a_member_that_was_added_to_an_enum_in_use_is_refused(count):
+    spell = enum.Enum("Spell", "FIRE ICE")
+    schema = Schema(list[spell | None])
+    to_data([spell.FIRE, None], schema)
+    added = object.__new__(spell)
+    vars(added).update(_name_="MOD", _value_=3, _sort_order_=2)
+    spell._member_map_["MOD"] = added
+    assert to_data([spell.ICE, None] * count, schema) == ["ICE", None] * count
+    with pytest.raises(SchemaMismatch, match="not a named member"):
+        to_data([spell.FIRE, added] * count, schema)
 
 
 def test_values_that_are_equal_and_of_other_types_stay_apart():

@@ -28,6 +28,7 @@ THRESHOLDS = {
     "model.writer._WORTH_SORTING": 2,
     "model.access._WORTH_A_LOOP": 1,
     "data.expand._PIECE": 2,
+    "data.expand._ROWS_A_COLUMN": 0,
     "formats.json._WORTH_AN_OUTLINE": 0,
 }
 

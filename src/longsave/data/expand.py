@@ -34,6 +34,7 @@ from longsave.errors import CorruptData
 MakeObjects: TypeAlias = Callable[[tuple[str, ...], Sequence[list[Any]], int], list[Any]]
 
 _PIECE = 2048
+_ROWS_A_COLUMN = 32  # Every piece goes through every column, however few of its rows that has.
 
 
 class Later:
@@ -56,8 +57,8 @@ def expand(columnar: Columnar, *, tagged: bool = False, objects: MakeObjects = m
     """The plain data that `columnar` stands for.
 
     With `tagged`, hidden names show too, so that no declared type is needed to tell the kinds.
-    `objects` may make something cheaper than dicts, for data that goes straight to an encoder. For a tree that does,
-    `lazily` puts a `Later` for each piece of a long list, so that its rows never all exist at once.
+    `objects` may make something cheaper than dicts, for data that goes straight to an encoder. For such data, if it
+    has no tables, `lazily` puts a `Later` for each piece of a long list, so that its rows never all exist at once.
     """
     try:
         return _Expansion(columnar, tagged, objects, lazily).run()
@@ -142,7 +143,8 @@ class _Expansion:
         return objects((*(key for key, _ in marks), *keys), [*constants, *columns], block.size)
 
     def _put_off(self, items: Column, count: int) -> list[Later]:
-        sizes = [min(_PIECE, count - start) for start in range(0, count, _PIECE)]
+        size = max(_PIECE, _ROWS_A_COLUMN * len(list(descend(items))))
+        sizes = [min(size, count - start) for start in range(0, count, size)]
         return [Later(map(self._rows, pieces(items, sizes)).__next__)] * len(sizes)
 
     def _table(self, number: int) -> list[Any]:

@@ -78,7 +78,7 @@ class JsonCodec(Codec):
         # Python's bound on digits is what stops msgspec from writing an int that it could not read.
         if columns is not None and columns.shallow_tree and 0 < sys.get_int_max_str_digits() <= MAX_DIGITS:
             with suppress(ValueError):  # A lone surrogate, or such an int.
-                raw = self.write_tree(expand(columns, objects=_make_structs, lazily=True), context)
+                raw = self.write_tree(expand(columns, objects=_make_structs, lazily=not columns.tables), context)
                 if not _may_have_long_int(raw):
                     return raw
         return self.write_tree(flatten(document.plain()), context)

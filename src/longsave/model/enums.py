@@ -39,6 +39,12 @@ class EnumKind(Leaf):
         self.members: dict[str, Any] = {self._stored_names[name]: member for name, member in cls.__members__.items()}
         self._loose = {loosely(name): member for name, member in self.members.items()} if for_dotnet else {}
 
+    @property
+    def has_grown(self) -> bool:
+        """Mod loaders add members to enums that exist."""
+        cls: Any = self.cls
+        return len(cls._member_map_) != len(self._stored_names)
+
     @cached_property
     def numbered(self) -> list[str] | None:
         """The stored names in order, if every value is a member whose `_sort_order_` is its place, and fits a byte."""

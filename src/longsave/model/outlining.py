@@ -7,9 +7,8 @@ from types import NoneType
 
 from longsave.data.columns import Tag
 from longsave.data.outline import Lists, Maps, Outline, Records, Values
-from longsave.errors import RegistrationsInvalid
 from longsave.model.catalog import descendants
-from longsave.model.kinds import Kind, Leaf, Misfit
+from longsave.model.kinds import Kind, Leaf
 from longsave.model.mappings import DictKind
 from longsave.model.place import Place
 from longsave.model.records import Record
@@ -32,7 +31,7 @@ class _Outlining:
     def place(self, place: Place, depth: int) -> Outline:
         if place not in self._known and depth < _DEEPEST:
             self._known[place] = None  # Which ends a type that holds itself.
-            with suppress(Misfit, RegistrationsInvalid):  # A subclass that cannot be saved is in no save.
+            with suppress(Exception):  # A subclass that cannot be saved is in no save, and must not stop a load.
                 self._known[place] = self._outline(place, depth + 1)
         return self._known.get(place)
 
@@ -42,7 +41,9 @@ class _Outlining:
         if place.is_open or any(route.tag is Tag.WRAPPED for route in routes):
             return None
         if all(isinstance(kind, Leaf) for kind in kinds) and not place.declared.families:
-            return Values(place.writes & _JSON_SCALARS, tuple(place.only_enum.members) if place.only_enum else ())
+            types = place.writes & _JSON_SCALARS
+            types |= {int} if float in types else set()  # Or the parser would make a float of an int.
+            return Values(types, tuple(place.only_enum.members) if place.only_enum else ())
         match kinds:
             case [ListKind(item=item)]:
                 return Lists(self.place(item, depth), may_be_none)
@@ -50,8 +51,8 @@ class _Outlining:
                 return Maps(self.place(value, depth), may_be_none)
             case [FixedTupleKind(places=places) as kind] if list in kind.writes:
                 items = [self.place(item, depth) for item in places]
-                types = [item.types for item in items if isinstance(item, Values)]
-                return Lists(Values(frozenset().union(*types)), may_be_none) if 0 < len(types) == len(items) else None
+                each = [item.types for item in items if isinstance(item, Values)]
+                return Lists(Values(frozenset().union(*each)), may_be_none) if 0 < len(each) == len(items) else None
         relatives = list(descendants([*place.declared.families, *(kind.cls for kind in kinds)]))
         if len(relatives) > _MOST_RELATIVES:
             return None
@@ -62,18 +63,17 @@ class _Outlining:
         if not 0 < len(records) == len(kinds):
             return None
         keys: dict[str, Outline] = {}
-        required = []
+        layouts = [[field.key for field in record.fields.saved.values()] for record in records]
         for record in records:
-            fields = record.fields.saved.values()
-            required.append(frozenset(field.key for field in fields))
-            for field in fields:
+            for field in record.fields.saved.values():
                 outline = self.place(field.place, depth)
                 keys[field.key] = outline if keys.get(field.key, outline) == outline else None
-        if len(keys) > max(map(len, required)) + _MOST_KEYS_TO_SPARE:
+        is_in_order = all(layout == [key for key in keys if key in layout] for layout in layouts)
+        if not is_in_order or len(keys) > max(map(len, layouts)) + _MOST_KEYS_TO_SPARE:
             return None
         is_tagged = len(records) > 1 or records[0].always_tagged
         names = tuple(dict.fromkeys(record.name for record in records)) if is_tagged else ()
-        return Records(names, keys, frozenset.intersection(*required), may_be_none)
+        return Records(names, keys, frozenset(keys).intersection(*layouts), may_be_none)
 
 
 def _has_steady_keys(record: Record) -> bool:

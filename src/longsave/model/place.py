@@ -119,14 +119,19 @@ class Place:
         members = self.members.items()
         return frozenset(cls for cls, route in members if type(route.kind) is Native and not route.contracts)
 
-    @cached_property
+    @property
     def only_enum(self) -> EnumKind | None:
         """The enum, where nothing else may stand here but None, and there is nothing more to check."""
+        kind = self._enum
+        return kind if kind is not None and not kind.has_grown and kind.numbered else None
+
+    @cached_property
+    def _enum(self) -> EnumKind | None:
         routes = [route for cls, route in self.members.items() if cls is not NoneType or cls not in self.verbatim]
         if len(routes) != 1 or self.declared.families or routes[0].contracts or routes[0].tag is not Tag.HIDDEN:
             return None
         kind = routes[0].kind
-        return kind if isinstance(kind, EnumKind) and kind.numbered else None
+        return kind if isinstance(kind, EnumKind) else None
 
     @cached_property
     def infinity_tag(self) -> Tag:
