@@ -37,6 +37,7 @@ from longsave.model.aftercare import Aftercare
 from longsave.model.kinds import Composite, Leaf, Misfit
 from longsave.model.place import Place, Route
 from longsave.model.records import Record
+from longsave.model.sequences import ListKind
 
 _CHUNK = 2048  # As in the writer.
 _TEXT_OR_NONE = {str, NoneType}
@@ -193,6 +194,8 @@ class FastReader:
             shells = shells or kind.allocate(block.size)
             self._postponed.append(partial(kind.fill, shells, block, columns))
             self.aftercare.filled_late += shells
+        elif shells is None and type(kind) is ListKind and block.size == 1 and isinstance(block.columns[0], Mixed):
+            shells = columns  # Merging made a new list, which needs no copy.
         elif shells is None:
             shells = kind.build(block, columns)
         else:
