@@ -121,6 +121,8 @@ class Cells(Struct, eq=False):
     rows: list[Any]
     attribute: str
     outline: Values
+    among: list[Any]
+    """All the rows that were parsed with these. It frees them in the order they were made, which is quickest."""
 
 
 class Picked(Struct, eq=False):

@@ -111,21 +111,21 @@ def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column:
         columns = [keys, _column(joined(map(dict.values, nodes)), outline.value)]
         return Block(Form.MAP, len(nodes), columns, lengths=list(map(len, nodes)))
     if not outline.names:
-        return _block(nodes, outline)
+        return _block(nodes, outline, nodes)
     numbers: dict[Any, int] = {name: number for number, name in enumerate([UNSET, *outline.names])}
     selectors: list[int] = []
     groups: list[list[Any]] = [[] for _ in numbers]
     for node in nodes:
         selectors.append(number := numbers[node.name])
         groups[number].append(node)
-    parts: list[Any] = [
-        [] if not rows else _block(rows, outline) if name is UNSET else Named(name, Tag.INLINE, _block(rows, outline))
-        for name, rows in zip(numbers, groups, strict=True)
-    ]
+    parts: list[Any] = [_block(rows, outline, nodes) if rows else [] for rows in groups]
+    for number, name in enumerate(outline.names, 1):
+        if groups[number]:
+            parts[number] = Named(name, Tag.INLINE, parts[number])
     return parts[selectors[0]] if len(groups[selectors[0]]) == len(nodes) else Mixed(selectors, parts)
 
 
-def _block(rows: list[Any], outline: Records) -> Block:
+def _block(rows: list[Any], outline: Records, among: list[Any]) -> Block:
     """All the rows must have the keys that the first has."""
     every = {f"f{index}": item for index, item in enumerate(outline.keys.items())}
     present = {name: item for name, item in every.items() if getattr(rows[0], name) is not UNSET}
@@ -136,7 +136,9 @@ def _block(rows: list[Any], outline: Records) -> Block:
     )
     taken = dict(zip(wanted, _taker(outline, optional, wanted)(rows), strict=True)) if optional or wanted else {}
     columns = [
-        Cells(rows, name, inner) if name not in taken and isinstance(inner, Values) else _column(taken[name], inner)
+        Cells(rows, name, inner, among)
+        if name not in taken and isinstance(inner, Values)
+        else _column(taken[name], inner)
         for name, (_, inner) in present.items()
     ]
     return Block(Form.OBJECT, len(rows), columns, tuple(key for key, _ in present.values()))

@@ -120,6 +120,11 @@ class _Site:
         self._sorter: Sorter | None = None
         self._misses_left = _MISSES if inline < _MAX_INLINE and not writer.loose else 0
 
+    @property
+    def classes_sorted(self) -> int:
+        """How many parts the next values are likely to be divided among."""
+        return len(self._sorter.expected) if self._sorter and self._misses_left > 0 else 1
+
     def add(self, values: list[Any], lists: int, depth: int) -> None:
         """`lists` is how many more lists of ours hold the values, besides this one."""
         classes, cls = self._classes, type(values[0])
@@ -286,8 +291,10 @@ class _Layouts:
         rows.lengths += block.lengths
         for site, column in zip(rows.sites, block.columns, strict=True):
             if len(column) > _CHUNK:
-                for start in range(0, len(column), _CHUNK):
-                    site.add(column[start : start + _CHUNK], self._lists + 1, depth + 1)
+                stop = 0
+                while (start := stop) < len(column):
+                    stop += _CHUNK * (site.classes_sorted if isinstance(site, _Site) else 1)
+                    site.add(column[start:stop], self._lists + 1, depth + 1)
             elif column:
                 site.add(column, self._lists, depth + 1)
 
