@@ -2,6 +2,7 @@
 
 import os
 import platform
+import statistics
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -27,10 +28,9 @@ PAIRS = [
 def pairs_table(folder):
     rows = []
     for what, against, measure in PAIRS:
-        ours, theirs = measure(folder)
-        rows.append(
-            [what, report.milliseconds(ours), f"{against}: {report.milliseconds(theirs)}", f"{ours / theirs:.2f}"]
-        )
+        rounds = measure(folder)
+        ours, theirs = (report.milliseconds(statistics.median(times)) for times in zip(*rounds, strict=True))
+        rows.append([what, ours, f"{against}: {theirs}", f"{statistics.median(a / b for a, b in rounds):.2f}"])
     return "### Frames and fixed costs\n\n" + report.table(["", "Time", "Against", "Ratio"], rows)
 
 
@@ -65,4 +65,5 @@ def main():
     report.plot({name: races[name] for name in PLOTTED})
 
 
-main()
+if __name__ == "__main__":
+    main()

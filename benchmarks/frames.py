@@ -1,7 +1,6 @@
 """How long a background save holds the game."""
 
 import pickle
-import statistics
 import threading
 import time
 from functools import partial
@@ -28,7 +27,7 @@ def _longest_frame(state, start_save, frames=60):
     return longest
 
 
-def longest_frames(folder, rounds=7):
+def longest_frames(folder, rounds=21):
     """With longsave and with pickle. pickle too leaves the disk to another thread."""
     state = world(10_000)
     saves = SaveManager(folder / "frames", serializer=Binary(), transforms=[Zstd()])
@@ -41,7 +40,7 @@ def longest_frames(folder, rounds=7):
     starters = [saves.autosave("auto", every=0).tick, with_pickle]
     timings = [[_longest_frame(state, start_save) for start_save in starters] for _ in range(rounds)]
     saves.close()
-    return tuple(map(statistics.median, zip(*timings, strict=True)))
+    return timings
 
 
 class Region(Provider[World]):
@@ -80,4 +79,4 @@ def hold_with_one_of_twenty_changed(folder, rounds=15):
 
     hold(regions)
     timings = [[each() for each in (partial(hold, regions[:1]), partial(hold, regions))] for _ in range(rounds)]
-    return tuple(map(statistics.median, zip(*timings, strict=True)))
+    return timings

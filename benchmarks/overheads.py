@@ -1,7 +1,6 @@
-"""Costs that must stay small or flat. Each function returns ours, and what it is compared with, in seconds."""
+"""Costs that must stay small or flat. Each function gives a pair of seconds a round: ours, and the other."""
 
 import os
-import statistics
 import subprocess
 import sys
 import time
@@ -20,7 +19,7 @@ def _in_turn(rounds, *actions):
         return time.perf_counter() - start
 
     timings = [[seconds(action) for action in actions] for _ in range(rounds)]
-    return tuple(map(statistics.median, zip(*timings, strict=True)))
+    return timings
 
 
 def small_save(folder):
@@ -65,7 +64,7 @@ def import_time(statement, folder):
 
     seconds(statement), seconds("import msgspec")
     timings = [(seconds(statement), seconds("import msgspec")) for _ in range(15)]
-    return tuple(map(statistics.median, zip(*timings, strict=True)))
+    return timings
 
 
 @dataclass
@@ -102,4 +101,4 @@ def three_migrations(folder):
         return timed(lambda: saves.load("slot"))[0]
 
     timings = [[seconds(saves) for saves in cells] for _ in range(3)]
-    return tuple(map(statistics.median, zip(*timings, strict=True)))
+    return timings
