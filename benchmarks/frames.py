@@ -78,5 +78,4 @@ def hold_with_one_of_twenty_changed(folder, rounds=15):
         return held
 
     hold(regions)
-    timings = [[each() for each in (partial(hold, regions[:1]), partial(hold, regions))] for _ in range(rounds)]
-    return timings
+    return [[each() for each in (partial(hold, regions[:1]), partial(hold, regions))] for _ in range(rounds)]

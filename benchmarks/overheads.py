@@ -18,8 +18,7 @@ def _in_turn(rounds, *actions):
         action()
         return time.perf_counter() - start
 
-    timings = [[seconds(action) for action in actions] for _ in range(rounds)]
-    return timings
+    return [[seconds(action) for action in actions] for _ in range(rounds)]
 
 
 def small_save(folder):
@@ -63,8 +62,7 @@ def import_time(statement, folder):
         return float(subprocess.check_output([sys.executable, "-c", code], env=environment))
 
     seconds(statement), seconds("import msgspec")
-    timings = [(seconds(statement), seconds("import msgspec")) for _ in range(15)]
-    return timings
+    return [(seconds(statement), seconds("import msgspec")) for _ in range(15)]
 
 
 @dataclass
@@ -100,5 +98,4 @@ def three_migrations(folder):
             cell.value = None
         return timed(lambda: saves.load("slot"))[0]
 
-    timings = [[seconds(saves) for saves in cells] for _ in range(3)]
-    return timings
+    return [[seconds(saves) for saves in cells] for _ in range(3)]
