@@ -3,11 +3,11 @@
 import asyncio
 
 import pytest
-from support.players import earn, gold, gold_in_every_copy, read_or_new
+from support.players import earn, game, gold, gold_in_every_copy, read_or_new
 from support.stored import persistently
 
 from longsave import Conflict, StoreFailed
-from longsave.stores.server import RECENT_COMMITS
+from longsave.stores.commit_ids import RECENT_COMMITS
 
 LOSSES = ["lose_answer", "lose_request"]
 
@@ -92,11 +92,12 @@ def test_a_snapshot_that_has_changed_since_is_written_if_nobody_else_wrote(impat
     assert gold(saves, "rook") == 111
 
 
-def test_an_outcome_that_cannot_be_known_is_never_called_a_conflict(impatient, saves, failed_write):
+def test_an_outcome_that_cannot_be_known_is_never_called_a_conflict(impatient, saves, server_address, failed_write):
     earn(saves, "rook")
     snapshot = failed_write("lose_answer")
     for _ in range(RECENT_COMMITS):
-        earn(saves, "rook")
+        with server_address.open() as store:
+            earn(game(store), "rook")
     messages = []
     while sum("whether it was applied" in message for message in messages) < 3:
         assert len(messages) < 50, messages

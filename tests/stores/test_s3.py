@@ -67,13 +67,13 @@ def test_an_object_written_from_the_documentation_is_read_and_continued(store, b
         b"\0\0\0\x0b\0\0\0\0\0\0\0\1player.json7",
     )
     entry = {"metadata": len(metadata), "payload": len(payload), "longest_metadata": 3, "longest": 3}
-    index = {"current": entry | {"id": "b" * 16}, "backups": [None, entry | {"id": "a" * 16}]}
+    index = {"current": entry | {"id": "b" * 32}, "backups": [None, entry | {"id": "a" * 32}]}
     raw = json.dumps(index).encode()
     header = b"longsave" + struct.pack(">III", 1, len(raw), zlib.crc32(raw))
     bucket.put("slots/w/a.save", header + raw + metadata + payload + (metadata + payload).replace(b"7", b"6"))
     assert copies(store, "w/a") == {None: "7", 2: "6"}
 
-    token = store.commit("w/a", files(8), expected="b" * 16, backups=1)
+    token = store.commit("w/a", files(8), expected="b" * 32, backups=1)
     written = content(bucket, "slots/w/a.save")
     magic, number, length, checksum = struct.unpack_from(">8sIII", written)
     assert (magic, number, checksum) == (b"longsave", 1, zlib.crc32(written[20 : 20 + length]))
@@ -86,7 +86,7 @@ def test_no_size_of_save_is_taken_for_a_deleted_one():
     from longsave.stores.s3_object import Entry, Index, assemble, has_current_save
 
     for size in range(2100):
-        entry = Entry("a" * 16, 0, size)
+        entry = Entry("a" * 32, 0, size)
         assert has_current_save(len(assemble(Index(current=entry), [bytes(size)])[0]))
         assert not has_current_save(len(assemble(Index(backups=(entry,)), [bytes(size)])[0]))
 

@@ -9,7 +9,7 @@ from support import servers
 from support.stored import at_once, copies, files, persistently, read, save
 
 from longsave.errors import Conflict, InvalidRequest, StoreFailed
-from longsave.stores.server import RECENT_COMMITS
+from longsave.stores.commit_ids import RECENT_COMMITS
 
 SHORT = 0.5
 BOUND = 15  # Far above what SHORT allows, and far below a hang.
@@ -80,9 +80,53 @@ def test_a_lost_request_conflicts_when_another_got_in_first(far, server_store, p
     assert copies(server_store, "a") == {None: "3"}
 
 
-def test_an_outcome_that_cannot_be_known_is_not_called_a_conflict(far, server_store, proxy, commit_marker):
-    token = save(far, "a", 1)
-    proxy.lose_answer(commit_marker, then=lambda: save(server_store, "a", *range(RECENT_COMMITS)))
+def save_as_new_writers(address, count):
+    for value in range(count):
+        with address.open() as store:
+            save(store, "a", value)
+
+
+@pytest.mark.parametrize("earlier_writers", [0, 1, RECENT_COMMITS + 1])
+@pytest.mark.parametrize("loss", ["lose_answer", "lose_request"])
+def test_the_outcome_is_known_however_often_a_few_others_write(
+    far, server_store, server_address, opened, proxy, commit_marker, loss, earlier_writers
+):
+    def take_turns():
+        for value, store in enumerate([server_store, opened(server_address)] * RECENT_COMMITS):
+            save(store, "a", value)
+
+    save_as_new_writers(server_address, earlier_writers)
+    token = save(server_store, "a", 0, 1) if earlier_writers else None
+    getattr(proxy, loss)(commit_marker, then=take_turns)
+    if loss == "lose_answer":
+        assert far.commit("a", files(2), expected=token, backups=2) != token
+    else:
+        with pytest.raises(Conflict):
+            far.commit("a", files(2), expected=token, backups=2)
+    assert proxy.sprung == 1
+    assert copies(server_store, "a") == {None: "63", 1: "62", 2: "61"}
+
+
+def test_a_commit_in_doubt_is_still_known_after_its_own_store_writes_on(impatient, server_store, proxy, commit_marker):
+    token, saved = save(server_store, "a", 1), files(2)
+    persistently(lambda: read(impatient, "a"))
+    proxy.lose_answer(commit_marker, then=proxy.refuse)
+    with pytest.raises(StoreFailed):
+        impatient.commit("a", saved, expected=token, backups=2)
+    applied = read(server_store, "a").token
+    proxy.mend()
+    persistently(lambda: save(impatient, "a", 3, 4, 5))
+    assert persistently(lambda: impatient.commit("a", saved, expected=token, backups=2)) == applied
+    assert copies(server_store, "a") == {None: "5", 1: "4", 2: "3"}
+
+
+@pytest.mark.parametrize("clock_change", [0, -3600])
+def test_an_outcome_that_cannot_be_known_is_not_called_a_conflict(
+    far, server_store, server_address, proxy, commit_marker, monkeypatch, clock_change
+):
+    token, now = save(far, "a", 1), time.time_ns
+    monkeypatch.setattr(time, "time_ns", lambda: now() + clock_change * 10**9)
+    proxy.lose_answer(commit_marker, then=lambda: save_as_new_writers(server_address, RECENT_COMMITS))
     saved = files(2)
     for _ in range(3):  # However often it is repeated.
         with pytest.raises(StoreFailed, match="whether it was applied"):

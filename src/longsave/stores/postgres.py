@@ -10,9 +10,9 @@ This is a stored format. The tables are in the first schema of the connection's 
     `token`     the id of the current save, or null
     `backups`   the backups' ids, backup 1 first, with null for one that was deleted
     `kept`      a JSON object from each kept save's label to its id
-    `recent`    the ids of the last 32 commits, newest first
+    `recent`    the ids of recent commits, as `longsave.stores.commit_ids` describes
 `longsave_copies`, a row for each current save, backup and kept save
-    `slot`, `id`                    an id is 16 random hexadecimal digits
+    `slot`, `id`                    the id is that of the commit that made it
     `metadata`, `payload`           the files, as `longsave.stores.packing` describes
     `longest_metadata`, `longest`   the length of the longest metadata file, and of the longest of all
 

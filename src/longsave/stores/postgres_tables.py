@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from longsave.stores.server import RECENT_COMMITS
+from longsave.stores.commit_ids import RECENT_COMMITS, WRITER
 
 VERSION = 1
 COLLIDES = "/"
@@ -13,6 +13,12 @@ _SETTINGS = """_wait := set_config('lock_timeout', _wait, true);
     IF current_setting('synchronous_commit') = 'off' THEN
         _wait := set_config('synchronous_commit', 'on', true);
     END IF;"""
+_WRITER = f"{WRITER.start + 1}, {WRITER.stop - WRITER.start}"
+# What `commit_ids.noted` does.
+_NOTED = f"""(_id || ARRAY(
+            SELECT id FROM unnest(live.recent) WITH ORDINALITY AS listed (id, place)
+            WHERE substr(id, {_WRITER}) <> substr(_id, {_WRITER}) OR place = cardinality(live.recent) ORDER BY place
+        ))[:{RECENT_COMMITS}]"""
 _INSERT_COPY = "INSERT INTO longsave_copies VALUES (_slot, _id, _longest_metadata, _longest, _metadata, _payload);"
 
 # A function can take a lock and then look again within one round trip, and its plans are cached without
@@ -29,13 +35,14 @@ DECLARE
     other text;
 BEGIN
     {_SETTINGS}
-    -- Usually the backups are all there and are the latest commits, so the oldest one's row takes the new save.
-    IF _expected IS NOT NULL AND _keep_as IS NULL AND _backups <= {RECENT_COMMITS - 2} THEN
-        UPDATE longsave_slots
-        SET token = _id, backups = recent[:_backups], recent = (_id || recent)[:{RECENT_COMMITS}]
-        WHERE slot = _slot AND token = _expected
-            AND cardinality(backups) = _backups AND backups = recent[2:_backups + 1]
-        RETURNING recent[_backups + 2] INTO dropped;
+    -- Usually the backups are all there, so the oldest one's row takes the new save. The join gives the old values.
+    IF _expected IS NOT NULL AND _keep_as IS NULL THEN
+        UPDATE longsave_slots AS live
+        SET token = _id, backups = (_expected || live.backups)[:cardinality(live.backups)], recent = {_NOTED}
+        FROM longsave_slots AS was
+        WHERE live.slot = _slot AND live.token = _expected AND was.slot = _slot AND was.backups = live.backups
+            AND cardinality(live.backups) = _backups AND array_position(live.backups, NULL) IS NULL
+        RETURNING (_expected || was.backups)[cardinality(was.backups) + 1] INTO dropped;
         IF FOUND THEN
             UPDATE longsave_copies
             SET id = _id, longest_metadata = _longest_metadata, longest = _longest,
@@ -78,9 +85,8 @@ BEGIN
         IF dropped IS NOT NULL THEN
             DELETE FROM longsave_copies WHERE slot = _slot AND id = dropped;
         END IF;
-        UPDATE longsave_slots
-        SET folded = _folded, token = _id, backups = head.backups, kept = head.kept,
-            recent = (_id || head.recent)[:{RECENT_COMMITS}]
+        UPDATE longsave_slots AS live
+        SET folded = _folded, token = _id, backups = head.backups, kept = head.kept, recent = {_NOTED}
         WHERE slot = _slot;
     END IF;
     {_INSERT_COPY}

@@ -23,12 +23,12 @@ An object is:
 In the index, a key is left out when it would be empty, zero or false:
 
     `nonce`     random, so that no two versions of an object are alike
-    `current`   an entry: `id` (16 hexadecimal digits), the lengths `metadata` and `payload` (always given),
+    `current`   an entry: `id` and the lengths `metadata` and `payload` (always given),
                 `longest_metadata` and `longest` (of its files), and `unreadable` where the payload is
                 instead the whole of an object that could not be read
     `backups`   entries, backup 1 first, with null for one that was deleted
     `kept`      each kept save's label, with its id
-    `recent`    the ids of the last 32 commits, newest first
+    `recent`    the ids of recent commits, as `longsave.stores.commit_ids` describes
     `held_by`   a slot that has claimed this name
 
 Names that differ only in case meet at one key. For each folder in a new slot's name, and for its last part
@@ -50,12 +50,13 @@ from msgspec.structs import replace
 
 from longsave.errors import InvalidRequest
 from longsave.limits import too_many_bytes
+from longsave.stores.commit_ids import ID, noted
 from longsave.stores.names import collision, fold, segment_problem
 from longsave.stores.packing import damaged, unpack
 from longsave.stores.protocol import Copy, Stored
 from longsave.stores.s3_bucket import Bucket
 from longsave.stores.s3_object import Entry, Fetched, Index, has_current_save
-from longsave.stores.server import RECENT_COMMITS, Commit, Overtaken, Place, Refused, ServerStore
+from longsave.stores.server import Commit, Overtaken, Place, Refused, ServerStore
 
 if TYPE_CHECKING:
     from obstore.store import S3CredentialProvider
@@ -179,7 +180,7 @@ class S3Store(ServerStore):
             current=Entry(commit.id, len(metadata), len(payload), longest_metadata, longest),
             backups=backups,
             kept=kept,
-            recent=(commit.id, *found.index.recent)[:RECENT_COMMITS],
+            recent=noted(commit.id, found.index.recent),
         )
         self._bucket.replace(found, index, metadata + payload)
         return index.recent
@@ -205,7 +206,7 @@ class S3Store(ServerStore):
         return dict(self._kept_objects(slot)) if found.is_unreadable else found.index.kept
 
     def _kept_objects(self, slot: str) -> list[tuple[str, str]]:
-        pattern = re.compile(re.escape(f"kept/{slot}/") + r"([^/]+)\.([0-9a-f]{16})")
+        pattern = re.compile(re.escape(f"kept/{slot}/") + rf"([^/]+)\.({ID.pattern})")
         matches = (pattern.fullmatch(key) for key, _ in self._bucket.listing(f"kept/{slot}"))
         return [(match[1], match[2]) for match in matches if match]
 

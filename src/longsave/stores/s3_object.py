@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import struct
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,7 +12,6 @@ from dataclasses import dataclass
 import msgspec
 
 from longsave.errors import VersionTooNew
-from longsave.stores.server import new_id
 
 FORMAT = 1
 _MAGIC = b"longsave"
@@ -91,15 +91,15 @@ def parse(key: str, etag: str, size: int, start: bytes, fetch: Callable[[int, in
                 return Fetched(key, etag, size, start, _decode_index(raw), body_at)
             except msgspec.DecodeError:
                 pass
-    # All of it counts as the current save, so that it can be reported, and kept.
-    whole = Entry(hashlib.sha256(etag.encode()).hexdigest()[:16], 0, size, unreadable=True)
+    # All of it counts as the current save, so that it can be reported, and kept. Its id has a stamp of zero.
+    whole = Entry(hashlib.sha256(etag.encode()).hexdigest()[:20].zfill(32), 0, size, unreadable=True)
     return Fetched(key, etag, size, start, Index(current=whole))
 
 
 def assemble(index: Index, bodies: list[bytes]) -> tuple[bytes, int]:
     """An object, and where its saves begin. `bodies` are the bytes of the index's entries."""
     # An ETag may be a hash of the content. No two versions may share one, or a stale put would pass.
-    raw = msgspec.json.encode(msgspec.structs.replace(index, nonce=new_id()))
+    raw = msgspec.json.encode(msgspec.structs.replace(index, nonce=os.urandom(8).hex()))
     body_at = _HEADER.size + len(raw)
     short = -(body_at + sum(map(len, bodies))) % _BLOCK
     padding = short if index.current is None else 0 if short else 1

@@ -1,14 +1,9 @@
-"""What the two server stores share: trying again, and finding out what became of a lost answer.
-
-Every commit has a random id, which becomes the save's token. A slot records the ids of its latest
-commits, so a commit that is sent again is recognised even after others have built on it.
-"""
+"""What the two server stores share: trying again, and finding out what became of a lost answer."""
 
 from __future__ import annotations
 
 import hashlib
 import math
-import os
 import random
 import threading
 import time
@@ -18,6 +13,7 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias, TypeVar
 
 from longsave.errors import InvalidRequest, StoreFailed
+from longsave.stores.commit_ids import Writers, new_id, reaches_back
 from longsave.stores.names import check_name, check_slot
 from longsave.stores.packing import Packed, pack
 from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_meanwhile
@@ -27,7 +23,6 @@ T = TypeVar("T")
 Place: TypeAlias = int | str | None
 """A `Copy` that a server can have: a commit is one step, so there are no leftovers."""
 
-RECENT_COMMITS = 32
 _DOUBTS_REMEMBERED = 100_000  # An outage leaves one for every player who is online. Each is under 200 bytes.
 _jitter = random.SystemRandom()  # The game may have seeded the shared generator.
 
@@ -68,6 +63,7 @@ class ServerStore(Store):
         self._timeout = timeout
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._closed = False
+        self._writers = Writers()
         self._doubts: dict[bytes, str] = {}
         self._doubts_mutex = threading.Lock()
 
@@ -131,24 +127,26 @@ class ServerStore(Store):
         check_slot(slot)
         if keep_as is not None:
             check_name(keep_as, "label")
-        commit = Commit(slot, new_id(), pack(files), expected, backups, keep_as)
+        writer = self._writers.take()
+        commit = Commit(slot, new_id(writer, expected), pack(files), expected, backups, keep_as)
         repeated = self._resume(commit)
         try:
             recent, interrupted = self._persist(f"write slot {slot!r}", lambda: self._commit(commit))
         except StoreFailed:
             self._doubt(commit)
             raise
-        if commit.id in recent:
-            return commit.id
-        reaches_back = len(recent) < RECENT_COMMITS if expected is None else expected in recent
-        if (repeated or interrupted) and not reaches_back:
+        is_applied = commit.id in recent
+        if not is_applied and (repeated or interrupted) and not reaches_back(recent, expected):
             # A conflict would tell the game to make its change again, and that may be the second time.
             self._doubt(commit)
             raise StoreFailed(
                 f"the answer to a write of slot {slot!r} in {self._address} was lost, and the slot has "
                 "changed too much since to tell whether it was applied. Read the slot to find out."
             )
-        raise changed_meanwhile(slot)
+        self._writers.release(writer)
+        if not is_applied:
+            raise changed_meanwhile(slot)
+        return commit.id
 
     def remove(self, slot: str, copy: Copy = None) -> bool:
         check_slot(slot)
@@ -211,10 +209,6 @@ class ServerStore(Store):
 def address_of(store: ServerStore) -> str:
     """Its URL, without secrets."""
     return store._address
-
-
-def new_id() -> str:
-    return os.urandom(8).hex()
 
 
 def _fingerprint(commit: Commit) -> bytes:
