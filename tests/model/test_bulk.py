@@ -4,7 +4,7 @@ import enum
 import gc
 import random
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 from decimal import Decimal
 from typing import Annotated, Any, NamedTuple
 
@@ -166,6 +166,65 @@ def test_one_bad_value_among_thousands_of_several_classes_is_found(name, bad):
     beasts = herd()
     setattr(beasts[CHUNK + 5], name, bad)
     assert refused(beasts, list[Beast]).path == f"[{CHUNK + 5}].{name}"
+
+
+@dataclass
+class Crate:
+    owner: str | None
+    count: int | None
+
+
+@dataclass
+class Barrel(Crate):
+    pass
+
+
+def cargo(odd=None):
+    """Few different values at first, so that they are numbered while sorting. `odd` gives the later rows theirs."""
+    rows = [(["ada", None][number % 3 % 2], [1, 0, None][number % 3]) for number in range(CHUNK * 8)]
+    rows[CHUNK * 2 :] = map(odd, range(CHUNK * 6)) if odd else rows[CHUNK * 2 :]
+    return [[Crate, Barrel][number % 2](*row) for number, row in enumerate(rows)]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        lambda number: (None, None),
+        lambda number: (f"owner {number % 508}", number % 510),
+        lambda number: (f"owner {number}", number),
+        lambda number: ("$ref", (-2) ** (60 + number % 9)),
+    ],
+    ids=["none", "about a byte's worth", "all different", "awkward"],
+)
+def test_optional_values_that_repeat_at_first_may_go_on_in_any_way(odd):
+    crates = cargo(odd)
+    for serializer in (Json(), Binary()):
+        assert loaded(saved(crates, list[Crate], serializer), list[Crate], serializer) == crates
+
+
+@pytest.mark.parametrize(
+    ("name", "bad"),
+    [
+        ("count", True),
+        ("count", 1.0),
+        ("count", enum.IntEnum("Count", "ONE").ONE),
+        ("owner", type("Name", (str,), {})("ada")),
+        ("owner", ["ada"]),
+    ],
+    ids=repr,
+)
+def test_a_value_that_only_equals_one_that_repeats_is_refused(name, bad):
+    crates = cargo()
+    setattr(crates[CHUNK * 3], name, bad)
+    assert refused(crates, list[Crate]).path == f"[{CHUNK * 3}].{name}"
+
+
+def test_an_optional_field_that_was_never_none_may_become_required():
+    strict = make_dataclass("Crate", [("owner", str), ("count", int)])
+    heir = make_dataclass("Barrel", [], bases=(strict,))
+    crates = [[Crate, Barrel][number % 2]("ada", number % 3) for number in range(CHUNK)]
+    for copy in loaded_as(crates, list[Crate], Schema(list[strict], types=[heir])):
+        assert copy == [[strict, heir][number % 2]("ada", number % 3) for number in range(CHUNK)]
 
 
 def test_only_the_members_in_use_are_stored():

@@ -26,6 +26,7 @@ FORMATS = (Json(), Binary(), OwnJson())
 THRESHOLDS = {
     "model.small_writer._LONGEST_COLUMN": 0,
     "model.writer._WORTH_SORTING": 2,
+    "model.leaf_columns._WORTH_CODING": 0,
     "model.access._WORTH_A_LOOP": 1,
     "data.expand._PIECE": 2,
     "data.expand._ROWS_A_COLUMN": 0,

@@ -20,8 +20,10 @@ from longsave.data.outline import Values
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 
+FITS_A_BYTE = 256
 _SHORT = 8
-_MASKS = [bytes(number == wanted for number in range(256)) for wanted in range(_SHORT)]
+_FEW_PARTS = 8  # With more, a quick pass for each costs more than one slower pass for all.
+_MASKS = [bytes(number == wanted for number in range(256)) for wanted in range(_FEW_PARTS)]
 
 Marks: TypeAlias = tuple[tuple[str, Any], ...]
 """`$` keys that every row of a block has, with their values. A tuple stands for a list of names."""
@@ -181,7 +183,7 @@ def group(values: Iterable[T], keys: list[K]) -> dict[K, list[T]]:
 
 def parted(values: list[T], numbers: Sequence[int], count: int) -> list[list[T]]:
     """The values for each of `count` parts, in new lists. `numbers` says where each goes."""
-    if count <= len(_MASKS) and isinstance(numbers, bytes | bytearray):
+    if count <= _FEW_PARTS and isinstance(numbers, bytes | bytearray):
         return [list(compress(values, numbers.translate(_MASKS[n]))) if n in numbers else [] for n in range(count)]
     parts: list[list[T]] = [[] for _ in range(count)]
     consume(map(list.append, looked_up(parts, numbers), values))

@@ -110,7 +110,7 @@ class _Expansion:
             if column.tag is Tag.HIDDEN and not self._tagged:
                 return rows
             return [{TYPE: column.name, VALUE: row} for row in rows]
-        if column.type is bytes or (column.type is None and bytes in map(type, column.values)):
+        if column.type is bytes or (column.type is None and bytes in (column.types or map(type, column.values))):
             texts = [b2a_base64(v, newline=False).decode() if type(v) is bytes else v for v in column.values]
             column = Scalars(texts, None, column.codes)
         return column.rows()

@@ -116,10 +116,8 @@ def _floats(values: list[float]) -> Any:
 
 
 def _packed(code: str, values: Sequence[float]) -> Any:
-    if len(values) <= _CHUNK:
-        return [Code.PACKED, code, struct.pack(f"<{len(values)}{code}", *values)]
-    chunks = (_packed(code, values[start : start + _CHUNK])[2] for start in range(0, len(values), _CHUNK))
-    return [Code.PACKED, code, b"".join(chunks)]
+    chunks = (values[start : start + _CHUNK] for start in range(0, len(values), _CHUNK))
+    return [Code.PACKED, code, b"".join(struct.Struct(f"<{len(chunk)}{code}").pack(*chunk) for chunk in chunks)]
 
 
 def _ints(values: Sequence[int]) -> Any:

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import count
 from types import NoneType
 from typing import Any
 
-from longsave.data.columns import Column, Mixed, Named, Scalars, Tag
+from longsave.data.columns import FITS_A_BYTE, Column, Mixed, Named, Scalars, Tag
 from longsave.model.contracts import enforce
 from longsave.model.enums import EnumKind
 from longsave.model.kinds import Kind, Leaf, Misfit
 from longsave.model.place import Place
 from longsave.model.scalars import Float
+
+NO_CODE = -1
+"""For a value that does not belong. A bytearray refuses it with ValueError."""
+
+_WORTH_CODING = 8  # Rows for each different value.
 
 
 def fit_one_column(place: Place, classes: set[type]) -> bool:
@@ -34,10 +42,10 @@ def leaf_column(place: Place, classes: set[type], values: list[Any]) -> Column:
     return named(kind, route.tag, Scalars(kind.dump(values), kind.stores))
 
 
-def codes_of_others(place: Place) -> dict[type, int]:
+def code_of_none(place: Place) -> int:
     """A member's code is its `_sort_order_`. None, where it is allowed, has the next."""
     assert place.only_enum and place.only_enum.numbered
-    return {NoneType: len(place.only_enum.numbered)} if NoneType in place.verbatim else {}
+    return len(place.only_enum.numbered) if NoneType in place.verbatim else NO_CODE
 
 
 class Members:
@@ -52,10 +60,12 @@ class Members:
         """A bytearray has the codes already."""
         if isinstance(values, list):
             cls: Any = self._kind.cls
-            others = codes_of_others(self._place)
+            none = code_of_none(self._place)
             try:
-                values = bytearray([v._sort_order_ if type(v) is cls else others[type(v)] for v in values])
-            except (KeyError, AttributeError):
+                values = bytearray(
+                    [v._sort_order_ if type(v) is cls else none if v is None else NO_CODE for v in values]
+                )
+            except (ValueError, AttributeError):
                 raise Misfit(f"expected {self._place}.") from None
         self._codes += values
 
@@ -66,6 +76,32 @@ class Members:
         names = [table[number] for number in used]
         cls = str if None not in names else None if len(names) > 1 else NoneType
         return Scalars(names, cls, codes.translate(bytes.maketrans(used, bytes(range(len(used))))))
+
+
+class Repeats:
+    """A `str | None` or an `int | None` with few different values. The sorter checks them and looks up their codes."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls = cls
+        self.numbers: dict[Any, int] = defaultdict(count(1).__next__, {None: 0})
+        self._codes: bytearray | list[int] = bytearray()
+
+    @classmethod
+    def like(cls, sample: Iterable[Any], place: Place) -> Repeats | None:
+        if place.verbatim not in ({str, NoneType}, {int, NoneType}):
+            return None
+        values = list(sample)
+        if not set(map(type, values)) <= place.verbatim or len(set(values)) * _WORTH_CODING > len(values):
+            return None
+        return cls(*place.verbatim - {NoneType})
+
+    def add(self, codes: list[int], lists: int, depth: int) -> None:
+        if len(self.numbers) > FITS_A_BYTE and isinstance(self._codes, bytearray):
+            self._codes = list(self._codes)
+        self._codes.extend(bytearray(codes) if isinstance(self._codes, bytearray) else codes)
+
+    def finish(self, nesting: int) -> Column:
+        return Scalars(list(self.numbers), None, self._codes, {self.cls, NoneType})
 
 
 def named(kind: Kind, tag: Tag, column: Column) -> Column:

@@ -6,9 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import repeat
 from typing import Any, Generic, Protocol, TypeVar
 
-from longsave.data.columns import Column, Mixed, Scalars, looked_up, parted
-
-_FITS_A_BYTE = 256
+from longsave.data.columns import FITS_A_BYTE, Column, Mixed, Scalars, looked_up, parted
 
 
 class Part(Protocol):
@@ -47,7 +45,7 @@ class Parting(Generic[P]):
 
     def note(self, keys: Sequence[Hashable]) -> bytearray | list[int]:
         try:
-            numbers = (bytearray if len(self._parts) <= _FITS_A_BYTE else list)(looked_up(self._numbers, keys))
+            numbers = (bytearray if len(self._parts) <= FITS_A_BYTE else list)(looked_up(self._numbers, keys))
         except KeyError:
             for key in dict.fromkeys(keys):
                 self.part(key)
@@ -56,7 +54,7 @@ class Parting(Generic[P]):
         return numbers
 
     def _note(self, numbers: Iterable[int], count: int) -> None:
-        if len(self._parts) > _FITS_A_BYTE and isinstance(self._selectors, bytearray):
+        if len(self._parts) > FITS_A_BYTE and isinstance(self._selectors, bytearray):
             self._selectors = list(self._selectors)
         if len(self._parts) > 1:
             self._selectors.extend(bytes(self._size - len(self._selectors)))

@@ -7,7 +7,7 @@ turn comes. So nothing recurses with the depth of the data.
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from itertools import chain, repeat
 from operator import countOf
 from sys import getrefcount
@@ -17,7 +17,7 @@ from longsave.data.columns import Block, Column, Columnar, Form, Marks, Mixed, R
 from longsave.model.contracts import enforce
 from longsave.model.converters import Converted
 from longsave.model.kinds import Composite, Kind, Leaf
-from longsave.model.leaf_columns import Members, fit_one_column, leaf_column, named
+from longsave.model.leaf_columns import Members, Repeats, fit_one_column, leaf_column, named
 from longsave.model.parting import Parting
 from longsave.model.place import Place, Route
 from longsave.model.records import Record
@@ -227,7 +227,10 @@ class _Unshared:
 
     def __init__(self, site: _Site, sorter: Sorter) -> None:
         self._expected, self._selectors = sorter.expected, bytearray()
-        self._layouts = [_Layouts(site.writer, each.record, site.inline + 1, counts=True) for each in self._expected]
+        self._layouts = [
+            _Layouts(site.writer, each.record, site.inline + 1, counts=True, repeats=each.repeats)
+            for each in self._expected
+        ]
 
     def add_sorted(self, numbers: bytearray, parts: list[Parts], depth: int) -> None:
         self._selectors += numbers
@@ -244,8 +247,10 @@ class _Unshared:
 class _Layouts:
     """The content of values of one kind: a block for each layout that they turn out to have."""
 
-    def __init__(self, writer: Writer, kind: Composite, inline: int, counts: bool) -> None:
-        self._writer, self._kind, self._inline = writer, kind, inline
+    def __init__(
+        self, writer: Writer, kind: Composite, inline: int, counts: bool, repeats: Mapping[str, Repeats] | None = None
+    ) -> None:
+        self._writer, self._kind, self._inline, self._repeats = writer, kind, inline, repeats
         self._lists = 0 if counts else _COUNT_NOTHING
         self._parting: Parting[_Rows] = Parting(lambda key: _Rows(*key[:3]))
 
@@ -287,10 +292,12 @@ class _Layouts:
                 else _Site(self._writer, place, self._inline, is_content)
                 for place in places
             ]
+            for key, repeats in self._repeats.items() if self._repeats else ():
+                rows.sites[block.keys.index(key)] = repeats
         rows.size += block.size
         rows.lengths += block.lengths
         for site, column in zip(rows.sites, block.columns, strict=True):
-            if len(column) > _CHUNK:
+            if len(column) > 2 * _CHUNK:  # A sorted share is about a chunk, and not worth cutting.
                 stop = 0
                 while (start := stop) < len(column):
                     stop += _CHUNK * (site.classes_sorted if isinstance(site, _Site) else 1)
@@ -306,7 +313,7 @@ class _Rows:
     def __init__(self, form: Form, keys: tuple[str, ...], marks: Marks) -> None:
         self._form, self._keys, self._marks = form, keys, marks
         self.size = 0
-        self.sites: list[_Site | Members] = []
+        self.sites: list[_Site | Members | Repeats] = []
         self.lengths: list[int] = []
 
     def finish(self, nesting: int) -> Column:
