@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.content import Content, global_notes_of
+from longsave.archive.content import Content, Meanwhile, global_notes_of
 from longsave.archive.format import METADATA, Format, candidates, keyless_format, unrecognised, with_overhead
 from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
 from longsave.errors import CorruptData, MissingProviderFile, SaveError, VersionTooNew, WrongKey
@@ -71,12 +70,13 @@ class Archive:
         files = {}
         for content in contents:
             try:
+                content.sha256(lambda each: each.file(self.limits))
                 files[content.file_name] = content.file(self.limits)
             except SaveError as error:
                 raise error.within(content.file_name) from error.__cause__
         manifest = replace(
             head.manifest,
-            entries=tuple(Entry(each.key, each.version, each.file_name, each.sha256) for each in contents),
+            entries=tuple(Entry(each.key, each.version, each.file_name, each.sha256()) for each in contents),
             notes={each.key: each.notes for each in contents if each.notes},
             global_notes=global_notes_of(contents),
         )
@@ -109,14 +109,15 @@ class Archive:
             raise unrecognised(self.formats, files)
         raise min(failures, key=lambda error: (not isinstance(error, VersionTooNew), isinstance(error, WrongKey)))
 
-    def open(self, files: Mapping[str, bytes]) -> Opened:
+    def open(self, files: Mapping[str, bytes], meanwhile: Meanwhile | None = None) -> Opened:
+        """`meanwhile` is given content that is not verified yet."""
         head = self.head(files)
         format, manifest = head.format, head.manifest
         if manifest.entries is None:
             contents = self._unlisted(head, files)
             used = {content.file_name for content in contents}
         else:
-            contents = [self._listed(head, entry, files) for entry in manifest.entries]
+            contents = [self._listed(head, entry, files, meanwhile) for entry in manifest.entries]
             used = {entry.file_name for entry in manifest.entries}
         ours = {each.metadata_name for each in self.formats}
         attachments = {
@@ -124,7 +125,7 @@ class Archive:
             for name, raw in files.items()
             if name not in used and name not in ours and not keyless_format(name) and _stays_inside(name)
         }
-        entries = tuple(Entry(each.key, each.version, each.file_name, each.sha256) for each in contents)
+        entries = tuple(Entry(each.key, each.version, each.file_name, each.sha256()) for each in contents)
         head = Head(format, replace(manifest, entries=entries), attachments, head.is_legacy)
         return Opened(head, {content.key: content for content in contents})
 
@@ -139,38 +140,35 @@ class Archive:
     def _accepts_edits(self, format: Format) -> bool:
         return self.editable and not format.encrypts  # There, a mismatch means that files were swapped.
 
-    def _listed(self, head: Head, entry: Entry, files: Mapping[str, bytes]) -> Content:
+    def _listed(self, head: Head, entry: Entry, files: Mapping[str, bytes], meanwhile: Meanwhile | None) -> Content:
         if entry.file_name not in files:
             raise MissingProviderFile(f"{entry.file_name}, which holds {entry.key!r}, is missing.")
         name = entry.file_name.removesuffix(head.format.extension)
-        content = self._content(head, entry.key, entry.version, name, entry.file_name, files, entry.sha256)
-        if head.manifest.has_checksums and content.sha256 != entry.sha256 and not self._accepts_edits(head.format):
+        content = self._content(head, entry, name, files, meanwhile)
+        is_altered = content.sha256(meanwhile) != entry.sha256
+        if is_altered and head.manifest.has_checksums and not self._accepts_edits(head.format):
             raise altered(entry.file_name)
         return content
 
     def _content(
-        self,
-        head: Head,
-        key: str,
-        version: int,
-        name: str,
-        file_name: str,
-        files: Mapping[str, bytes],
-        sha256: str | None,
+        self, head: Head, entry: Entry, name: str, files: Mapping[str, bytes], meanwhile: Meanwhile | None = None
     ) -> Content:
-        format, manifest = head.format, head.manifest
+        format, manifest, file_name = head.format, head.manifest, entry.file_name
+        notes = manifest.notes.get(entry.key, {})
+
+        def holding(raw: bytes) -> Content:
+            return Content(entry.key, entry.version, name, raw, format, notes, manifest.global_notes)
+
         try:
-            raw = format.unwrap(files[file_name], self.limits.max_bytes)
-            is_canonical = format.codec.may_be_canonical(raw) and hashlib.sha256(raw).hexdigest() == sha256
-            raw = raw if is_canonical else format.codec.canonical(raw, self.limits)
+            content = holding(format.unwrap(files[file_name], self.limits.max_bytes))
+            if format.codec.may_be_canonical(content.raw) and content.sha256(meanwhile) == entry.sha256:
+                return content
+            canonical = format.codec.canonical(content.raw, self.limits)
         except WrongKey:
             raise CorruptData(f"{file_name} is encrypted with another key than the rest of the save.") from None
         except SaveError as error:
             raise error.within(file_name) from error.__cause__
-        content = Content(key, version, name, raw, format, manifest.notes.get(key, {}), manifest.global_notes)
-        if is_canonical and sha256 is not None:
-            content.sha256 = sha256
-        return content
+        return content if canonical == content.raw else holding(canonical)
 
     def _unlisted(self, head: Head, files: Mapping[str, bytes]) -> list[Content]:
         """With no manifest, every file that parses is some provider's, and one that is expected must parse."""
@@ -179,7 +177,7 @@ class Archive:
             name = file_name.removesuffix(head.format.extension)
             if name != file_name and not is_metadata(file_name) and not name_problem(file_name):
                 with suppress(*[] if name in keys else [CorruptData]):
-                    content = self._content(head, keys.get(name, name), 1, name, file_name, files, None)
+                    content = self._content(head, Entry(keys.get(name, name), 1, file_name, None), name, files)
                     try:
                         content.version = content.parse(self.limits)[0]
                     except NoData as error:

@@ -193,7 +193,7 @@ def _already_holds(target: Found, draft: Draft, access: Access) -> bool:
     entries = [(entry.key, entry.version, entry.sha256) for entry in head.manifest.entries or ()]
     return (
         _is_same_format(format_as_written(target, access), draft.format)
-        and entries == [(content.key, content.version, content.sha256) for content in draft.contents]
+        and entries == [(content.key, content.version, content.sha256()) for content in draft.contents]
         and (head.manifest.save_id, head.manifest.version) == (wanted.save_id, wanted.version)
         and (head.manifest.menu, head.manifest.seal) == (wanted.menu, wanted.seal)
         and head.attachments == draft.source.attachments

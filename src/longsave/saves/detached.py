@@ -47,8 +47,10 @@ class Reading:
     def fetch(self, *, fallback: bool = False, repair: bool = True) -> None:
         manager = self._manager
         manager._wait()
-        parse = manager._upgrader.parse
-        self.fetched = manager._reader.fetch(self.slot, self.copy, parse, self.warn, fallback=fallback, repair=repair)
+        parse, ahead = manager._upgrader.parse, manager._upgrader.parse_ahead
+        self.fetched = manager._reader.fetch(
+            self.slot, self.copy, parse, self.warn, fallback=fallback, repair=repair, meanwhile=ahead
+        )
 
     def build(self) -> Upgraded:
         fetched = self.fetched

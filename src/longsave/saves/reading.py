@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from longsave.archive.archive import Archive, Head, Opened
+from longsave.archive.content import Meanwhile
 from longsave.archive.format import candidates
 from longsave.archive.manifest import Altered, sealed_digest
 from longsave.errors import BadSignature, NotFound, RecoveryFailed, SaveError, StoreFailed, Warn
@@ -73,6 +74,7 @@ class SlotReader:
         *,
         fallback: bool = False,
         repair: bool = True,
+        meanwhile: Meanwhile | None = None,
     ) -> Fetched[T]:
         """`parse` is part of finding out whether a copy is damaged. Without `repair` nothing is written."""
         stored = None
@@ -82,7 +84,7 @@ class SlotReader:
                 is_deleted = fallback and copy is None and self.earlier(slot)
                 hint = " Earlier ones are left: see backups(slot) and kept(slot)." if is_deleted else ""
                 raise NotFound(f"there is no such save.{hint}")
-            opened = self.open(stored)
+            opened = self.open(stored, meanwhile)
             parsed = parse(opened)
         except SaveError as error:
             if copy is None and fallback and self._allows_fallback(slot, error):
@@ -97,8 +99,9 @@ class SlotReader:
             return Fetched(opened.head, parsed, copy, self._seen_behind(slot, opened.head))
         return Fetched(opened.head, parsed, copy, Seen(token=stored.token, head=opened.head) if copy is None else None)
 
-    def open(self, stored: Stored) -> Opened:
-        return self._verified(lambda: open_stored(self.archive, stored), lambda opened: opened.head)
+    def open(self, stored: Stored, meanwhile: Meanwhile | None = None) -> Opened:
+        meanwhile = meanwhile if self._verifier is None else None  # No content is parsed before its seal is checked.
+        return self._verified(lambda: open_stored(self.archive, stored, meanwhile), lambda opened: opened.head)
 
     def _verified(self, read: Callable[[], T], head_of: Callable[[T], Head]) -> T:
         if self._verifier is None:

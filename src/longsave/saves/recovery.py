@@ -7,6 +7,7 @@ from collections.abc import Container
 from msgspec import Struct
 
 from longsave.archive.archive import Archive, Opened
+from longsave.archive.content import Meanwhile
 from longsave.archive.format import UnknownFormat
 from longsave.archive.manifest import Manifest
 from longsave.errors import CorruptData, MissingProviderFile, RecoveryFailed, SaveError, Warn
@@ -19,10 +20,10 @@ def is_damage(error: SaveError) -> bool:
     return isinstance(error, CorruptData | MissingProviderFile) and not isinstance(error, UnknownFormat)
 
 
-def open_stored(archive: Archive, stored: Stored) -> Opened:
+def open_stored(archive: Archive, stored: Stored, meanwhile: Meanwhile | None = None) -> Opened:
     if stored.problem is not None:
         raise stored.problem
-    return archive.open(stored.files)
+    return archive.open(stored.files, meanwhile)
 
 
 def open_whole(archive: Archive, stored: Stored) -> Opened:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
@@ -17,6 +18,7 @@ from longsave.data.flat import link
 from longsave.data.outline import Outline
 from longsave.data.plain import copy_plain
 from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
+from longsave.formats.custom import CustomCodec
 from longsave.formats.serializer import NoData
 from longsave.limits import MAX_VERSION, Limits
 from longsave.saves.registry import Registration, Registry
@@ -116,15 +118,25 @@ class Upgrader:
         parts = {}
         with collector_paused():
             for key, content in opened.contents.items():
-                known = self._registry.saved(key)
                 try:
-                    document = content.document(self._limits, known and known.schema, partial(_outline, known, content))
+                    document, content.parsed = content.parsed or self._document(content), None
                 except NoData as error:
+                    known = self._registry.saved(key)
                     if known is not None and content.version < known.schema.version:
                         raise MigrationFailed(f"{known.label} cannot be migrated. {error}") from None
                     raise
                 parts[key] = Part(content.version, document, content.name)
         return parts
+
+    def parse_ahead(self, content: Content) -> None:
+        """A head start for `parse`, on bytes that may yet prove damaged. A game's serializer never sees those."""
+        if not isinstance(content.format.codec, CustomCodec):
+            with suppress(SaveError), collector_paused():  # `parse` meets it again, unless a checksum fails first.
+                content.parsed = self._document(content)
+
+    def _document(self, content: Content) -> Document:
+        known = self._registry.saved(content.key)
+        return content.document(self._limits, known and known.schema, partial(_outline, known, content))
 
     def build(self, head: Head, parts: dict[str, Part], warn: Warn) -> Upgraded:
         stored = {key: part.version for key, part in parts.items()}

@@ -222,7 +222,8 @@ def _is_repeat(sent: Head, draft: Draft) -> bool:
         return False
     entries = [(entry.key, entry.version, entry.sha256) for entry in manifest.entries or ()]
     # By their text, since 1 == 1.0 == True.
-    return repr(manifest.menu) == repr(draft.menu) and entries == [(c.key, c.version, c.sha256) for c in draft.contents]
+    is_same_menu = repr(manifest.menu) == repr(draft.menu)
+    return is_same_menu and entries == [(content.key, content.version, content.sha256()) for content in draft.contents]
 
 
 def _follow(slot: str, seen: Seen | None, stored: Stored | None, head: Head | None) -> _Target:
