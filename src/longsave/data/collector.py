@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from sys import getrefcount
+from typing import Any
+
+_IN_ONE_LIST = max(map(getrefcount, [[]]))
+_batches: ContextVar[list[list[Any]] | None] = ContextVar("batches", default=None)
 
 
 @contextmanager
@@ -13,18 +19,34 @@ def collector_paused() -> Iterator[None]:
     if not gc.isenabled():
         yield
         return
+    batches: list[list[Any]] = []
+    token = _batches.set(batches)
     gc.disable()
     try:
         yield
     finally:
         try:
-            _catch_up()
+            _batches.reset(token)
+            _catch_up(batches)
         finally:
             gc.enable()
 
 
-def _catch_up() -> None:
+def note_batches(batches: Iterable[list[Any]]) -> None:
+    """Lists of new objects, each made before its objects, and after the lists of what those hold.
+
+    The collector scans in order of age. It sets aside whatever is older than its holder and fetches it back later,
+    which takes half as long again. An older list that is still there saves it that.
+    """
+    if (noted := _batches.get()) is not None:
+        noted += batches
+
+
+def _catch_up(batches: list[list[Any]]) -> None:
     """Scan a large new state once, now. Left alone, the collector would scan it now and again during play."""
+    for index in reversed(range(len(batches))):
+        if next(map(getrefcount, batches[index]), 0) <= _IN_ONE_LIST:  # A provider copied from them, and let them go.
+            del batches[index]
     young, middle, _ = gc.get_threshold()
     if 0 < young * middle < gc.get_count()[0]:
         gc.collect(1)

@@ -14,6 +14,7 @@ from operator import itemgetter
 from types import NoneType
 from typing import Any
 
+from longsave.data.collector import note_batches
 from longsave.data.columns import (
     Block,
     Cells,
@@ -40,6 +41,7 @@ from longsave.model.records import Record
 from longsave.model.sequences import ListKind
 
 _CHUNK = 2048  # As in the writer.
+_WORTH_NOTING = 256
 _TEXT_OR_NONE = {str, NoneType}
 
 
@@ -63,11 +65,13 @@ class FastReader:
         self._made: dict[Composite, dict[int, Any]] | None = {} if may_share else None
         self._unfinished = 0  # Counts references to objects that do not have their content yet.
         self._postponed: list[Callable[[], None]] = []
+        self._batches: list[list[Any]] = []
 
     def read(self, root: Place, column: Column | list[Any]) -> Any:
         (value,) = self._column(column, root)
         for fill in self._postponed:
             fill()
+        note_batches(self._batches)
         return value
 
     def _column(self, column: Column | list[Any], place: Place) -> list[Any]:
@@ -201,6 +205,8 @@ class FastReader:
         else:
             kind.fill(shells, block, columns)
         self.aftercare.note(kind, shells)
+        if len(shells) >= _WORTH_NOTING:
+            self._batches.append(shells)
         return shells
 
     def _nodes(self, nodes: list[Any], place: Place) -> list[Any]:
