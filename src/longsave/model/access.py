@@ -111,8 +111,10 @@ class Access:
         def assign(shells: list[Any], columns: Sequence[list[Any]]) -> None:
             if simple and fields and len(shells) >= _WORTH_A_LOOP:
                 picked = [column if isinstance(column, Picked) else Picked(column) for column in columns]
+                rows = next(([each.keys] for each in picked if each.attribute), [])
                 loop = _assigning_loop(fields, tuple((each.attribute, each.table is not None) for each in picked))
-                loop(shells, [each.keys for each in picked], *(each.table for each in picked))
+                keys = [each.keys for each in picked if not each.attribute]
+                loop(shells, rows + keys, *(each.table for each in picked))
             else:
                 self.assign(shells, fields, columns)
 
@@ -122,13 +124,14 @@ class Access:
 @lru_cache(maxsize=1024)
 def _assigning_loop(fields: tuple[str, ...], lookups: tuple[tuple[str, bool], ...]) -> Any:
     # Attribute names that are spelled out let the interpreter specialise the stores: four times as fast.
-    targets: list[str] = []
+    targets = ["row"] if any(attribute for attribute, _ in lookups) else []  # A block has one list of rows.
     stores: list[str] = []
     for number, (field, (attribute, has_table)) in enumerate(zip(fields, lookups, strict=True)):
         if attribute or has_table or stores:  # Attributes keep their order, so none may pass one that waits.
-            key = f"key{number}.{attribute}" if attribute else f"key{number}"
+            key = f"row.{attribute}" if attribute else f"key{number}"
             stores.append(f"shell.{field} = table{number}[{key}]" if has_table else f"shell.{field} = {key}")
-        targets.append(f"key{number}" if stores else f"shell.{field}")
+        if not attribute:
+            targets.append(f"key{number}" if stores else f"shell.{field}")
     tables = ", ".join(f"table{number}" for number in range(len(fields)))
     loop = f"for shell, {', '.join(targets)} in zip(shells, *columns): {'; '.join(stores) or 'pass'}"
     namespace: dict[str, Any] = {}

@@ -107,7 +107,8 @@ class FastReader:
             if outline.types <= place.verbatim:
                 return Picked(column.rows, column.attribute)
             if enum and outline.words == tuple(enum.members) and outline.types - {str} <= place.verbatim:
-                return Picked(column.rows, column.attribute, {None: None, **enum.members})
+                table = {None: None, **enum.members} if NoneType in outline.types else enum.members
+                return Picked(column.rows, column.attribute, table)
             return self._nodes(list(Picked(column.rows, column.attribute)), place)
         if isinstance(column, Scalars) and column.codes is not None and place.converted is None:
             return Picked(column.codes, table=self._column(Scalars(column.values, column.type), place))
