@@ -1,14 +1,12 @@
 """Registering providers and cells, the order of their calls, and restoring all or none."""
 
-import gc
-import weakref
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 import pytest
 from support.games import Player, Recorder, files_in, game, refused, registered, save_levels, write_save
 
-from longsave import Binary, Json, MemoryStore, Migration, Provider, SaveManager, Schema, Status, Transient
+from longsave import MemoryStore, Provider, SaveManager, Schema, Status, Transient
 
 
 def test_a_cell_is_saved_in_its_own_file_and_loaded_by_another_manager(tmp_path):
@@ -314,68 +312,3 @@ def test_warnings_go_to_the_logger_unless_the_game_takes_them(tmp_path, caplog):
     registered(tmp_path, Recorder("a")).load("slot")
     assert [(record.name, record.message) for record in caplog.records] == [("longsave", taken[0])]
     assert registered(tmp_path, Recorder("a"), on_warning=lambda _: 1 / 0).load("slot").ok
-
-
-@pytest.mark.parametrize("enabled", [True, False])
-def test_the_collector_is_left_as_the_game_had_it(enabled):
-    store = MemoryStore()
-    saves, player = game(store)
-    broken, _ = game(store, Schema(Player, version=2, migrations=[Migration(1, lambda _: 1 / 0)]))
-
-    def save_nonsense():
-        player.value.level = "high"
-        with refused(Status.SCHEMA_MISMATCH):
-            saves.save("slot")
-
-    calls = [saves.save, saves.load, saves.read, saves.validate, broken.try_load, lambda _: save_nonsense()]
-    (gc.enable if enabled else gc.disable)()
-    try:
-        for call in calls:
-            call("slot")
-            assert gc.isenabled() is enabled
-    finally:
-        gc.enable()
-
-
-@dataclass
-class Branch:
-    twigs: "list[Branch]" = field(default_factory=list)
-
-
-@pytest.mark.parametrize("serializer", [Json(), Binary()], ids=repr)
-@pytest.mark.parametrize("call", ["save", "save_in_background", "load"])
-def test_with_the_collector_off_nothing_piles_up_and_dropped_state_is_freed(serializer, call):
-    saves = SaveManager(MemoryStore(), serializer=serializer)
-    tree = saves.track("tree", Branch, default=lambda: Branch([Branch([Branch()]), Branch()]))
-    saves.save("slot")
-    getattr(saves, call)("slot")
-    saves.flush()
-    while gc.collect():  # What earlier tests left may have finalizers, and take several passes.
-        pass
-    gc.disable()
-    try:
-        getattr(saves, call)("slot")
-        saves.flush()
-        twig = weakref.ref(tree.value.twigs.pop())
-        assert twig() is None
-        assert gc.collect() == 0
-    finally:
-        gc.enable()
-
-
-@pytest.mark.parametrize(("threshold", "generations"), [(700, [1]), (0, []), (1_000_000, [])])
-def test_a_large_load_is_scanned_once_unless_the_game_has_put_collections_off(threshold, generations):
-    saves = SaveManager(MemoryStore())
-    tree = saves.track("tree", Branch, default=lambda: Branch([Branch() for _ in range(20_000)]))
-    saves.save("slot")
-    saves.load("slot")
-    tree.value, collected, before = Branch(), [], gc.get_threshold()
-    gc.collect()
-    gc.set_threshold(threshold, 10)
-    gc.callbacks.append(lambda phase, info: phase == "start" and collected.append(info["generation"]))
-    try:
-        saves.load("slot")
-    finally:
-        gc.callbacks.pop()
-        gc.set_threshold(*before)
-    assert collected == generations

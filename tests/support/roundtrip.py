@@ -31,6 +31,8 @@ THRESHOLDS = {
     "data.expand._PIECE": 2,
     "data.expand._ROWS_A_COLUMN": 0,
     "formats.json._WORTH_AN_OUTLINE": 0,
+    "formats.json_columns._ROWS_A_CLASS": 1,
+    "model.fast_reader._WORTH_NOTING": 1,
 }
 
 

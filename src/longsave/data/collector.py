@@ -9,7 +9,9 @@ from contextvars import ContextVar
 from sys import getrefcount
 from typing import Any
 
-_IN_ONE_LIST = max(map(getrefcount, [[]]))
+IN_ONE_LIST = max(map(getrefcount, [[]]))
+"""What getrefcount gives for an item that only its list refers to."""
+
 _batches: ContextVar[list[list[Any]] | None] = ContextVar("batches", default=None)
 
 
@@ -45,7 +47,7 @@ def note_batches(batches: Iterable[list[Any]]) -> None:
 def _catch_up(batches: list[list[Any]]) -> None:
     """Scan a large new state once, now. Left alone, the collector would scan it now and again during play."""
     for index in reversed(range(len(batches))):
-        if next(map(getrefcount, batches[index]), 0) <= _IN_ONE_LIST:  # A provider copied from them, and let them go.
+        if next(map(getrefcount, batches[index]), 0) <= IN_ONE_LIST:  # A provider copied from them, and let them go.
             del batches[index]
     young, middle, _ = gc.get_threshold()
     if 0 < young * middle < gc.get_count()[0]:

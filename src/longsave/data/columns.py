@@ -127,6 +127,15 @@ class Cells(Struct, eq=False):
     """All the rows that were parsed with these. It frees them in the order they were made, which is quickest."""
 
 
+class Pieces(Struct, eq=False):
+    """In a draft, the rows of each of these columns in turn."""
+
+    columns: Sequence[Column]
+
+
+DraftColumn: TypeAlias = Column | Pieces | list[Any]
+
+
 class Picked(Struct, eq=False):
     """A column that is looked up as it is used: each key, or its `attribute`, or what `table` has under that."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from longsave.data.columns import Column, Columnar
+from longsave.data.columns import Columnar, DraftColumn
 from longsave.data.expand import expand
 from longsave.data.plain import copy_plain
 
@@ -21,7 +21,7 @@ class Document(Struct, frozen=True, eq=False):
 
     plain: Callable[[], Any]
     columns: Columnar | None = None
-    draft: Column | list[Any] | None = None
+    draft: DraftColumn | None = None
 
     @classmethod
     def of_columns(cls, columns: Columnar) -> Document:

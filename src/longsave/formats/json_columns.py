@@ -15,9 +15,11 @@ import msgspec
 from msgspec import UNSET
 from msgspec.structs import astuple
 
-from longsave.data.columns import Block, Cells, Column, Form, Mixed, Named, Tag, joined, parted
+from longsave.data.columns import Block, Cells, Column, DraftColumn, Form, Mixed, Named, Pieces, Tag, joined, parted
 from longsave.data.outline import Lists, Maps, Outline, Records, Values
 from longsave.data.plain import TYPE
+
+_ROWS_A_CLASS = 1024  # In a piece that is parted by class, which should stay in the processor's cache.
 
 
 class Departs(Exception):
@@ -34,7 +36,7 @@ class ColumnParser:
         envelope = _row_type({"SchemaVersion": int, "Data": data}, {})
         self._decode, self.depth = msgspec.json.Decoder(envelope).decode, depth + 1
 
-    def parse(self, raw: bytes) -> tuple[int, Column | list[Any]]:
+    def parse(self, raw: bytes) -> tuple[int, DraftColumn]:
         """The version, and a column of one row."""
         try:
             version, data = astuple(self._decode(raw))
@@ -90,7 +92,7 @@ def _row_type(types: dict[str, Any], defaults: dict[str, Any]) -> Any:
     return msgspec.defstruct("Row", fields, rename=keys, kw_only=True, forbid_unknown_fields=True, gc=False)
 
 
-def _column(nodes: list[Any], outline: Outline) -> Column | list[Any]:
+def _column(nodes: list[Any], outline: Outline) -> DraftColumn:
     if not nodes or outline is None or isinstance(outline, Values) or not _has_records(outline):
         return nodes
     if outline.may_be_none and any(absent := bytes(map(is_, nodes, repeat(None)))):
@@ -100,7 +102,7 @@ def _column(nodes: list[Any], outline: Outline) -> Column | list[Any]:
     return _holders(nodes, outline)
 
 
-def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column:
+def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column | Pieces:
     if isinstance(outline, Lists):
         items = joined(nodes) if len(nodes) > 1 else nodes[0]
         return Block(Form.LIST, len(nodes), [_column(items, outline.item)], lengths=list(map(len, nodes)))
@@ -112,13 +114,18 @@ def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column:
         return Block(Form.MAP, len(nodes), columns, lengths=list(map(len, nodes)))
     if not outline.names:
         return _block(nodes, outline, nodes)
+    step = _ROWS_A_CLASS * (len(outline.names) + 1)
+    return Pieces([_by_class(nodes[start : start + step], outline, nodes) for start in range(0, len(nodes), step)])
+
+
+def _by_class(nodes: list[Any], outline: Records, among: list[Any]) -> Column:
     numbers: dict[Any, int] = {name: number for number, name in enumerate([UNSET, *outline.names])}
     selectors: list[int] = []
     groups: list[list[Any]] = [[] for _ in numbers]
     for node in nodes:
         selectors.append(number := numbers[node.name])
         groups[number].append(node)
-    parts: list[Any] = [_block(rows, outline, nodes) if rows else [] for rows in groups]
+    parts: list[Any] = [_block(rows, outline, among) if rows else [] for rows in groups]
     for number, name in enumerate(outline.names, 1):
         if groups[number]:
             parts[number] = Named(name, Tag.INLINE, parts[number])

@@ -19,10 +19,12 @@ from longsave.data.columns import (
     Block,
     Cells,
     Column,
+    DraftColumn,
     Form,
     Mixed,
     Named,
     Picked,
+    Pieces,
     Refs,
     Scalars,
     Tag,
@@ -67,16 +69,18 @@ class FastReader:
         self._postponed: list[Callable[[], None]] = []
         self._batches: list[list[Any]] = []
 
-    def read(self, root: Place, column: Column | list[Any]) -> Any:
+    def read(self, root: Place, column: DraftColumn) -> Any:
         (value,) = self._column(column, root)
         for fill in self._postponed:
             fill()
         note_batches(self._batches)
         return value
 
-    def _column(self, column: Column | list[Any], place: Place) -> list[Any]:
+    def _column(self, column: DraftColumn, place: Place) -> list[Any]:
         if isinstance(column, list):
             return self._nodes(column, place)
+        if isinstance(column, Pieces):
+            return joined(self._column(piece, place) for piece in column.columns)
         if isinstance(column, Mixed):
             return merge(column.selectors, [self._column(part, place) for part in column.parts])
         if isinstance(column, Named):
@@ -100,15 +104,15 @@ class FastReader:
         (route,) = {self._route_of(block, place) for block in blocks}
         return self._stored_as(column, route)
 
-    def _field(self, column: Column | Cells | list[Any], place: Place) -> Any:
+    def _field(self, column: DraftColumn | Cells, place: Place) -> Any:
         """A record's column is only gone through, so it needs no list."""
         if isinstance(column, Cells):
             outline, enum = column.outline, place.only_enum
             if outline.types <= place.verbatim:
                 return Picked(column.rows, column.attribute)
             if enum and outline.words == tuple(enum.members) and outline.types - {str} <= place.verbatim:
-                table = {None: None, **enum.members} if NoneType in outline.types else enum.members
-                return Picked(column.rows, column.attribute, table)
+                none: dict[Any, Any] = {None: None} if NoneType in outline.types else {}  # Text keys alone are quicker.
+                return Picked(column.rows, column.attribute, none | enum.members)
             return self._nodes(list(Picked(column.rows, column.attribute)), place)
         if isinstance(column, Scalars) and column.codes is not None and place.converted is None:
             return Picked(column.codes, table=self._column(Scalars(column.values, column.type), place))
@@ -199,7 +203,12 @@ class FastReader:
             shells = shells or kind.allocate(block.size)
             self._postponed.append(partial(kind.fill, shells, block, columns))
             self.aftercare.filled_late += shells
-        elif shells is None and type(kind) is ListKind and block.size == 1 and isinstance(block.columns[0], Mixed):
+        elif (
+            shells is None
+            and type(kind) is ListKind
+            and block.size == 1
+            and isinstance(block.columns[0], Mixed | Pieces)
+        ):
             shells = columns  # Merging made a new list, which needs no copy.
         elif shells is None:
             shells = kind.build(block, columns)

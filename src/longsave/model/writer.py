@@ -13,6 +13,7 @@ from operator import countOf
 from sys import getrefcount
 from typing import Any
 
+from longsave.data.collector import IN_ONE_LIST
 from longsave.data.columns import Block, Column, Columnar, Form, Marks, Mixed, Refs, are_of_one_class, group, looked_up
 from longsave.model.contracts import enforce
 from longsave.model.converters import Converted
@@ -30,8 +31,7 @@ _MAX_INLINE = 8
 _MAX_TABLE_NESTING = 16
 SHALLOW = 16
 
-# What getrefcount gives for a value that has one holder and is in one list of ours.
-_ONE_HOLDER = max(map(getrefcount, [[]])) + 1
+_ONE_HOLDER = IN_ONE_LIST + 1  # The list is ours, and the holder the game's.
 _COUNT_NOTHING = -(1 << 30)
 
 
