@@ -219,12 +219,16 @@ def test_a_value_that_only_equals_one_that_repeats_is_refused(name, bad):
     assert refused(crates, list[Crate]).path == f"[{CHUNK * 3}].{name}"
 
 
-def test_an_optional_field_that_was_never_none_may_become_required():
+def test_an_optional_field_that_was_never_none_may_become_required(monkeypatch):
     strict = make_dataclass("Crate", [("owner", str), ("count", int)])
     heir = make_dataclass("Barrel", [], bases=(strict,))
-    crates = [[Crate, Barrel][number % 2]("ada", number % 3) for number in range(CHUNK)]
-    for copy in loaded_as(crates, list[Crate], Schema(list[strict], types=[heir])):
-        assert copy == [[strict, heir][number % 2]("ada", number % 3) for number in range(CHUNK)]
+    crates = [[Crate, Barrel][number % 2]("ada", number % 3) for number in range(CHUNK * 4)]
+    expected = [[strict, heir][number % 2]("ada", number % 3) for number in range(CHUNK * 4)]
+    schema = Schema(list[strict], types=[heir])
+    for copy in loaded_as(crates, list[Crate], schema):
+        assert copy == expected
+    monkeypatch.delattr(Model, "parse")  # The way round by plain data, which is several times slower.
+    assert loaded(saved(crates, list[Crate], Binary()), schema, Binary()) == expected
 
 
 def test_only_the_members_in_use_are_stored():

@@ -101,7 +101,11 @@ class Repeats:
         self._codes.extend(bytearray(codes) if isinstance(self._codes, bytearray) else codes)
 
     def finish(self, nesting: int) -> Column:
-        return Scalars(list(self.numbers), None, self._codes, {self.cls, NoneType})
+        values = list(self.numbers)
+        if 0 in self._codes or not self._codes:
+            return Scalars(values, None, self._codes, {self.cls, NoneType})
+        # An unused None would look like a misfit once the game makes the field required.
+        return Scalars([values[1], *values[1:]], self.cls, self._codes)
 
 
 def named(kind: Kind, tag: Tag, column: Column) -> Column:
