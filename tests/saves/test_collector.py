@@ -1,5 +1,6 @@
 """What saving and loading do to Python's cyclic collector."""
 
+import asyncio
 import gc
 import weakref
 from dataclasses import dataclass, field
@@ -45,15 +46,15 @@ def test_with_the_collector_off_nothing_piles_up_and_dropped_state_is_freed(seri
     saves.save("slot")
     getattr(saves, call)("slot")
     saves.flush()
-    while gc.collect():  # What earlier tests left may have finalizers, and take several passes.
-        pass
+    # What earlier tests left may take several passes. Python 3.14 finds some msgspec classes anew in every one.
+    unfreeable = [gc.collect() for _ in range(6)][-1]
     gc.disable()
     try:
         getattr(saves, call)("slot")
         saves.flush()
         twig = weakref.ref(tree.value.twigs.pop())
         assert twig() is None
-        assert gc.collect() == 0
+        assert gc.collect() == unfreeable
     finally:
         gc.enable()
 
@@ -109,3 +110,21 @@ def test_once_a_large_load_is_over_only_the_game_holds_its_objects(serializer):
     saves.load("slot")
     twig = weakref.ref(tree.value.twigs.pop())
     assert twig() is None
+
+
+def test_a_timer_set_during_a_load_does_not_hold_what_was_loaded():
+    trees = []
+
+    def restore(tree):
+        trees.append(tree)
+        asyncio.get_running_loop().call_later(3600, print)
+
+    async def play():
+        saves.load("slot")
+        twig = weakref.ref(trees.pop().twigs[0])
+        assert twig() is None
+
+    saves = SaveManager(MemoryStore(), serializer=Binary())
+    saves.register(SimpleNamespace(key="tree", schema=Schema(Branch), capture=forest, restore=restore))
+    saves.save("slot")
+    asyncio.run(play())

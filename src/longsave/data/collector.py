@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import gc
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from sys import getrefcount
 from typing import Any
 
 IN_ONE_LIST = max(map(getrefcount, [[]]))
 """What getrefcount gives for an item that only its list refers to."""
 
-_batches: ContextVar[list[list[Any]] | None] = ContextVar("batches", default=None)
+
+class _Pause(threading.local):
+    """Not a context variable: a task or timer that the game starts during a load would keep its value alive."""
+
+    batches: list[list[Any]] | None = None
+
+
+_pause = _Pause()
 
 
 @contextmanager
@@ -22,13 +29,13 @@ def collector_paused() -> Iterator[None]:
         yield
         return
     batches: list[list[Any]] = []
-    token = _batches.set(batches)
+    _pause.batches = batches
     gc.disable()
     try:
         yield
     finally:
         try:
-            _batches.reset(token)
+            _pause.batches = None
             _catch_up(batches)
         finally:
             gc.enable()
@@ -40,8 +47,8 @@ def note_batches(batches: Iterable[list[Any]]) -> None:
     The collector scans in order of age. It sets aside whatever is older than its holder and fetches it back later,
     which takes half as long again. An older list that is still there saves it that.
     """
-    if (noted := _batches.get()) is not None:
-        noted += batches
+    if _pause.batches is not None:
+        _pause.batches += batches
 
 
 def _catch_up(batches: list[list[Any]]) -> None:
