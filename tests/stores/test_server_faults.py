@@ -107,6 +107,18 @@ def test_the_outcome_is_known_however_often_a_few_others_write(
     assert copies(server_store, "a") == {None: "63", 1: "62", 2: "61"}
 
 
+def test_refused_commits_do_not_make_a_store_count_as_many_writers(far, server_store, proxy, commit_marker):
+    def write_between_refusals():
+        for value in range(RECENT_COMMITS + 1):
+            save(server_store, "a", value)
+            with pytest.raises(InvalidRequest, match="collides"):
+                server_store.commit("A", files(0), expected=None, backups=2)
+
+    token = save(server_store, "a", 1)
+    proxy.lose_answer(commit_marker, then=write_between_refusals)
+    assert far.commit("a", files(2), expected=token, backups=2) != token
+
+
 def test_a_commit_in_doubt_is_still_known_after_its_own_store_writes_on(impatient, server_store, proxy, commit_marker):
     token, saved = save(server_store, "a", 1), files(2)
     persistently(lambda: read(impatient, "a"))

@@ -9,6 +9,8 @@ This is a stored format. A commit's id, which becomes the save's token, is 32 he
 A slot lists its recent commits, newest first. A new one takes the place of its writer's previous one, which
 nobody will ask about again. So a busy slot forgets no faster than a quiet one: the list is cut to 32, and that
 takes 32 writers. The oldest id stays until it is cut off, and its stamp says how far back the list reaches.
+
+The list may go with the slot, when all of that is deleted or unreadable. The commits in it are then undone too.
 """
 
 from __future__ import annotations

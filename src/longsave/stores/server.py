@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeAlias, TypeVar
 
-from longsave.errors import InvalidRequest, StoreFailed
+from longsave.errors import InvalidRequest, SaveError, StoreFailed
 from longsave.stores.commit_ids import Writers, new_id, reaches_back
 from longsave.stores.names import check_name, check_slot
 from longsave.stores.packing import Packed, pack
@@ -134,6 +134,9 @@ class ServerStore(Store):
             recent, interrupted = self._persist(f"write slot {slot!r}", lambda: self._commit(commit))
         except StoreFailed:
             self._doubt(commit)
+            raise
+        except SaveError:  # A refusal, which leaves nothing to ask about.
+            self._writers.release(writer)
             raise
         is_applied = commit.id in recent
         if not is_applied and (repeated or interrupted) and not reaches_back(recent, expected):
