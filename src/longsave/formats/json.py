@@ -28,6 +28,7 @@ _WORTH_A_STRUCT = 4
 _WORTH_AN_OUTLINE = 1 << 16
 _FLAT_START = rb'\{"SchemaVersion":[0-9]+,"Data":\{"\$root"'
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
+_NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
 
 
@@ -181,7 +182,7 @@ def _malformed(text: bytes, error: Exception) -> CorruptData:
 def _is_surely_within(text: bytes, deepest: float, limits: Limits) -> bool:
     """Whether `_check_nesting` would pass, for text that is known to be no deeper than `deepest`."""
     most = allowance(len(text), limits) // CONTAINER
-    return deepest <= limits.max_depth and (len(text) // 2 <= most or text.count(b"[") + text.count(b"{") <= most)
+    return deepest <= limits.max_depth and (len(text) // 2 <= most or len(text.translate(None, _NOT_OPENING)) <= most)
 
 
 def _check_nesting(text: bytes, limits: Limits) -> None:
