@@ -1,5 +1,6 @@
 """Run everything, and write the results into docs/speed.md."""
 
+import multiprocessing
 import os
 import platform
 import statistics
@@ -25,6 +26,12 @@ PAIRS = [
 ]
 
 
+def in_a_new_process(function, *arguments):
+    """A heap that has held a million entities is not the one that the next workload should start with."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
 def pairs_table(folder):
     rows = []
     for what, against, measure in PAIRS:
@@ -35,12 +42,12 @@ def pairs_table(folder):
 
 
 def growth_table(folder):
-    rows, sizes = [], [workload for workload in WORKLOADS if workload.name in (LARGE, HUGE)]
+    rows = []
     for number, name in enumerate([BINARY, COMPACT, PICKLE]):
         peaks = (
             map(report.size, memory.peaks(name, 1_000_000, folder / str(number))) if memory.STATUS.exists() else "--"
         )
-        rows.append([name, *(f"{factor:.1f}x" for factor in growth(name, *sizes)), *peaks])
+        rows.append([name, *(f"{factor:.1f}x" for factor in in_a_new_process(growth, name, LARGE, HUGE)), *peaks])
     header = ["", "Save time grows", "Load time grows", "Peak memory, save", "Peak memory, load"]
     return "### From 100,000 to 1,000,000 entities\n\n" + report.table(header, rows)
 
@@ -58,7 +65,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         add(pairs_table(Path(folder)))
         for workload in WORKLOADS:
-            races[workload.name] = race(workload)
+            races[workload.name] = in_a_new_process(race, workload.name)
             add(report.race_table(workload.name, races[workload.name]))
         add(growth_table(Path(folder)))
     report.publish("\n\n".join(sections))

@@ -10,6 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.contenders import CONTENDERS
+from benchmarks.workloads import WORKLOADS
+
+_BY_NAME = {workload.name: workload for workload in WORKLOADS}
 
 # On a busy machine, LONGSAVE_BENCH_CPU=1 counts processor time instead. It leaves out the waits for the disk.
 clock = time.process_time if os.environ.get("LONGSAVE_BENCH_CPU") else time.perf_counter
@@ -47,7 +50,8 @@ class Result:
         return [statistics.median(b / a for a, b in zip(ours, theirs, strict=True)) for ours, theirs in pairs]
 
 
-def race(workload, names=tuple(CONTENDERS)):
+def race(workload_name, names=tuple(CONTENDERS)):
+    workload = _BY_NAME[workload_name]
     results = {name: Result() for name in names if name not in workload.skip}
     with tempfile.TemporaryDirectory() as root:
         running = {}
@@ -77,8 +81,9 @@ def race(workload, names=tuple(CONTENDERS)):
     return results
 
 
-def growth(name, small, large, rounds=5):
+def growth(name, small_name, large_name, rounds=9):
     """How many times as long the large workload takes to save and to load as the small, the two taking turns."""
+    small, large = _BY_NAME[small_name], _BY_NAME[large_name]
     results = Result(), Result()
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         contenders = [CONTENDERS[name](small, Path(one)), CONTENDERS[name](large, Path(other))]
