@@ -181,10 +181,10 @@ WORKLOADS = [
     Workload("small save (5 entities)", World, partial(world, 5), 101),
     entities(1_000, 15),
     entities(10_000, 7),
-    entities(100_000, 5, skip=["jsonpickle"]),
+    entities(100_000, 15, skip=["jsonpickle"]),
     entities(1_000_000, 3, skip=["jsonpickle", "json + asdict", "pydantic", "cattrs", "longsave JSON, indented"]),
     Workload(
-        "100,000 with enums, optionals, subclasses", Hoard, partial(hoard, 100_000), 25, skip=frozenset(["jsonpickle"])
+        "100,000 with enums, optionals, subclasses", Hoard, partial(hoard, 100_000), 75, skip=frozenset(["jsonpickle"])
     ),
     Workload(
         "cyclic graph of 80,000 plain objects",
