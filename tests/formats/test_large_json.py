@@ -3,6 +3,7 @@
 import enum
 import json
 import random
+from collections import deque
 from dataclasses import dataclass, field, make_dataclass
 from decimal import Decimal
 from typing import Annotated, Any, Literal
@@ -10,11 +11,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 import pytest
 from annotated_types import Ge
-from support.roundtrip import as_if_large, comes_back, refused_at_load, saved
+from support.roundtrip import as_if_large, comes_back, loaded, refused_at_load, saved
 from support.sameness import assert_same
 
 from longsave import Json, Limits, SaveError, SaveManager, Status, to_data
 from longsave.data import expand
+from longsave.model.model import Model
 
 
 class Mood(enum.Enum):
@@ -190,3 +192,11 @@ def test_relatives_keep_their_own_order_of_attributes():
 def test_an_int_is_not_made_a_float():
     old, new = (make_dataclass("Dial", [("at", kind)]) for kind in (int, Literal[1.0, 2.0]))
     assert refused_at_load([old(1)], list[old], list[new]).path == "[0].at"
+
+
+@pytest.mark.parametrize(("cls", "annotation"), [(list, list[Gem]), (tuple, tuple[Gem, ...]), (deque, deque[Gem])])
+def test_a_long_sequence_is_read_in_pieces_to_its_end(cls, annotation, monkeypatch):
+    gems = cls(Gem(number / 2) for number in range(5000))
+    store = saved(gems, annotation, Json())
+    monkeypatch.delattr(Model, "parse")  # It would cover for pieces that went wrong.
+    assert_same(gems, loaded(store, annotation, Json()))

@@ -32,6 +32,7 @@ THRESHOLDS = {
     "data.expand._ROWS_A_COLUMN": 0,
     "formats.json._WORTH_AN_OUTLINE": 0,
     "formats.json_columns._ROWS_A_CLASS": 1,
+    "formats.json_columns._WORTH_CUTTING": 1,
     "model.fast_reader._WORTH_NOTING": 1,
 }
 

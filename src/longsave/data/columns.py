@@ -130,7 +130,14 @@ class Cells(Struct, eq=False):
 class Pieces(Struct, eq=False):
     """In a draft, the rows of each of these columns in turn."""
 
-    columns: Sequence[Column]
+    columns: list[Column]
+
+    def take(self) -> Iterator[Column]:
+        """Each is let go once it is read, so that the next one's objects reuse its memory. This works only once."""
+        columns, self.columns = self.columns[::-1], []
+        if not columns:
+            raise LookupError("these pieces have been read.")
+        return (columns.pop() for _ in range(len(columns)))
 
 
 DraftColumn: TypeAlias = Column | Pieces | list[Any]

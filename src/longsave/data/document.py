@@ -16,7 +16,7 @@ class Document(Struct, frozen=True, eq=False):
     """`plain()` always works, and gives exact data that the caller may edit.
 
     The other two are shortcuts. `draft` is a column of one row, parsed quickly, whose numbers may have lost
-    digits. Any column in it may be a bare list of trees. Nobody may edit it.
+    digits. Any column in it may be a bare list of trees. Nobody may edit it, and a second reading may fail.
     """
 
     plain: Callable[[], Any]

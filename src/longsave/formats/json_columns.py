@@ -19,7 +19,8 @@ from longsave.data.columns import Block, Cells, Column, DraftColumn, Form, Mixed
 from longsave.data.outline import Lists, Maps, Outline, Records, Values
 from longsave.data.plain import TYPE
 
-_ROWS_A_CLASS = 1024  # In a piece that is parted by class, which should stay in the processor's cache.
+_ROWS_A_CLASS = 1024  # In one piece, which should stay in the processor's cache.
+_WORTH_CUTTING = 4 * _ROWS_A_CLASS
 
 
 class Departs(Exception):
@@ -104,28 +105,32 @@ def _column(nodes: list[Any], outline: Outline) -> DraftColumn:
 
 def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column | Pieces:
     if isinstance(outline, Lists):
-        items = joined(nodes) if len(nodes) > 1 else nodes[0]
-        return Block(Form.LIST, len(nodes), [_column(items, outline.item)], lengths=list(map(len, nodes)))
+        items, lengths = joined(nodes) if len(nodes) > 1 else nodes[0], list(map(len, nodes))
+        return Block(Form.LIST, len(nodes), [_column(items, outline.item)], lengths=lengths)
     if isinstance(outline, Maps):
         keys = joined(nodes)
         if "$" in "".join(keys):
             raise Departs
         columns = [keys, _column(joined(map(dict.values, nodes)), outline.value)]
         return Block(Form.MAP, len(nodes), columns, lengths=list(map(len, nodes)))
-    if not outline.names:
+    if not outline.names and len(nodes) <= _WORTH_CUTTING:
         return _block(nodes, outline, nodes)
     step = _ROWS_A_CLASS * (len(outline.names) + 1)
-    return Pieces([_by_class(nodes[start : start + step], outline, nodes) for start in range(0, len(nodes), step)])
+    pieces = Pieces([_by_class(nodes[start : start + step], outline) for start in range(0, len(nodes), step)])
+    nodes.clear()  # Or it would keep the rows of the pieces that have been read.
+    return pieces
 
 
-def _by_class(nodes: list[Any], outline: Records, among: list[Any]) -> Column:
+def _by_class(nodes: list[Any], outline: Records) -> Column:
+    if not outline.names:
+        return _block(nodes, outline, nodes)
     numbers: dict[Any, int] = {name: number for number, name in enumerate([UNSET, *outline.names])}
     selectors: list[int] = []
     groups: list[list[Any]] = [[] for _ in numbers]
     for node in nodes:
         selectors.append(number := numbers[node.name])
         groups[number].append(node)
-    parts: list[Any] = [_block(rows, outline, among) if rows else [] for rows in groups]
+    parts: list[Any] = [_block(rows, outline, nodes) if rows else [] for rows in groups]
     for number, name in enumerate(outline.names, 1):
         if groups[number]:
             parts[number] = Named(name, Tag.INLINE, parts[number])

@@ -80,7 +80,7 @@ class FastReader:
         if isinstance(column, list):
             return self._nodes(column, place)
         if isinstance(column, Pieces):
-            return joined(self._column(piece, place) for piece in column.columns)
+            return joined(self._column(piece, place) for piece in column.take())
         if isinstance(column, Mixed):
             return merge(column.selectors, [self._column(part, place) for part in column.parts])
         if isinstance(column, Named):
