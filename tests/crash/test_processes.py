@@ -13,7 +13,7 @@ from support.counting_game import STORES, Game
 from support.saving_process import add, hold_the_lock, save_for_ever, started
 
 from longsave import StoreFailed
-from longsave.stores import locks
+from longsave.stores.local import locks
 
 pytestmark = pytest.mark.parametrize("kind", STORES)
 

@@ -19,8 +19,8 @@ from support.simulated_disk import SimulatedDisk
 from support.watched_disk import CHANGES, WatchedDisk
 
 from longsave import InvalidRequest, Status, StoreFailed
-from longsave.stores import disk as disk_module
-from longsave.stores.disk import Disk
+from longsave.stores.local import disk as disk_module
+from longsave.stores.local.disk import Disk
 
 both_stores = pytest.mark.parametrize("kind", STORES)
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX folders, users or links")
@@ -188,7 +188,7 @@ def test_a_disk_that_takes_no_writes_still_loads(kind, is_interrupted, code, tmp
 def test_a_file_system_without_locks_still_keeps_other_writers_out(kind, tmp_path, monkeypatch):
     pytest.importorskip("filelock", "4")  # Early ones refuse such a file system.
     monkeypatch.setattr("fcntl.flock", mock.Mock(side_effect=OSError(errno.ENOSYS, "Function not implemented")))
-    monkeypatch.setattr("longsave.stores.locks._LOCK_SECONDS", 0.05)
+    monkeypatch.setattr("longsave.stores.local.locks._LOCK_SECONDS", 0.05)
     with warnings.catch_warnings(action="ignore"):
         game = Game(STORES[kind](tmp_path)).save(1)
         with STORES[kind](tmp_path).lock("slot", write=True), pytest.raises(StoreFailed, match="lock"):
@@ -199,7 +199,7 @@ def test_a_file_system_without_locks_still_keeps_other_writers_out(kind, tmp_pat
 @posix_only
 @both_stores
 def test_a_process_that_is_forked_during_a_save_does_not_keep_the_lock(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr("longsave.stores.locks._LOCK_SECONDS", 0.05)
+    monkeypatch.setattr("longsave.stores.local.locks._LOCK_SECONDS", 0.05)
     game = Game(STORES[kind](tmp_path)).save(1)
     with game.saves.store.lock("slot", write=True), warnings.catch_warnings(action="ignore"):
         child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])

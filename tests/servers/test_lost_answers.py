@@ -7,7 +7,7 @@ from support.players import earn, game, gold, gold_in_every_copy, read_or_new
 from support.stored import persistently
 
 from longsave import Conflict, StoreFailed
-from longsave.stores.commit_ids import RECENT_COMMITS
+from longsave.stores.server.commit_ids import RECENT_COMMITS
 
 LOSSES = ["lose_answer", "lose_request"]
 

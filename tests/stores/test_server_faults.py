@@ -9,7 +9,7 @@ from support import servers
 from support.stored import at_once, copies, files, persistently, read, save
 
 from longsave.errors import Conflict, InvalidRequest, StoreFailed
-from longsave.stores.commit_ids import RECENT_COMMITS
+from longsave.stores.server.commit_ids import RECENT_COMMITS
 
 SHORT = 0.5
 BOUND = 15  # Far above what SHORT allows, and far below a hang.

@@ -14,7 +14,7 @@ import os
 from contextlib import nullcontext
 from pathlib import PurePath
 
-from longsave.stores.disk import Disk
+from longsave.stores.local.disk import Disk
 
 TOP = 0
 HOME = os.path.abspath(os.sep + "home")

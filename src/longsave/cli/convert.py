@@ -24,11 +24,11 @@ from longsave.formats.encryption import Encrypt
 from longsave.formats.json import Json
 from longsave.saves.keeping import Reason
 from longsave.saves.writing import Draft
-from longsave.stores.folder import FolderStore
-from longsave.stores.local import LocalStore
+from longsave.stores.local.base import LocalStore
+from longsave.stores.local.folder import FolderStore
+from longsave.stores.local.zip import ZipStore
 from longsave.stores.names import WORK_FOLDER
 from longsave.stores.protocol import Store
-from longsave.stores.zip import ZipStore
 
 _FORMAT = r"(json|bin)(\.gz|\.zst)?(\.enc)?"
 _KINDS: dict[str, type[LocalStore]] = {"folder": FolderStore, "zip": ZipStore}

@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from longsave.stores.folder import FolderStore
+from longsave.stores.local.folder import FolderStore
 from longsave.stores.names import (
     BACKUP_FOLDER,
     KEPT_FOLDER,

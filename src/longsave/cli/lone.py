@@ -24,7 +24,7 @@ from longsave.formats.json import Json
 from longsave.formats.serializer import SerializerContext
 from longsave.formats.transforms import Gzip, Transform, Zstd
 from longsave.limits import too_many_bytes
-from longsave.stores.disk import Disk
+from longsave.stores.local.disk import Disk
 
 COMPRESSIONS: dict[str, Transform] = {"gz": Gzip(), "zst": Zstd()}
 

@@ -19,17 +19,17 @@ from longsave.cli.layout import (
 )
 from longsave.guard.text import in_natural_order
 from longsave.saves.names import kept_name
-from longsave.stores.folder import FolderStore
-from longsave.stores.local import LocalStore
+from longsave.stores.local.base import LocalStore
+from longsave.stores.local.folder import FolderStore
+from longsave.stores.local.zip import ZipStore
 from longsave.stores.names import (
     BACKUP_FOLDER,
     MAX_BACKUPS,
     WORK_FOLDER,
 )
 from longsave.stores.protocol import Copy, Leftover, Store
-from longsave.stores.server import ServerStore, address_of
+from longsave.stores.server.base import ServerStore, address_of
 from longsave.stores.urls import open_store
-from longsave.stores.zip import ZipStore
 
 ZIP_SUFFIX = ".save"
 

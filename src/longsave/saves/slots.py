@@ -26,7 +26,7 @@ from longsave.saves.upgrading import Part, SaveMigration, Upgrader
 from longsave.saves.writing import Draft, Signer, SlotWriter
 from longsave.schema.schema import log_warning
 from longsave.signing import Verifier
-from longsave.stores.folder import FolderStore
+from longsave.stores.local.folder import FolderStore
 from longsave.stores.names import MAX_BACKUPS
 from longsave.stores.protocol import Store
 

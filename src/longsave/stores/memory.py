@@ -17,6 +17,7 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._slots: dict[str, dict[Copy, Stored]] = {}
         self._tokens = itertools.count(1)
+        self._order = 0
         self._mutex = threading.RLock()
 
     def __repr__(self) -> str:
@@ -55,7 +56,7 @@ class MemoryStore(Store):
         with self._mutex:
             held = self._slots.get(slot, {})
             old = held.get(None)
-            if expected != (old.token if old else None):
+            if expected != (old.token if old else None) or (keep_as is not None and keep_as in held):
                 raise changed_meanwhile(slot)
             if old is None:
                 check_no_collision(slot, self.slots())
@@ -76,3 +77,26 @@ class MemoryStore(Store):
             if not held:
                 self._slots.pop(slot, None)
             return removed is not None
+
+    def remove_if(self, slot: str, expected: str) -> None:
+        with self._mutex:
+            super().remove_if(slot, expected)
+
+    def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
+        check_slot(slot)
+        with self._mutex:
+            held = self._slots.setdefault(slot, {})
+            if label in held:
+                raise changed_meanwhile(slot)
+            held[label] = Stored(dict(files), str(next(self._tokens)))
+        return True
+
+    def vacated(self, prefix: str = "") -> dict[str, list[int | str]]:
+        with self._mutex:
+            names = [slot for slot, held in self._slots.items() if None not in held and slot.startswith(prefix)]
+            return {slot: self.history(slot) for slot in names}
+
+    def next_order(self, at_least: int) -> int:
+        with self._mutex:
+            self._order = max(self._order + 1, at_least)
+            return self._order

@@ -10,10 +10,10 @@ This is a stored format. The tables are in the first schema of the connection's 
     `token`     the id of the current save, or null
     `backups`   the backups' ids, backup 1 first, with null for one that was deleted
     `kept`      a JSON object from each kept save's label to its id
-    `recent`    the ids of recent commits, as `longsave.stores.commit_ids` describes
+    `recent`    the ids of recent commits, as `longsave.stores.server.commit_ids` describes
 `longsave_copies`, a row for each current save, backup and kept save
     `slot`, `id`                    the id is that of the commit that made it
-    `metadata`, `payload`           the files, as `longsave.stores.packing` describes
+    `metadata`, `payload`           the files, as `longsave.stores.server.packing` describes
     `longest_metadata`, `longest`   the length of the longest metadata file, and of the longest of all
 
 They are changed only by the functions `longsave_commit` and `longsave_remove`, which are made with them
@@ -29,12 +29,12 @@ from collections.abc import Sequence
 
 from longsave.errors import InvalidRequest, TooLarge, VersionTooNew
 from longsave.limits import too_many_bytes
-from longsave.stores import postgres_tables
 from longsave.stores.names import collision, fold
-from longsave.stores.packing import unpack
-from longsave.stores.postgres_link import OwnPool, Pool, Rejected, Row, Value, parse_url, run
 from longsave.stores.protocol import Stored
-from longsave.stores.server import Commit, Overtaken, Place, Refused, ServerStore
+from longsave.stores.server import postgres_tables
+from longsave.stores.server.base import Commit, Overtaken, Place, Refused, ServerStore
+from longsave.stores.server.packing import unpack
+from longsave.stores.server.postgres_link import OwnPool, Pool, Rejected, Row, Value, parse_url, run
 
 __all__ = ["PostgresStore"]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import sys
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -39,8 +40,8 @@ class Stored:
 class Store(Protocol):
     """Keeps each slot's files, replacing them all at once, with numbered backups and kept saves.
 
-    Subclass it and write the first five methods. The last three are for stores whose commit takes
-    several steps. Methods may be called from any thread, and raise `StoreFailed` when the medium fails.
+    Subclass it and write the first five methods. The others have defaults. Methods may be called from any
+    thread, and raise `StoreFailed` when the medium fails.
     """
 
     def slots(self, prefix: str = "") -> Iterable[str]:
@@ -66,7 +67,8 @@ class Store(Protocol):
     ) -> str:
         """Durably make `files` the current save, and return its token.
 
-        Raises `Conflict`, changing nothing, unless the current token is `expected` (None: no save).
+        Raises `Conflict`, changing nothing, unless the current token is `expected` (None: no save) and the
+        label `keep_as` is free.
         The save it replaces is kept under the label `keep_as` if one is given. Otherwise, unless
         `backups` is 0, it becomes backup 1, the others follow without gaps, and those past `backups` go.
         Raises `InvalidRequest` for a new slot that is another's case twin, or inside or around another.
@@ -74,6 +76,33 @@ class Store(Protocol):
 
     def remove(self, slot: str, copy: Copy = None) -> bool:
         """Durably delete one copy, leaving the others as they are. False if it was not there."""
+
+    def remove_if(self, slot: str, expected: str) -> None:
+        """Durably delete the current save. Raises `Conflict`, changing nothing, unless its token is `expected`."""
+        with self.lock(slot, write=True):
+            stored = self.read(slot, max_bytes=sys.maxsize)
+            if stored is None or stored.token != expected:
+                raise changed_meanwhile(slot)
+            self.remove(slot)
+
+    def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
+        """Durably and atomically add `files` as a kept save, whether or not the slot has a current one.
+
+        The other copies and the token stay as they are. Raises `Conflict` if the label is taken. A store
+        that cannot do this returns False.
+        """
+        return False
+
+    def vacated(self, prefix: str = "") -> Mapping[str, list[int | str]]:
+        """The `history` of each slot that starts with `prefix`, has backups or kept saves, and is not in `slots`."""
+        return {}
+
+    def next_order(self, at_least: int) -> int:
+        """A number from `at_least` up, and above all that this store has given before, in any process.
+
+        Saves are sorted by it, so that setting the clock back cannot reorder them. It is below 2 ** 62.
+        """
+        return at_least
 
     def lock(self, slot: str, *, write: bool) -> AbstractContextManager[object]:
         """Keep other writers out of the slot. Re-entrant. With `write=False` it must work read-only."""

@@ -17,7 +17,7 @@ An object is:
     4 bytes   the length of the index
     4 bytes   the CRC-32 of the index
     the index, a JSON object
-    the current save, then each backup: its metadata and its payload, as in `longsave.stores.packing`
+    the current save, then each backup: its metadata and its payload, as in `longsave.stores.server.packing`
     zero bytes, so that the object's size is a multiple of 1,024 exactly when it has no current save
 
 In the index, a key is left out when it would be empty, zero or false:
@@ -28,7 +28,7 @@ In the index, a key is left out when it would be empty, zero or false:
                 instead the whole of an object that could not be read
     `backups`   entries, backup 1 first, with null for one that was deleted
     `kept`      each kept save's label, with its id
-    `recent`    the ids of recent commits, as `longsave.stores.commit_ids` describes
+    `recent`    the ids of recent commits, as `longsave.stores.server.commit_ids` describes
     `held_by`   a slot that has claimed this name
 
 Names that differ only in case meet at one key. For each folder in a new slot's name, and for its last part
@@ -50,13 +50,13 @@ from msgspec.structs import replace
 
 from longsave.errors import InvalidRequest
 from longsave.limits import too_many_bytes
-from longsave.stores.commit_ids import ID, noted
 from longsave.stores.names import collision, fold, segment_problem
-from longsave.stores.packing import damaged, unpack
 from longsave.stores.protocol import Copy, Stored
-from longsave.stores.s3_bucket import Bucket
-from longsave.stores.s3_object import Entry, Fetched, Index, has_current_save
-from longsave.stores.server import Commit, Overtaken, Place, Refused, ServerStore
+from longsave.stores.server.base import Commit, Overtaken, Place, Refused, ServerStore
+from longsave.stores.server.commit_ids import ID, noted
+from longsave.stores.server.packing import damaged, unpack
+from longsave.stores.server.s3_bucket import Bucket
+from longsave.stores.server.s3_object import Entry, Fetched, Index, has_current_save
 
 if TYPE_CHECKING:
     from obstore.store import S3CredentialProvider

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from longsave.stores.server import ServerStore
+    from longsave.stores.server.base import ServerStore
 
 
 def open_store(location: str) -> ServerStore | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from longsave.stores.commit_ids import RECENT_COMMITS, WRITER
+from longsave.stores.server.commit_ids import RECENT_COMMITS, WRITER
 
 VERSION = 1
 COLLIDES = "/"

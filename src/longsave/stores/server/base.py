@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from typing import Self, TypeAlias, TypeVar
 
 from longsave.errors import InvalidRequest, SaveError, StoreFailed
-from longsave.stores.commit_ids import Writers, new_id, reaches_back
 from longsave.stores.names import check_name, check_slot
-from longsave.stores.packing import Packed, pack
 from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_meanwhile
+from longsave.stores.server.commit_ids import Writers, new_id, reaches_back
+from longsave.stores.server.packing import Packed, pack
 
 T = TypeVar("T")
 

@@ -11,8 +11,8 @@ from contextlib import ExitStack, suppress
 
 from longsave.errors import InvalidRequest
 from longsave.limits import too_many_bytes
-from longsave.stores import steps
-from longsave.stores.local import LocalStore
+from longsave.stores.local import steps
+from longsave.stores.local.base import LocalStore
 from longsave.stores.names import collision, fold, is_metadata
 from longsave.stores.protocol import Leftover, Stored
 

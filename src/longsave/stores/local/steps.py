@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from longsave.stores.disk import Disk
+from longsave.stores.local.disk import Disk
 
 Renames = list[tuple[str, str]]
 

@@ -12,9 +12,9 @@ from typing import IO, TYPE_CHECKING
 
 from longsave.errors import CorruptData, TooLarge, describe
 from longsave.limits import too_many_bytes
-from longsave.stores import steps
-from longsave.stores.disk import Disk
-from longsave.stores.local import LocalStore
+from longsave.stores.local import steps
+from longsave.stores.local.base import LocalStore
+from longsave.stores.local.disk import Disk
 from longsave.stores.names import is_metadata
 from longsave.stores.protocol import Stored
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias
 
 from longsave._extras import needs_extra
 from longsave.errors import InvalidRequest
-from longsave.stores.server import Interrupted, Refused
+from longsave.stores.server.base import Interrupted, Refused
 
 with needs_extra("postgres", "PostgresStore"):
     import psycopg

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import TypeVar
 
-from longsave.stores.locks import locked
+from longsave.stores.local.locks import locked
 
 T = TypeVar("T")
 

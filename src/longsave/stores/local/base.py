@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from longsave.errors import InvalidRequest, SaveError, StoreFailed
-from longsave.stores import steps
-from longsave.stores.disk import Disk
+from longsave.stores.local import steps
+from longsave.stores.local.disk import Disk
 from longsave.stores.names import (
     BACKUP_FOLDER,
     KEPT_FOLDER,

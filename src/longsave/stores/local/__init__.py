@@ -1,0 +1,1 @@
+"""Stores under a folder on this machine."""

@@ -1,0 +1,1 @@
+"""The parts of the stores that are behind a network."""
