@@ -89,5 +89,5 @@ def test_in_a_crowded_folder_gaps_close_and_backups_past_the_limit_go(kind):
         roomy.saves.delete_backup(game.slot, number)
     assert roomy.save(22).backups() == [21, 19, 17, 3, 2, 1]
     assert roomy.saves.store.history(game.slot)[:3] == [1, 2, 3]
-    assert Game(game.saves.store, game.slot).save(23).backups()[:3] == [22, 21, 3]
-    assert roomy.saves.delete_backups(game.slot) == 5
+    assert Game(game.saves.store, game.slot).save(23).backups() == [22, 21]
+    assert roomy.saves.delete_backups(game.slot) == 2

@@ -81,6 +81,11 @@ class SimulatedDisk(Disk):
             self._unflushed.remove(node)
         self.after_each_step()
 
+    def overwrite(self, path, data):
+        """Such a file is only a hint, and tests of its own damage it. Tearing it here would multiply the states."""
+        folder, name = self._place(path)
+        self._nodes[folder][name] = self._certain[folder][name] = self._add(bytes(data))
+
     def flush_folder(self, folder):
         node = self._existing(folder)
         if self._will_flush():

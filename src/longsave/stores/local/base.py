@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import threading
+import zlib
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
@@ -33,6 +34,7 @@ _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT
 _OF_THE_SYSTEM = re.compile(r"[.$]|lost\+found$|System Volume Information$")  # Found where a root is a whole drive.
 _CROWDED = 200  # With this many entries in a folder, asking for a few names is quicker than listing it.
 _WIDEST_GAP = 8
+_LAST_ORDER = 2**62 - 1
 
 
 class _Held(threading.local):
@@ -57,6 +59,7 @@ class LocalStore(Store):
         self._disk = Disk()
         self._held = _Held()
         self._spellings: dict[str, str] = {}  # Each folded name, as it was last seen on the disk.
+        self._crowded: set[str] = set()
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._root!r})"
@@ -109,13 +112,73 @@ class LocalStore(Store):
 
     def history(self, slot: str) -> list[int | str]:
         with self.lock(slot, write=False):
-            names = self._disk.entries(os.path.dirname(self._path(slot, 1))) or ()
-            return [*self._backups_among(slot, names), *self._kept_labels(slot)]
+            return [*self._backup_numbers(slot), *self._kept_labels(slot)]
+
+    def vacated(self, prefix: str = "") -> dict[str, list[int | str]]:
+        found: dict[str, list[int | str]] = {}
+        with self._reporting("list the slots"):
+            for slot, copy in self._vacated_copies("", prefix):
+                if slot.startswith(prefix):
+                    found.setdefault(slot, []).append(copy)
+        return found
+
+    def _vacated_copies(self, parent: str, prefix: str) -> Iterator[tuple[str, int | str]]:
+        """Compares three listings by name, and opens nothing that belongs to a slot that is in place."""
+        within = parent.split("/")[:-1]
+        backup_folder = os.path.join(self._root, BACKUP_FOLDER, *within)
+        kept_folder = os.path.join(self._root, BACKUP_FOLDER, KEPT_FOLDER, *within)
+        backups, kept = self._disk.entries(backup_folder) or {}, self._disk.entries(kept_folder) or {}
+        if not backups and not kept:
+            return
+        present = {fold(name) for name in self._disk.entries(os.path.join(self._root, *within)) or ()}
+        endings = [fold(ending + self._suffix) for ending in ("", *(each.value for each in Leftover))]
+
+        def is_vacant(name: str) -> bool:
+            stem = fold(name)
+            return all(stem + ending not in present for ending in endings) and not segment_problem(name)
+
+        numbered, groups = re.compile(f"(.+)_([0-9]{{4}}){re.escape(self._suffix)}"), set()
+        for name, is_folder in backups.items():
+            if not (found := numbered.fullmatch(name)) or is_folder == bool(self._suffix):
+                groups.update([name] if is_folder else [])
+            elif fold(found[1]) + endings[0] not in present and is_vacant(found[1]):
+                inner = self._disk.entries(os.path.join(backup_folder, name)) if is_folder else None
+                if inner and all(inner.values()):
+                    groups.add(name)
+                elif int(found[2]):
+                    yield parent + found[1], int(found[2])
+        for name in [name for name, is_folder in kept.items() if is_folder]:
+            inner = self._disk.entries(os.path.join(kept_folder, name)) or {}
+            labels = self._labels_among(inner)
+            if is_vacant(name):
+                yield from ((parent + name, label) for label in labels)
+            if len(labels) < len(inner):
+                groups.add(name)
+        for name in groups:
+            group = f"{parent}{name}/"
+            if not segment_problem(name) and (group.startswith(prefix) or prefix.startswith(group)):
+                yield from self._vacated_copies(group, prefix)
+
+    def next_order(self, at_least: int) -> int:
+        path = os.path.join(self._work, "order")
+        with self._reporting("number the save"):
+            self._make_work_folder()
+            with self._disk.lock(path + ".lock"):
+                last = 0
+                with suppress(FileNotFoundError, ValueError):
+                    record = self._disk.read(path, 0, len(_order_record(0)))
+                    if record == _order_record(number := int(record[:19])):
+                        last = number
+                order = min(max(last + 1, at_least), _LAST_ORDER)
+                self._disk.overwrite(path, _order_record(order))
+                return order
 
     def _kept_labels(self, slot: str) -> list[str]:
         with self.lock(slot, write=False):
-            names = self._disk.entries(os.path.dirname(self._path(slot, "label"))) or ()
-            return [found[1] for name in names if (found := re.fullmatch(f"({KEPT_LABEL}){self._suffix}", name))]
+            return self._labels_among(self._disk.entries(os.path.dirname(self._path(slot, "label"))) or ())
+
+    def _labels_among(self, names: Iterable[str]) -> list[str]:
+        return [found[1] for name in names if (found := re.fullmatch(f"({KEPT_LABEL}){self._suffix}", name))]
 
     def commit(
         self,
@@ -130,6 +193,7 @@ class LocalStore(Store):
             current = self._path(slot)
             if self._token(current) != expected:
                 raise changed_meanwhile(slot)
+            self._check_label_is_free(slot, keep_as)
             if expected is None:
                 stack.enter_context(self._shared_folders())
                 self._check_room_for(slot)
@@ -142,6 +206,31 @@ class LocalStore(Store):
                 self._swap(slot, staged, backups, keep_as)
             return token
 
+    def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
+        with self.lock(slot, write=True):
+            self._check_label_is_free(slot, label)
+            target = self._path(slot, label)
+            with self._scratch(slot, "new") as staged:
+                self._stage(staged, files)
+                with self._shared_folders():
+                    steps.make_folders(self._disk, os.path.dirname(target))
+                    steps.rename_all(self._disk, [(staged, target)], os.path.dirname(target))
+        return True
+
+    def _check_label_is_free(self, slot: str, label: str | None) -> None:
+        if label is None:
+            return
+        if not re.fullmatch(KEPT_LABEL, label):
+            raise InvalidRequest(f"{label!r} cannot label a kept save. Use a number and a word, as in '0001-forced'.")
+        if self._disk.size(self._path(slot, label)) is not None:
+            raise changed_meanwhile(slot)
+
+    def remove_if(self, slot: str, expected: str) -> None:
+        with self.lock(slot, write=True):
+            if self._token(self._path(slot)) != expected:
+                raise changed_meanwhile(slot)
+            self.remove(slot)
+
     def remove(self, slot: str, copy: Copy = None) -> bool:
         path = self._path(slot, copy)
         with self.lock(slot, write=False):
@@ -151,6 +240,8 @@ class LocalStore(Store):
                 if self._disk.size(path) is None:
                     return False
                 steps.remove_tree(self._disk, self._work_path(slot, "new"))  # From a save that was killed.
+                if isinstance(copy, int):
+                    self._note_gaps(slot, [number for number in self._backup_numbers(slot) if number != copy])
                 # Out of sight in one step, so that a crash cannot leave half of it.
                 with self._scratch(slot, "old") as trash:
                     steps.rename_all(self._disk, [(path, trash)], os.path.dirname(path))
@@ -187,12 +278,9 @@ class LocalStore(Store):
     def _acquire(self, slot: str, write: bool, stack: ExitStack) -> None:
         path = self._work_path(slot, "lock")
         # A reader leaves no trace in a folder that nobody has written to, or of a slot that is not there.
-        if self._disk.size(self._work) is None:
-            if not write:
-                return
-            steps.make_folders(self._disk, self._root)
-            self._disk.make_folder(self._work)
-        elif not write and self._disk.size(path) is None and not self._is_present(slot):
+        if write:
+            self._make_work_folder()
+        elif self._disk.size(path) is None and (self._disk.size(self._work) is None or not self._is_present(slot)):
             return
         try:
             stack.enter_context(self._disk.lock(path))
@@ -202,6 +290,11 @@ class LocalStore(Store):
         else:
             self._held.locks.add(fold(slot))
             stack.callback(self._held.locks.remove, fold(slot))
+
+    def _make_work_folder(self) -> None:
+        if self._disk.size(self._work) is None:
+            steps.make_folders(self._disk, self._root)
+            self._disk.make_folder(self._work)
 
     def _shared_folders(self) -> AbstractContextManager[None]:
         """For what other slots' locks do not keep out: taking a new name, and making or removing a folder."""
@@ -298,11 +391,25 @@ class LocalStore(Store):
                     numbers.add(int(found[2]))
         return sorted(numbers - {0})
 
-    def _backups_to_rotate(self, slot: str) -> list[int]:
-        """In a crowded folder, any beyond a wide gap wait until the others reach them. They are the oldest."""
-        names = self._disk.entries(os.path.dirname(self._path(slot, 1)), at_most=_CROWDED) or ()
-        if len(names) < _CROWDED:
-            return self._backups_among(slot, names)
+    def _note_gaps(self, slot: str, numbers: list[int]) -> None:
+        """Mark a slot whose backups only a listing can find."""
+        marker = self._work_path(slot, "gaps")
+        if any(high - low > _WIDEST_GAP for low, high in zip([0, *numbers], numbers, strict=False)):
+            self._disk.make_folder(marker)
+            self._disk.flush_folder(self._work)
+        elif self._disk.size(marker) is not None:
+            self._disk.remove(marker)
+
+    def _backup_numbers(self, slot: str) -> list[int]:
+        """In a crowded folder, any beyond a wide gap that was made by hand wait until the others reach them."""
+        folder = os.path.dirname(self._path(slot, 1))
+        if folder not in self._crowded:
+            names = self._disk.entries(folder, at_most=_CROWDED) or ()
+            if len(names) < _CROWDED:
+                return self._backups_among(slot, names)
+            self._crowded.add(folder)
+        if self._disk.size(self._work_path(slot, "gaps")) is not None:
+            return self._backups_among(slot, self._disk.entries(folder) or ())
         numbers = [0]
         for number in range(1, MAX_BACKUPS + 2):
             if self._disk.size(self._path(slot, number)) is not None:
@@ -318,7 +425,7 @@ class LocalStore(Store):
         The backups that are due go only if the body succeeds.
         """
         target = self._path(slot, keep_as or 1)
-        numbers = [] if keep_as else self._backups_to_rotate(slot)
+        numbers = [] if keep_as else self._backup_numbers(slot)
         moves = [(old, new) for new, old in enumerate(numbers, 2)]
         for old, new in moves:
             if new < old:  # One by one, as two that close a gap could change places in a power cut.
@@ -330,6 +437,8 @@ class LocalStore(Store):
                 steps.make_folders(self._disk, os.path.dirname(target))
             yield shifts, target
         with suppress(OSError):  # The new save is durable. A backup that will not go is tried at the next one.
+            if any(old - new >= _WIDEST_GAP - 1 for old, new in moves):
+                self._note_gaps(slot, [])
             for _, number in moves[backups - 1 :]:
                 if self._disk.size(due := self._path(slot, number)) is not None:
                     with self._scratch(slot, "old") as trash:
@@ -344,3 +453,8 @@ class LocalStore(Store):
             while folder != self._root and self._disk.entries(folder, at_most=1) == {}:
                 self._disk.remove(folder)
                 folder = os.path.dirname(folder)
+
+
+def _order_record(order: int) -> bytes:
+    """Of one length, so that one write replaces it, and with a check, so that damage cannot pass for a number."""
+    return b"%019d %08x\n" % (order, zlib.crc32(b"%d" % order))

@@ -120,6 +120,12 @@ class Disk:
             file.flush()
             _flush(file.fileno())
 
+    def overwrite(self, path: str, data: bytes) -> None:
+        """Replace the start of a small file, or create it. It outlasts a killed process, but not a power cut."""
+        flags = os.O_WRONLY | os.O_CREAT | getattr(os, "O_BINARY", 0) | getattr(os, "O_NOFOLLOW", 0)
+        with patiently(lambda: open(_native(path), "wb", opener=lambda name, _: os.open(name, flags, 0o666))) as file:
+            file.write(data)
+
     def flush_folder(self, folder: str) -> None:
         """Make the names in `folder` last."""
         if sys.platform != "win32":

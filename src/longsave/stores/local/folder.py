@@ -37,6 +37,7 @@ class FolderStore(LocalStore):
     def promote(self, slot: str, leftover: Leftover, *, backups: int, keep_as: str | None = None) -> None:
         with self.lock(slot, write=True):
             source, current = self._path(slot, leftover), self._path(slot)
+            self._check_label_is_free(slot, keep_as)
             if self._disk.size(current) is None:
                 steps.rename_all(self._disk, [(source, current)], os.path.dirname(current))
             else:
