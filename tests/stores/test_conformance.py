@@ -177,6 +177,81 @@ def test_history_outlives_the_current_save(store):
     assert copies(store, "a") == {None: "5", 1: "3", 2: "2", KEPT: "1"}
 
 
+@pytest.mark.parametrize("has_current", [True, False])
+def test_a_label_that_is_taken_conflicts_and_changes_nothing(store, has_current):
+    token = save(store, "a", 1, 2, keep_as=KEPT)
+    if not has_current:
+        store.remove("a")
+    before = copies(store, "a")
+    with pytest.raises(Conflict):
+        store.commit("a", files(3), expected=token if has_current else None, backups=2, keep_as=KEPT)
+    with pytest.raises(Conflict):
+        store.keep("a", KEPT, files(3))
+    assert copies(store, "a") == before
+
+
+def test_remove_if_takes_only_the_save_that_was_seen(store):
+    stale = save(store, "a", 1)
+    token = save(store, "a", 2)
+    for slot, expected in (("a", stale), ("a", "nonsense"), ("b", token)):
+        with pytest.raises(Conflict):
+            store.remove_if(slot, expected)
+    assert copies(store, "a") == {None: "2", 1: "1"}
+    store.remove_if("a", token)
+    assert copies(store, "a") == {1: "1"}
+    with pytest.raises(Conflict):
+        store.remove_if("a", token)
+
+
+def test_keep_adds_a_kept_save_and_leaves_the_token_good(store):
+    token = save(store, "w/a", 1, 2)
+    assert store.keep("w/a", KEPT, files("kept")) is True
+    store.commit("w/a", files(3), expected=token, backups=2)
+    assert copies(store, "w/a") == {None: "3", 1: "2", 2: "1", KEPT: "kept"}
+
+
+def test_keep_needs_no_current_save(store):
+    record = {"metadata.deleted": b"gone"}
+    assert store.keep("w/a", "0001-deleted", record) is True
+    assert (list(store.slots()), read(store, "w/a")) == ([], None)
+    assert read(store, "w/a", "0001-deleted", metadata_only=True).files == record
+    save(store, "w/a", 1)
+    assert store.history("w/a") == ["0001-deleted"]
+
+
+def test_of_keepers_of_one_label_exactly_one_wins(store):
+    outcomes = at_once(lambda value: store.keep("a", KEPT, files(value)), range(4))
+    (winner,) = (value for value, outcome in enumerate(outcomes) if not isinstance(outcome, Conflict))
+    assert copies(store, "a") == {KEPT: str(winner)}
+
+
+def test_vacated_slots_are_those_with_only_history(store):
+    for slot in ("Live", "w/backed", "w/erased"):
+        save(store, slot, 1, 2, 3)
+    store.keep("kept", KEPT, files(1))
+    for slot, copy in (("w/backed", None), ("w/backed", 1), ("w/erased", None), ("w/erased", 1), ("w/erased", 2)):
+        store.remove(slot, copy)
+    assert store.vacated() == {"w/backed": [2], "kept": [KEPT]}
+    assert [list(store.vacated(prefix)) for prefix in ("w/b", "k", "W", "\0")] == [["w/backed"], ["kept"], [], []]
+    save(store, "w/backed", 4)
+    store.keep("kept", ALSO_KEPT, files(2))
+    assert {slot: sorted(history) for slot, history in store.vacated().items()} == {"kept": [KEPT, ALSO_KEPT]}
+
+
+def test_the_order_only_rises(store):
+    numbers = [store.next_order(at_least) for at_least in (1000, 5, 1 << 60, 0)]
+    assert numbers == sorted(set(numbers)) and numbers[0] >= 1000 and numbers[2] >= 1 << 60
+    together = at_once(store.next_order, [0] * 4)
+    assert len(set(together)) == 4 and min(together) > numbers[-1]
+    assert (list(store.slots()), store.vacated()) == ([], {})
+
+
+def test_the_order_is_shared(shared_address, opened):
+    stores = [opened(shared_address), opened(shared_address)]
+    numbers = [store.next_order(7) for store in stores * 2]
+    assert numbers == sorted(set(numbers))
+
+
 def test_slots_with_similar_names_leave_each_other_alone(store):
     names = ["a", "a1", "a_1", "a_0001", "a_00011", "a-b", "a.b", "a0", "b/a", "b/a_0001", "b0/a"]
     for name in names:

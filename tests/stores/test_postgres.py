@@ -38,7 +38,7 @@ def test_the_rows_are_as_documented(store, sql):
     first = store.commit("Hero", {"metadata.json": b"{}", "p": b"abc"}, expected=None, backups=2)
     second = store.commit("Hero", files(2), expected=first, backups=2)
     third = store.commit("Hero", files(3), expected=second, backups=2, keep_as="0001-forced")
-    assert sql("TABLE longsave_version").fetchall() == [(1,)]
+    assert sql("TABLE longsave_version").fetchall() == [(1, 1)]
     assert sql("TABLE longsave_slots").fetchall() == [
         ("Hero", "hero", third, [first], {"0001-forced": second}, [third, first])
     ]
@@ -50,7 +50,7 @@ def test_the_rows_are_as_documented(store, sql):
 def test_no_row_outlives_its_copy(store, sql):
     save(store, "a", 1, 2, 3, 4, 5)
     save(store, "a", 6, backups=0)
-    save(store, "a", 7, 8, keep_as="0001-forced")
+    save(store, "a", 7, keep_as="0001-forced")
     assert sql("SELECT count(*) FROM longsave_copies").fetchone() == (4,)
     for copy in copies(store, "a"):
         store.remove("a", copy)

@@ -171,6 +171,22 @@ def test_a_sweep_spares_a_save_that_is_being_kept(far, store, monkeypatch):
     assert copies(store, "a") == {None: "2", KEPT: "1"}
 
 
+def test_a_sweep_does_not_cost_a_save_that_is_being_added(far, store, monkeypatch):
+    before_request(monkeypatch, far, "_put", "slots/a.save", lambda: store.remove("a", 1))
+    far.keep("a", KEPT, files(1))
+    assert copies(store, "a") == {KEPT: "1"}
+
+
+def test_the_reads_before_a_commit_share_one_request(far, store, proxy):
+    token = save(store, "a", 1, 2, 3)
+    with far.lock("a", write=True):
+        assert sorted(far.history("a")) == [1, 2]
+        assert read(far, "a", 2, metadata_only=True).files["metadata.json"].startswith(b"1|")
+        far.commit("a", files(4), expected=token, backups=2)
+        assert proxy.sent.count(b" HTTP/1.1\r\n") == 2
+        assert value_in(read(far, "a")) == "4"
+
+
 def test_a_backup_removed_elsewhere_does_not_come_back(far, store):
     token = save(far, "a", 1, 2)
     store.remove("a", 1)

@@ -167,6 +167,16 @@ def test_a_delete_sent_twice_spares_what_came_since(far, server_store, proxy, re
     assert copies(server_store, "a") == left
 
 
+@pytest.mark.parametrize("lost", ["lose_answer", "lose_request"])
+def test_a_keep_and_a_guarded_delete_that_are_cut_off_happen_once(far, server_address, proxy, remove_marker, lost):
+    token = save(far, "a", 1, 2)
+    getattr(proxy, lost)(b"longsave_keep(" if server_address.kind == "postgres" else b"PUT /")
+    far.keep("a", KEPT, files(3))
+    getattr(proxy, lost)(remove_marker)
+    far.remove_if("a", token)
+    assert (proxy.sprung, copies(far, "a")) == (2, {1: "1", KEPT: "3"})
+
+
 @pytest.mark.parametrize("fault", ["refuse", "go_silent"])
 def test_a_dead_line_fails_in_time_and_the_store_recovers(impatient, proxy, fault):
     token = persistently(lambda: save(impatient, "a", 1, backups=0))

@@ -33,7 +33,7 @@ from longsave.stores.names import collision, fold
 from longsave.stores.protocol import Stored
 from longsave.stores.server import postgres_tables
 from longsave.stores.server.base import Commit, Overtaken, Place, Refused, ServerStore
-from longsave.stores.server.packing import unpack
+from longsave.stores.server.packing import Packed, unpack
 from longsave.stores.server.postgres_link import OwnPool, Pool, Rejected, Row, Value, parse_url, run
 
 __all__ = ["PostgresStore"]
@@ -41,11 +41,18 @@ __all__ = ["PostgresStore"]
 _MAX_SAVE_BYTES = 1_000_000_000  # A message to or from PostgreSQL must stay under 1 GiB.
 _PAGE = 5000
 _NO_SUCH_TABLE = "42P01"
-_ALREADY_MADE = ("42P07", "42710")
+_ALREADY_MADE = ("42P07", "42710", "42701")
 
 _SLOTS = f"""
 SELECT slot FROM longsave_slots
 WHERE slot >= $1 AND slot < $2 AND slot > $3 AND token IS NOT NULL ORDER BY slot LIMIT {_PAGE}
+"""
+_VACATED = """
+SELECT slot, number, label FROM longsave_slots, LATERAL (
+    SELECT number, NULL FROM unnest(backups) WITH ORDINALITY AS b (id, number) WHERE id IS NOT NULL
+    UNION ALL SELECT NULL, jsonb_object_keys(kept)
+) AS history (number, label)
+WHERE folded IS NULL AND starts_with(slot, $1)
 """
 _WHICH = """
 slot = $1 AND id = (
@@ -69,6 +76,7 @@ UNION ALL SELECT value, NULL, key FROM longsave_slots, jsonb_each_text(kept) WHE
 """
 _COMMIT = "SELECT longsave_commit($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
 _REMOVE = "SELECT longsave_remove($1, $2, $3, $4, $5)"
+_KEEP = "SELECT longsave_keep($1, $2, $3, $4, $5, $6, $7, $8)"
 
 
 class PostgresStore(ServerStore):
@@ -146,6 +154,18 @@ class PostgresStore(ServerStore):
     def _remove(self, slot: str, place: Place, id: str) -> bool:
         return self._run(_REMOVE, slot, *_columns(place), id, self._lock_wait) != [[None]]
 
+    def _keep(self, slot: str, label: str, id: str, packed: Packed) -> str:
+        return _text(self._run(_KEEP, slot, label, id, *packed, self._lock_wait)[0][0])
+
+    def _vacated(self, prefix: str) -> dict[str, list[int | str]]:
+        found: dict[str, list[int | str]] = {}
+        for slot, number, label in self._run(_VACATED, prefix):
+            found.setdefault(_text(slot), []).append(int.from_bytes(number) if number else _text(label))
+        return found
+
+    def _next_order(self, at_least: int) -> int:
+        return int.from_bytes(self._run("SELECT longsave_next_order($1)", at_least)[0][0] or b"")
+
     def _run(self, statement: str, *values: Value) -> list[Row]:
         if not self._has_tables:
             self._prepare()
@@ -155,23 +175,26 @@ class PostgresStore(ServerStore):
     def _prepare(self) -> None:
         # Looking first lets a role that may not create tables use those that are there.
         try:
-            [(found,)] = run(self._pool, self._timeout, "SELECT max(version) FROM longsave_version")
+            rows = run(self._pool, self._timeout, "TABLE longsave_version")
         except Rejected as error:
             if error.state != _NO_SUCH_TABLE:
                 raise
-            self._make_tables()
+            self._make_tables(postgres_tables.CREATE)
+            self._make_tables(postgres_tables.UPGRADE)
             return
-        if found is None:
+        if not rows:
             raise Refused("the table longsave_version has lost its row")
-        if (version := int.from_bytes(found)) > postgres_tables.VERSION:
+        if (version := int.from_bytes(rows[0][0] or b"")) > postgres_tables.VERSION:
             raise VersionTooNew(
                 f"the tables in {self._address} are version {version}, and this release of longsave knows "
                 f"only version {postgres_tables.VERSION}. Upgrade longsave."
             )
+        if len(rows[0]) == 1:
+            self._make_tables(postgres_tables.UPGRADE)
 
-    def _make_tables(self) -> None:
+    def _make_tables(self, statement: str) -> None:
         try:
-            run(self._pool, self._timeout, postgres_tables.CREATE)
+            run(self._pool, self._timeout, statement)
         except Rejected as error:
             if error.state in _ALREADY_MADE:
                 raise Overtaken(str(error)) from None

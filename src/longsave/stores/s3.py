@@ -9,8 +9,10 @@ This is a stored format. Under the URL's prefix:
 `kept/<slot>/<label>.<id>`
     A kept save, as the current save of an object of its own. It is written before the commit that keeps
     it, and counts only while the slot's index names it.
+`order.counter`
+    The last number that `next_order` gave, in decimal digits.
 
-An object is:
+A slot's object is:
 
     8 bytes   `longsave`
     4 bytes   the format, 1; a later one is refused (numbers are big-endian)
@@ -43,7 +45,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -54,7 +57,7 @@ from longsave.stores.names import collision, fold, segment_problem
 from longsave.stores.protocol import Copy, Stored
 from longsave.stores.server.base import Commit, Overtaken, Place, Refused, ServerStore
 from longsave.stores.server.commit_ids import ID, noted
-from longsave.stores.server.packing import damaged, unpack
+from longsave.stores.server.packing import Packed, damaged, unpack
 from longsave.stores.server.s3_bucket import Bucket
 from longsave.stores.server.s3_object import Entry, Fetched, Index, has_current_save
 
@@ -107,6 +110,7 @@ class S3Store(ServerStore):
         inherited = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
         secrets = [str(value) for name, value in (inherited | settings).items() if _SECRET_SETTING.search(name)]
         super().__init__(url, timeout, secrets)
+        self._histories: dict[str, tuple[str | None, list[int | str]]] = {}
         prefix = (parts[2] or "").strip("/")
         try:
             self._bucket = Bucket(parts[1], prefix, settings, client_options or {}, credential_provider, timeout)
@@ -120,20 +124,38 @@ class S3Store(ServerStore):
         self._persist(f"delete from slot {slot!r}", lambda: self._sweep(slot))
         return removed
 
+    def lock(self, slot: str, *, write: bool) -> AbstractContextManager[object]:
+        """Nobody is kept out, but the reads within see one version of the slot, and share one request."""
+        return self._bucket.view(_key(slot), brief=not write)
+
     def _slots(self, prefix: str) -> list[str]:
+        return [slot for slot, size, _ in self._objects(prefix) if has_current_save(size)]
+
+    def _vacated(self, prefix: str) -> dict[str, list[int | str]]:
+        # A listing cannot tell these from claims and erased slots, so each version of each is fetched once.
+        etags = {slot: etag for slot, size, etag in self._objects(prefix) if not has_current_save(size)}
+        known = self._histories
+        unknown = [slot for slot, etag in etags.items() if slot not in known or known[slot][0] != etag]
+        with ThreadPoolExecutor(8) as threads:
+            for slot, ids in zip(unknown, threads.map(self._ids, unknown), strict=True):
+                known[slot] = etags[slot], [place for place in ids if place is not None and None not in ids]
+        return {slot: list(known[slot][1]) for slot in etags if known[slot][1]}
+
+    def _next_order(self, at_least: int) -> int:
+        return self._bucket.count("order.counter", at_least)
+
+    def _objects(self, prefix: str) -> Iterator[tuple[str, int, str | None]]:
+        """The slot, size and ETag of each slot's object."""
         folder = prefix.rpartition("/")[0]
         if folder and any(map(segment_problem, folder.split("/"))):
-            return []
-        return [slot for slot in self._slots_in(folder) if slot.startswith(prefix)]
-
-    def _slots_in(self, folder: str) -> Iterator[str]:
-        for key, size in self._bucket.listing(_key(f"{folder}/" if folder else "").rpartition("/")[0]):
+            return
+        for key, size, etag in self._bucket.listing(_key(f"{folder}/" if folder else "").rpartition("/")[0]):
             slot = re.sub(r"(\.save_*)_/", r"\1/", key.removeprefix("slots/").removesuffix(".save"))
-            if key == _key(slot) and has_current_save(size) and not any(map(segment_problem, slot.split("/"))):
-                yield slot
+            if key == _key(slot) and slot.startswith(prefix) and not any(map(segment_problem, slot.split("/"))):
+                yield slot, size, etag
 
     def _read(self, slot: str, place: Place, max_bytes: int, metadata_only: bool) -> Stored | None:
-        found = self._bucket.fetch(_key(slot), brief=metadata_only or isinstance(place, str))
+        found = self._bucket.look(_key(slot), brief=metadata_only or isinstance(place, str))
         if isinstance(place, str):
             if (id := self._kept(slot, found).get(place)) is None:
                 return None
@@ -149,22 +171,38 @@ class S3Store(ServerStore):
         return unpack(entry.id, content) if len(content) == length else damaged(entry.id)
 
     def _ids(self, slot: str) -> dict[Place, str]:
-        found = self._bucket.fetch(_key(slot), brief=True)
+        found = self._bucket.look(_key(slot), brief=True)
         ids: dict[Place, str] = {place: entry.id for place, entry in _entries(found.index).items()}
         ids.update(self._kept(slot, found).items())
         return ids
 
     def _commit(self, commit: Commit) -> Sequence[str]:
         key = _key(commit.slot)
+        self._bucket.refresh(key)
         # A right guess makes the commit a single request. A wrong one fails the put's condition.
         guess = self._bucket.recall(key) or Fetched(key)
-        if _token(guess.index) == commit.expected and commit.id not in guess.index.recent:
+        if self._can_apply(commit, guess):
             with suppress(Overtaken):
                 return self._apply(commit, guess)
         found = self._bucket.fetch(key)
-        if _token(found.index) != commit.expected or commit.id in found.index.recent:
-            return found.index.recent
-        return self._apply(commit, found)
+        return self._apply(commit, found) if self._can_apply(commit, found) else found.index.recent
+
+    def _can_apply(self, commit: Commit, found: Fetched) -> bool:
+        return (
+            _token(found.index) == commit.expected
+            and commit.id not in found.index.recent
+            and (commit.keep_as is None or commit.keep_as not in self._kept(commit.slot, found))
+        )
+
+    def _keep(self, slot: str, label: str, id: str, packed: Packed) -> str:
+        self._bucket.refresh(_key(slot))
+        found = self._bucket.fetch(_key(slot))
+        kept = self._kept(slot, found)
+        if label in kept:
+            return kept[label]
+        self._bucket.put_alone(_kept_key(slot, label, id), _entry(id, packed), packed.metadata + packed.payload)
+        self._bucket.replace(found, replace(found.index, kept={**kept, label: id}))
+        return id
 
     def _apply(self, commit: Commit, found: Fetched) -> Sequence[str]:
         old, backups, kept = found.index.current, found.index.backups, self._kept(commit.slot, found)
@@ -175,17 +213,17 @@ class S3Store(ServerStore):
             kept = {**kept, commit.keep_as: old.id}
         elif commit.backups:
             backups = tuple(found.index.entries())[: commit.backups]
-        metadata, payload, longest_metadata, longest = commit.packed
         index = Index(
-            current=Entry(commit.id, len(metadata), len(payload), longest_metadata, longest),
+            current=_entry(commit.id, commit.packed),
             backups=backups,
             kept=kept,
             recent=noted(commit.id, found.index.recent),
         )
-        self._bucket.replace(found, index, metadata + payload)
+        self._bucket.replace(found, index, commit.packed.metadata + commit.packed.payload)
         return index.recent
 
     def _remove(self, slot: str, place: Place, id: str) -> bool:
+        self._bucket.refresh(_key(slot))
         found = self._bucket.fetch(_key(slot))
         index = replace(found.index, kept=self._kept(slot, found))
         if isinstance(place, str):
@@ -207,18 +245,20 @@ class S3Store(ServerStore):
 
     def _kept_objects(self, slot: str) -> list[tuple[str, str]]:
         pattern = re.compile(re.escape(f"kept/{slot}/") + rf"([^/]+)\.({ID.pattern})")
-        matches = (pattern.fullmatch(key) for key, _ in self._bucket.listing(f"kept/{slot}"))
+        matches = (pattern.fullmatch(key) for key, _, _ in self._bucket.listing(f"kept/{slot}"))
         return [(match[1], match[2]) for match in matches if match]
 
     def _sweep(self, slot: str) -> None:
         """Delete kept objects that were removed from the index, or whose commit never happened."""
-        # Listed before the index is read. Then only a copy of the current save can still gain a label.
+        # Listed before the index is read. A copy of the current save may still gain a label, and so stays.
         if objects := self._kept_objects(slot):
             found = self._bucket.fetch(_key(slot), brief=True)
             kept = self._kept(slot, found)
-            for label, id in objects:
-                if id not in (kept.get(label), _token(found.index)):
-                    self._bucket.delete(_kept_key(slot, label, id))
+            strays = [(label, id) for label, id in objects if id not in (kept.get(label), _token(found.index))]
+            if strays:  # A `keep` may be between its two puts. Touching the index makes it start again.
+                self._bucket.replace(found, replace(found.index, kept=kept))
+            for label, id in strays:
+                self._bucket.delete(_kept_key(slot, label, id))
 
     def _claim_name(self, slot: str, own: Fetched) -> None:
         """Make sure that no other slot collides with this new one, or is about to."""
@@ -248,7 +288,7 @@ class S3Store(ServerStore):
         if found.index.current is not None:
             raise collision(slot, holder)
         if depth < len(parts):
-            for other in self._slots_in("/".join(parts[:depth])):
+            for other in self._slots("/".join(parts[:depth]) + "/"):
                 raise collision(slot, other)
         # The holder may be between its claim and its put. Touching its object makes that put fail.
         self._bucket.replace(found, found.index)
@@ -260,6 +300,10 @@ def _key(slot: str) -> str:
 
 def _kept_key(slot: str, label: str, id: str) -> str:
     return f"kept/{slot}/{label}.{id}"
+
+
+def _entry(id: str, packed: Packed) -> Entry:
+    return Entry(id, len(packed.metadata), len(packed.payload), packed.longest_metadata, packed.longest)
 
 
 def _token(index: Index) -> str | None:

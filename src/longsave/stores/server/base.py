@@ -98,10 +98,37 @@ class ServerStore(Store):
     def _remove(self, slot: str, place: Place, id: str) -> bool:
         """Delete a copy if it is still the one with that id."""
 
+    @abstractmethod
+    def _keep(self, slot: str, label: str, id: str, packed: Packed) -> str:
+        """Add a kept save unless the label is taken. Return the id that the label has now."""
+
+    @abstractmethod
+    def _vacated(self, prefix: str) -> dict[str, list[int | str]]: ...
+
+    @abstractmethod
+    def _next_order(self, at_least: int) -> int: ...
+
     def slots(self, prefix: str = "") -> list[str]:
-        if any(character == "\0" or "\ud800" <= character <= "\udfff" for character in prefix):
-            return []  # No slot has these, and they cannot be sent.
-        return self._persist("list the slots", lambda: self._slots(prefix))[0]
+        return self._persist("list the slots", lambda: self._slots(prefix))[0] if is_text(prefix) else []
+
+    def vacated(self, prefix: str = "") -> dict[str, list[int | str]]:
+        return self._persist("list the slots", lambda: self._vacated(prefix))[0] if is_text(prefix) else {}
+
+    def next_order(self, at_least: int) -> int:
+        return self._persist("number a save", lambda: self._next_order(at_least))[0]
+
+    def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
+        check_slot(slot)
+        check_name(label, "label")
+        packed, sent = pack(files), []
+
+        def attempt() -> str:
+            sent.append(new_id(0, None))  # On S3, an earlier attempt's object may be about to be swept.
+            return self._keep(slot, label, sent[-1], packed)
+
+        if self._persist(f"write slot {slot!r}", attempt)[0] not in sent:
+            raise changed_meanwhile(slot)
+        return True
 
     def read(self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False) -> Stored | None:
         check_slot(slot)
@@ -163,6 +190,21 @@ class ServerStore(Store):
                 return True
         return False
 
+    def remove_if(self, slot: str, expected: str) -> None:
+        check_slot(slot)
+        action = f"delete from slot {slot!r}"
+        removed, interrupted = self._persist(action, lambda: self._remove(slot, None, expected))
+        if removed:
+            return
+        if interrupted and expected not in (ids := self._persist(action, lambda: self._ids(slot))[0]).values():
+            if None not in ids:
+                return
+            raise StoreFailed(
+                f"the answer to a delete of slot {slot!r} in {self._address} was lost, and the slot has been "
+                "saved since. Read it to find out what it holds."
+            )
+        raise changed_meanwhile(slot)
+
     def _persist(self, action: str, attempt: Callable[[], T]) -> tuple[T, bool]:
         """The result of the first attempt that works, and whether an earlier one was interrupted."""
         deadline = time.monotonic() + self._timeout
@@ -212,6 +254,11 @@ class ServerStore(Store):
 def address_of(store: ServerStore) -> str:
     """Its URL, without secrets."""
     return store._address
+
+
+def is_text(text: str) -> bool:
+    """False for what no slot's name has, and no database can be sent."""
+    return not any(character == "\0" or "\ud800" <= character <= "\udfff" for character in text)
 
 
 def _fingerprint(commit: Commit) -> bytes:

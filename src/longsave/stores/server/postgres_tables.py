@@ -5,6 +5,7 @@ from __future__ import annotations
 from longsave.stores.server.commit_ids import RECENT_COMMITS, WRITER
 
 VERSION = 1
+REVISION = 1
 COLLIDES = "/"
 """`longsave_commit` returns the slot's recent commits, or this and the name of a slot that is in the way."""
 
@@ -59,7 +60,7 @@ BEGIN
         other := longsave_collision(_slot, _folded);
     END IF;
     SELECT * INTO head FROM longsave_slots WHERE slot = _slot FOR UPDATE;
-    IF _id = ANY (head.recent) OR head.token IS DISTINCT FROM _expected THEN
+    IF _id = ANY (head.recent) OR head.token IS DISTINCT FROM _expected OR head.kept ? _keep_as THEN
         RETURN array_to_string(head.recent, ' ');
     ELSIF other IS NOT NULL THEN
         RETURN '{COLLIDES}' || other;
@@ -71,7 +72,6 @@ BEGIN
         IF head.token IS NULL THEN
             NULL;
         ELSIF _keep_as IS NOT NULL THEN
-            dropped := head.kept ->> _keep_as;
             head.kept := head.kept || jsonb_build_object(_keep_as, head.token);
         ELSIF _backups = 0 THEN
             dropped := head.token;
@@ -158,6 +158,47 @@ BEGIN
     END IF;
     RETURN _id;
 END $body$;
+"""
+
+_KEEP = f"""
+CREATE OR REPLACE FUNCTION longsave_keep(
+    _slot text, _label text, _id text,
+    _metadata bytea, _payload bytea, _longest_metadata bigint, _longest bigint, _wait text
+) RETURNS text LANGUAGE plpgsql SET enable_seqscan = off AS $body$
+DECLARE
+    holder text;
+BEGIN
+    {_SETTINGS}
+    INSERT INTO longsave_slots AS live (slot, kept, recent) VALUES (_slot, jsonb_build_object(_label, _id), '{{}}')
+    ON CONFLICT (slot) DO UPDATE SET kept = excluded.kept || live.kept RETURNING kept ->> _label INTO holder;
+    IF holder = _id THEN
+        {_INSERT_COPY}
+    END IF;
+    RETURN holder;
+END $body$;
+"""
+
+# The lock is held for microseconds, as nothing waits for the disk: the commit of the save flushes this too.
+_NEXT_ORDER = """
+CREATE OR REPLACE FUNCTION longsave_next_order(_at_least bigint) RETURNS bigint LANGUAGE plpgsql AS $body$
+BEGIN
+    PERFORM set_config('synchronous_commit', 'off', true);
+    PERFORM pg_advisory_xact_lock(hashtext('longsave_order'), 'longsave_order'::regclass::oid::integer);
+    RETURN setval('longsave_order', greatest(nextval('longsave_order'), _at_least));
+END $body$;
+"""
+
+UPGRADE = f"""
+DO $upgrade$ BEGIN
+ALTER TABLE longsave_version ADD revision integer NOT NULL DEFAULT {REVISION};
+CREATE SEQUENCE longsave_order;
+GRANT USAGE, UPDATE ON SEQUENCE longsave_order TO PUBLIC;
+{_COLLISION}
+{_COMMIT}
+{_REMOVE}
+{_KEEP}
+{_NEXT_ORDER}
+END $upgrade$
 """
 
 # One transaction. Of several servers that start at once, one makes the first table. The others wait for

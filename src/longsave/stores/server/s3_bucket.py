@@ -7,6 +7,7 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, cast
 
@@ -30,6 +31,17 @@ _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 _PASSING_STATUSES = ("5", "408", "429")
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+
+
+@dataclass
+class _View:
+    brief: bool
+    found: Fetched | None = None
+
+
+class _Views(threading.local):
+    def __init__(self) -> None:
+        self.of_key: dict[str, _View] = {}
 
 
 class Bucket:
@@ -67,6 +79,55 @@ class Bucket:
         self._putting: set[str] = set()
         self._mutex = threading.Condition()
         self._timeout = timeout
+        self._views = _Views()
+        self._counter: tuple[int, str] | None = None
+
+    @contextmanager
+    def view(self, key: str, *, brief: bool) -> Iterator[None]:
+        """Within this, the thread fetches the object once, and again only after it has tried to change it."""
+        views = self._views.of_key
+        if key in views:
+            yield
+            return
+        views[key] = _View(brief)
+        try:
+            yield
+        finally:
+            del views[key]
+
+    def look(self, key: str, *, brief: bool) -> Fetched:
+        """Like `fetch`, but from the thread's view if it has one."""
+        if (view := self._views.of_key.get(key)) is None:
+            return self.fetch(key, brief=brief)
+        if view.found is None:
+            view.found = self.fetch(key, brief=brief and view.brief)
+        return view.found
+
+    def refresh(self, key: str) -> None:
+        """Make the next `look` ask the server."""
+        if view := self._views.of_key.get(key):
+            view.found = None
+
+    def count(self, key: str, at_least: int) -> int:
+        """Raise the number in an object by one, or to `at_least`."""
+        with self._mutex:
+            guess, self._counter = self._counter, None
+        if guess is not None:
+            with suppress(Overtaken):
+                return self._raise_count(key, at_least, *guess)
+        try:
+            with _translated():
+                answer = self._client.get(key)
+                etag, raw = _etag(answer.meta["e_tag"]), bytes(answer.bytes())
+        except FileNotFoundError:
+            return self._raise_count(key, at_least, 0, None)
+        last = int(raw) if raw.isdigit() and len(raw) < 20 and int(raw) < 1 << 62 else 0
+        return self._raise_count(key, at_least, last, etag)
+
+    def _raise_count(self, key: str, at_least: int, last: int, etag: str | None) -> int:
+        number = max(last + 1, at_least)
+        self._counter = number, self._put(key, b"%d" % number, "create" if etag is None else {"e_tag": etag})
+        return number
 
     def fetch(self, key: str, *, brief: bool = False) -> Fetched:
         """An object's index and first bytes. With `brief`, only enough of them for the usual metadata."""
@@ -116,19 +177,22 @@ class Bucket:
 
     def copy_out(self, found: Fetched, entry: Entry, key: str) -> None:
         """Store one of an object's saves as an object of its own."""
-        raw, _ = assemble(Index(current=entry), [self._full_content(found, entry)])
+        self.put_alone(key, entry, self._full_content(found, entry))
+
+    def put_alone(self, key: str, entry: Entry, content: bytes) -> None:
+        raw, _ = assemble(Index(current=entry), [content])
         self._put(key, raw, "overwrite")
 
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError), _translated():
             self._client.delete(key)
 
-    def listing(self, folder: str) -> Iterator[tuple[str, int]]:
-        """The key and size of everything under `folder`, fetched a page at a time."""
+    def listing(self, folder: str) -> Iterator[tuple[str, int, str | None]]:
+        """The key, size and ETag of everything under `folder`, fetched a page at a time."""
         try:
             with _translated():
                 for page in self._client.list(folder, chunk_size=1000):
-                    yield from ((each["path"], each["size"]) for each in page)
+                    yield from ((each["path"], each["size"], each["e_tag"]) for each in page)
         except FileNotFoundError as error:
             raise Refused(_reason(error)) from None
 
@@ -141,10 +205,12 @@ class Bucket:
             with _translated():
                 answer = self._client.get(key, options={"range": (begin, end), "if_match": etag})
                 return bytes(answer.bytes())
-        except FileNotFoundError:
-            raise Overtaken("the object was deleted while it was being read") from None
+        except (FileNotFoundError, Overtaken):
+            self.refresh(key)
+            raise Overtaken("other writers kept changing the slot while it was being read") from None
 
     def _put(self, key: str, raw: bytes, mode: PutMode) -> str:
+        self.refresh(key)
         if len(raw) > _MAX_OBJECT_BYTES:
             raise TooLarge(
                 f"{key!r} would be more than the {_MAX_OBJECT_BYTES:,} bytes that S3 takes at once, with its "
