@@ -1,8 +1,8 @@
 """Stores and servers for any test.
 
-`any_store` is each of the five stores in turn, empty. `server_store` is each of the two on a server, with
+`any_store` is each of the six stores in turn, empty. `server_store` is each of the two on a server, with
 `server` (to kill and start), `server_address` (to open it again, in any process) and `proxy` beside it.
-`shared_address` is each of the four that processes can share.
+`shared_address` is each of the five that processes can share.
 """
 
 from contextlib import AbstractContextManager, ExitStack
@@ -35,10 +35,10 @@ def s3_server():
 
 @pytest.fixture
 def new_address(request, tmp_path_factory):
-    """Makes the address of an empty store: "folder", "zip", "postgres" or "s3"."""
+    """Makes the address of an empty store: "folder", "zip", "sqlite", "postgres" or "s3"."""
 
     def make(kind):
-        if kind in ("folder", "zip"):
+        if kind in ("folder", "zip", "sqlite"):
             return servers.Address(kind, str(tmp_path_factory.mktemp(kind) / "saves"))
         return request.getfixturevalue(f"{kind}_server").new_address()
 
@@ -57,14 +57,14 @@ def opened():
         yield open_store
 
 
-@pytest.fixture(params=["memory", "folder", "zip", "postgres", "s3"])
+@pytest.fixture(params=["memory", "folder", "zip", "sqlite", "postgres", "s3"])
 def any_store(request, new_address, opened):
     from longsave.stores import MemoryStore
 
     return MemoryStore() if request.param == "memory" else opened(new_address(request.param))
 
 
-@pytest.fixture(params=["folder", "zip", "postgres", "s3"])
+@pytest.fixture(params=["folder", "zip", "sqlite", "postgres", "s3"])
 def shared_address(request, new_address):
     return new_address(request.param)
 

@@ -9,6 +9,7 @@ from longsave.errors import (
     CorruptData,
     IdentityRefused,
     InvalidRequest,
+    LeaseConflict,
     MigrationFailed,
     MissingProviderFile,
     NotFound,
@@ -45,6 +46,7 @@ if _typing.TYPE_CHECKING:  # PyInstaller follows these too.
     from longsave.schema.schema import Schema, parse, to_data
     from longsave.signing import Seal, Verifier
     from longsave.stores import FolderStore, MemoryStore, Store, ZipStore, user_dir
+    from longsave.stores.sqlite import SqliteStore
 
 __all__ = [
     "AllowNaN",
@@ -62,6 +64,7 @@ __all__ = [
     "IdentityRefused",
     "InvalidRequest",
     "Json",
+    "LeaseConflict",
     "Limits",
     "LoadResult",
     "MemoryStore",
@@ -85,6 +88,7 @@ __all__ = [
     "SlotName",
     "SlotOverview",
     "Snapshot",
+    "SqliteStore",
     "Status",
     "Store",
     "StoreFailed",
@@ -133,6 +137,7 @@ _HOMES = {
     "schema.schema": ("Schema", "parse", "to_data"),
     "signing": ("Seal", "Verifier"),
     "stores": ("FolderStore", "MemoryStore", "Store", "ZipStore", "user_dir"),
+    "stores.sqlite": ("SqliteStore",),
 }
 
 

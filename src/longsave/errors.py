@@ -150,6 +150,10 @@ class Conflict(SaveError):
     status = Status.CONFLICT
 
 
+class LeaseConflict(Conflict):
+    """The slot is leased to someone else, or the lease that was held here has ended. Reading again will not help."""
+
+
 class StoreFailed(SaveError):
     """The disk or the server failed. Trying again is safe."""
 

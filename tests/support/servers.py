@@ -38,7 +38,7 @@ class Address:
     options: dict = field(default_factory=dict)
 
     def open(self, **options):
-        from longsave.stores import FolderStore, ZipStore
+        from longsave.stores import FolderStore, SqliteStore, ZipStore
 
         if self.kind == "postgres":
             from longsave.stores.postgres import PostgresStore
@@ -48,7 +48,7 @@ class Address:
             from longsave.stores.s3 import S3Store
 
             return S3Store(self.location, **(self.options | options))
-        return {"folder": FolderStore, "zip": ZipStore}[self.kind](self.location)
+        return {"folder": FolderStore, "zip": ZipStore, "sqlite": SqliteStore}[self.kind](self.location)
 
     def environment(self):
         """The whole environment for a process that is given only `location`, such as the CLI."""

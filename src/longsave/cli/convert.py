@@ -136,6 +136,8 @@ def _destination(text: str, source: Save | Root, kind: str | None) -> Save | Roo
             raise click.UsageError(f"{place} is inside {source}. Choose a destination outside it.")
     # The kind that was asked for, else the kind that is there already.
     chosen = [store for store in place.stores if isinstance(store, _KINDS[kind])] if kind else list(place.stores)
+    if not chosen:
+        raise click.UsageError(f"{place} keeps its slots in a database. Leave out --store, or choose another folder.")
     used = [store for store in chosen if len(chosen) > 1 and store.slots()]
     return replace(place, stores=tuple(used or chosen))
 

@@ -24,11 +24,13 @@ from longsave.stores.local.folder import FolderStore
 from longsave.stores.local.zip import ZipStore
 from longsave.stores.names import (
     BACKUP_FOLDER,
+    DATABASE_FILE,
     MAX_BACKUPS,
     WORK_FOLDER,
 )
 from longsave.stores.protocol import Copy, Leftover, Store
 from longsave.stores.server.base import ServerStore, address_of
+from longsave.stores.sqlite import SqliteStore
 from longsave.stores.urls import open_store
 
 ZIP_SUFFIX = ".save"
@@ -149,6 +151,8 @@ def resolve(text: str) -> Place:
     if not text.strip() or "\0" in text:
         raise click.UsageError("the path is blank, or is not a path.")
     path = Path(os.path.realpath(text))
+    if place := _in_database(path, text):
+        return place
     if path.parent.suffix == ZIP_SUFFIX and path.parent.is_file():
         return replace(_on_disk(path.parent, text), file=path.name)
     if path.suffix == ZIP_SUFFIX and not path.is_dir():
@@ -173,9 +177,23 @@ def root_at(text: str) -> Root:
 
 
 def root_of_store(store: Store) -> Root:
-    if isinstance(store, LocalStore):
+    if isinstance(store, LocalStore | SqliteStore):
         return Root((store,), _base(store.root, "." if store.root.is_relative_to(Path.cwd()) else str(store.root)))
     return Root((store,), _base_of_store(store))
+
+
+def _in_database(path: Path, typed: str) -> Save | Root | None:
+    """A SqliteStore's slots have the paths that a FolderStore's would, though nothing is there on the disk."""
+    root = next((each for each in (path, *path.parents) if each.exists()), path)
+    if root.name == DATABASE_FILE and root == path:
+        root = path = path.parent
+    if not (root / DATABASE_FILE).is_file():
+        return None
+    store, base, name = SqliteStore(root), _base(root, typed), path.relative_to(root).as_posix()
+    click.get_current_context().call_on_close(store.close)
+    if root == path or store.slots(f"{name}/"):
+        return Root((store,), base, "" if root == path else f"{name}/")
+    return Save(store, base, *slot_and_copy(name))
 
 
 def _on_server(text: str) -> Save | Root:

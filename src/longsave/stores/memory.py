@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 
 from longsave.limits import too_many_bytes
-from longsave.stores.names import check_no_collision, check_slot, is_metadata
-from longsave.stores.protocol import Copy, Store, Stored, changed_meanwhile
+from longsave.stores.leases import LiveLease, check_fence, check_lease, refusal
+from longsave.stores.names import check_commits, check_no_collision, check_slot, is_metadata
+from longsave.stores.protocol import Commit, Copy, Store, Stored, changed_meanwhile
 
 
 class MemoryStore(Store):
@@ -17,6 +19,7 @@ class MemoryStore(Store):
     def __init__(self) -> None:
         self._slots: dict[str, dict[Copy, Stored]] = {}
         self._tokens = itertools.count(1)
+        self._leases: dict[str, tuple[str, str, float]] = {}  # The id, the holder and when it ends.
         self._order = 0
         self._mutex = threading.RLock()
 
@@ -52,35 +55,84 @@ class MemoryStore(Store):
         backups: int,
         keep_as: str | None = None,
     ) -> str:
-        check_slot(slot)
+        return self.commit_all([Commit(slot, files, expected, backups, keep_as)])[0]
+
+    def commit_all(self, commits: Sequence[Commit]) -> list[str]:
+        check_commits(commits)
         with self._mutex:
-            held = self._slots.get(slot, {})
-            old = held.get(None)
-            if expected != (old.token if old else None) or (keep_as is not None and keep_as in held):
-                raise changed_meanwhile(slot)
-            if old is None:
-                check_no_collision(slot, self.slots())
-            elif keep_as is not None:
-                held[keep_as] = old
-            elif backups:
-                older = [held.pop(number) for number in sorted(n for n in held if isinstance(n, int))]
-                held.update(enumerate([old, *older][:backups], 1))
-            held[None] = Stored(dict(files), str(next(self._tokens)))
-            self._slots[slot] = held
-            return held[None].token
+            changed: dict[str, dict[Copy, Stored]] = {}
+            for commit in commits:
+                if commit.expected is None and None not in self._slots.get(commit.slot, {}):
+                    check_no_collision(commit.slot, [*self.slots(), *changed])
+                changed[commit.slot] = self._after(commit)
+            self._slots.update(changed)
+            return [held[None].token for held in changed.values()]
+
+    def _after(self, commit: Commit) -> dict[Copy, Stored]:
+        """What the slot would hold."""
+        check_fence(commit.slot, self._live_lease(commit.slot), commit.lease)
+        held = dict(self._slots.get(commit.slot, {}))
+        old = held.pop(None, None)
+        if commit.expected != (old.token if old else None) or commit.keep_as in held:
+            raise changed_meanwhile(commit.slot)
+        if old and commit.keep_as is not None:
+            held[commit.keep_as] = old
+        elif old and commit.backups:
+            older = [held.pop(number) for number in sorted(n for n in held if isinstance(n, int))]
+            held.update(enumerate([old, *older][: commit.backups], 1))
+        held[None] = Stored(dict(commit.files), str(next(self._tokens)))
+        return held
 
     def remove(self, slot: str, copy: Copy = None) -> bool:
         check_slot(slot)
         with self._mutex:
-            held = self._slots.get(slot, {})
-            removed = held.pop(copy, None)
-            if not held:
-                self._slots.pop(slot, None)
-            return removed is not None
+            if copy not in self._slots.get(slot, {}):
+                return False
+            if copy is None:
+                check_fence(slot, self._live_lease(slot), None)
+            self._delete(slot, copy)
+            return True
 
-    def remove_if(self, slot: str, expected: str) -> None:
+    def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
+        check_slot(slot)
         with self._mutex:
-            super().remove_if(slot, expected)
+            check_fence(slot, self._live_lease(slot), lease)
+            current = self._slots.get(slot, {}).get(None)
+            if current is None or current.token != expected:
+                raise changed_meanwhile(slot)
+            self._delete(slot, None)
+
+    def _delete(self, slot: str, copy: Copy) -> None:
+        del self._slots[slot][copy]
+        if not self._slots[slot]:
+            del self._slots[slot]
+
+    def acquire_lease(self, slot: str, lease: str, *, holder: str, seconds: float, steal: bool = False) -> None:
+        check_lease(slot, lease, holder, seconds)
+        with self._mutex:
+            if (live := self._live_lease(slot)) and live.id != lease and not steal:
+                raise refusal(slot, live)
+            self._leases[slot] = lease, holder, time.monotonic() + seconds
+
+    def renew_lease(self, slot: str, lease: str, *, seconds: float) -> bool:
+        check_lease(slot, lease, seconds=seconds)
+        with self._mutex:
+            if (live := self._live_lease(slot)) is None or live.id != lease:
+                return False
+            self._leases[slot] = lease, live.holder, time.monotonic() + seconds
+            return True
+
+    def release_lease(self, slot: str, lease: str) -> None:
+        check_lease(slot, lease)
+        with self._mutex:
+            if slot in self._leases and self._leases[slot][0] == lease:
+                del self._leases[slot]
+
+    def _live_lease(self, slot: str) -> LiveLease | None:
+        if slot not in self._leases:
+            return None
+        id, holder, ends = self._leases[slot]
+        return LiveLease(id, holder, left) if (left := ends - time.monotonic()) > 0 else None
 
     def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
         check_slot(slot)

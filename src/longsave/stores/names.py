@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from longsave.errors import InvalidRequest
-from longsave.stores.protocol import Leftover
+from longsave.stores.protocol import Commit, Leftover
 
 BACKUP_FOLDER = "_backup"
+DATABASE_FILE = "longsave.sqlite"
 KEPT_FOLDER = "_kept"
 KEPT_LABEL = r"[0-9]{4,}-[a-z]+"
 WORK_FOLDER = ".longsave"
@@ -31,6 +32,11 @@ def fold(name: str) -> str:
 
 def is_metadata(file_name: str) -> bool:
     return file_name.startswith("metadata.") and "/" not in file_name
+
+
+def is_text(text: str) -> bool:
+    """False for what no slot's name has, and no database can be sent."""
+    return not any(character == "\0" or "\ud800" <= character <= "\udfff" for character in text)
 
 
 def name_problem(name: str) -> str | None:
@@ -70,6 +76,17 @@ def check_slot(slot: str) -> None:
             )
     if len(slot.encode()) > _MAX_SLOT_BYTES:
         raise InvalidRequest(f"the slot name {slot[:40]!r}... is longer than {_MAX_SLOT_BYTES} bytes.")
+
+
+def check_commits(commits: Sequence[Commit]) -> None:
+    seen = set()
+    for commit in commits:
+        check_slot(commit.slot)
+        if commit.keep_as is not None:
+            check_name(commit.keep_as, "label")
+        if commit.slot in seen:
+            raise InvalidRequest(f"slot {commit.slot!r} is in one transaction twice. Name each slot once.")
+        seen.add(commit.slot)
 
 
 def collides(slot: str, other: str) -> bool:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import enum
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from longsave.errors import Conflict, NotFound, SaveError
+from longsave.errors import Conflict, InvalidRequest, NotFound, SaveError
 
 
 class Leftover(enum.Enum):
@@ -35,6 +35,18 @@ class Stored:
     files: Mapping[str, bytes]
     token: str
     problem: SaveError | None = None
+
+
+@dataclass(frozen=True)
+class Commit:
+    """One slot's part in `Store.commit_all`: the arguments of `Store.commit`, and the lease that the writer holds."""
+
+    slot: str
+    files: Mapping[str, bytes]
+    expected: str | None
+    backups: int
+    keep_as: str | None = None
+    lease: str | None = None
 
 
 class Store(Protocol):
@@ -77,8 +89,45 @@ class Store(Protocol):
     def remove(self, slot: str, copy: Copy = None) -> bool:
         """Durably delete one copy, leaving the others as they are. False if it was not there."""
 
-    def remove_if(self, slot: str, expected: str) -> None:
+    def commit_all(self, commits: Sequence[Commit]) -> list[str]:
+        """Apply all the commits or none, and return their tokens in order. No order of slots can deadlock.
+
+        After `StoreFailed`, the same call again applies them at most once: it returns if they are applied, then
+        or now, and raises `Conflict` only if they never were.
+        """
+        if len(commits) > 1:
+            raise InvalidRequest(
+                f"{type(self).__name__} cannot write several slots in one transaction, so nothing was written. Use "
+                "PostgresStore, SqliteStore or MemoryStore, or put what must change together in one slot."
+            )
+        if any(each.lease is not None for each in commits):
+            raise no_leases(self)
+        return [
+            self.commit(each.slot, each.files, expected=each.expected, backups=each.backups, keep_as=each.keep_as)
+            for each in commits
+        ]
+
+    def acquire_lease(self, slot: str, lease: str, *, holder: str, seconds: float, steal: bool = False) -> None:
+        """For `seconds`, let only writers who give the id `lease` commit or remove the slot's current save.
+
+        The others get `LeaseConflict`, and so does a writer who gives an id that is not the slot's live lease.
+        The slot need not have a save. If it has another live lease, this raises `LeaseConflict` with that one's
+        `holder` and the time left, unless `steal` is true.
+        """
+        raise no_leases(self)
+
+    def renew_lease(self, slot: str, lease: str, *, seconds: float) -> bool:
+        """Make a live lease last `seconds` from now. False if it has expired, or was stolen or released."""
+        raise no_leases(self)
+
+    def release_lease(self, slot: str, lease: str) -> None:
+        """End the lease, if the slot still has it."""
+        raise no_leases(self)
+
+    def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
         """Durably delete the current save. Raises `Conflict`, changing nothing, unless its token is `expected`."""
+        if lease is not None:
+            raise no_leases(self)
         with self.lock(slot, write=True):
             stored = self.read(slot, max_bytes=sys.maxsize)
             if stored is None or stored.token != expected:
@@ -115,6 +164,12 @@ class Store(Protocol):
     def promote(self, slot: str, leftover: Leftover, *, backups: int, keep_as: str | None = None) -> None:
         """Make a leftover the current save. What it replaces is treated as in `commit`."""
         raise NotFound(f"slot {slot!r} has no leftover to recover.")
+
+
+def no_leases(store: Store) -> InvalidRequest:
+    return InvalidRequest(
+        f"{type(store).__name__} has no leases. Use PostgresStore, S3Store, SqliteStore or MemoryStore."
+    )
 
 
 def changed_meanwhile(slot: str) -> Conflict:

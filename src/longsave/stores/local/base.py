@@ -28,7 +28,7 @@ from longsave.stores.names import (
     fold,
     segment_problem,
 )
-from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_meanwhile
+from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_meanwhile, no_leases
 
 _READ_ONLY = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT)
 _OF_THE_SYSTEM = re.compile(r"[.$]|lost\+found$|System Volume Information$")  # Found where a root is a whole drive.
@@ -225,7 +225,9 @@ class LocalStore(Store):
         if self._disk.size(self._path(slot, label)) is not None:
             raise changed_meanwhile(slot)
 
-    def remove_if(self, slot: str, expected: str) -> None:
+    def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
+        if lease is not None:
+            raise no_leases(self)
         with self.lock(slot, write=True):
             if self._token(self._path(slot)) != expected:
                 raise changed_meanwhile(slot)

@@ -190,7 +190,7 @@ class ServerStore(Store):
                 return True
         return False
 
-    def remove_if(self, slot: str, expected: str) -> None:
+    def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
         check_slot(slot)
         action = f"delete from slot {slot!r}"
         removed, interrupted = self._persist(action, lambda: self._remove(slot, None, expected))
