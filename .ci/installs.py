@@ -27,7 +27,7 @@ class Actor:
 
 saves = longsave.SaveManager(longsave.ZipStore("saves"), serializer=longsave.Binary(), transforms=[longsave.Zstd()])
 game = saves.track("game", longsave.Schema(Engine, types=[Actor]))
-saves.load("slot", missing_ok=True)
+saves.resume("slot")
 game.value.turn += 1
 saves.save_in_background("slot")
 is_linked = all(actor.engine is game.value for actor in game.value.actors)

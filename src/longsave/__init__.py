@@ -37,10 +37,10 @@ if _typing.TYPE_CHECKING:  # PyInstaller follows these too.
     from longsave.model.markers import AllowNaN, Transient, Unknown
     from longsave.saves.autosave import Autosave
     from longsave.saves.manager import SaveManager
-    from longsave.saves.provider import Cell, Provider
     from longsave.saves.results import LoadResult, SaveInfo, SlotName, SlotOverview
     from longsave.saves.snapshot import Snapshot
-    from longsave.saves.upgrading import SaveMigration
+    from longsave.saves.state.provider import Cell, Provider
+    from longsave.saves.state.upgrading import SaveMigration
     from longsave.schema.actions import add_default, convert, each, move, remap, remove, rename, set_value
     from longsave.schema.migration import Migration
     from longsave.schema.schema import Schema, parse, to_data
@@ -128,10 +128,10 @@ _HOMES = {
     "model.markers": ("AllowNaN", "Transient", "Unknown"),
     "saves.autosave": ("Autosave",),
     "saves.manager": ("SaveManager",),
-    "saves.provider": ("Cell", "Provider"),
+    "saves.state.provider": ("Cell", "Provider"),
     "saves.results": ("LoadResult", "SaveInfo", "SlotName", "SlotOverview"),
     "saves.snapshot": ("Snapshot",),
-    "saves.upgrading": ("SaveMigration",),
+    "saves.state.upgrading": ("SaveMigration",),
     "schema.actions": ("add_default", "convert", "each", "move", "remap", "remove", "rename", "set_value"),
     "schema.migration": ("Migration",),
     "schema.schema": ("Schema", "parse", "to_data"),

@@ -166,6 +166,21 @@ class ProviderFailed(SaveError):
     status = Status.PROVIDER_FAILED
 
 
+def as_save_error(error: Exception) -> SaveError:
+    """What is not ours came from the game's own code, such as its store."""
+    if isinstance(error, SaveError):
+        return error
+    failure = ProviderFailed(f"loading raised {describe(error)}")
+    failure.__cause__ = error
+    return failure
+
+
+def restated(error: SaveError, message: str) -> SaveError:
+    """An error with the same status, and without the traceback, which would keep all the loaded data alive."""
+    kinds: list[type[SaveError]] = [cls for cls in type(error).__mro__ if cls.__module__ == __name__]
+    return kinds[0](message)
+
+
 def describe(error: BaseException) -> str:
     """Someone else's exception, as it is quoted in our messages."""
     return f"{type(error).__name__}: {error}"

@@ -9,7 +9,7 @@ import pytest
 from support import cli_game
 from support.cli import KEY, editor, everything, replacing, run
 
-from longsave import Binary, Conflict, Encrypt, Json, SaveManager, ZipStore, Zstd, durable, signing
+from longsave import Binary, Conflict, CorruptData, Encrypt, Json, SaveManager, ZipStore, Zstd, durable, signing
 
 pytestmark = pytest.mark.usefixtures("temp")
 
@@ -57,7 +57,11 @@ def test_fallback_still_works_afterwards_even_without_metadata(saves, name):
     saves.play()
     run(*prepare(name, saves))
     saves.set_file("metadata.bin" if name == "convert" else "metadata.json", b"\0" * 99)
-    assert saves.load(fallback=True).level == 2
+    if name == "accept":  # Only a new game or an accepted edit replaces an unreadable save, and they look alike.
+        with pytest.raises(CorruptData, match="_backup/slot-1/0001"):
+            saves.load(fallback=True)
+    else:
+        assert saves.load(fallback=True).level == 3
 
 
 @pytest.mark.parametrize("name", ["edit", "accept", "convert"])
@@ -297,7 +301,9 @@ def test_restore_can_be_undone_and_brings_back_a_deleted_save(saves):
 
 
 def test_restore_takes_another_playthrough_only_by_name_and_never_a_damaged_copy(saves):
-    saves.play().save("slot-1", force=True)
+    game = saves.play()
+    game.reset()
+    game.save("slot-1")
     assert "same playthrough" in run("restore", saves.path(), exits=1).err
     saves.hand_edit(name="_backup/slot-1_0001")
     run("restore", saves.path(), "--backup", 1, exits=1)

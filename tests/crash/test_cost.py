@@ -27,22 +27,23 @@ def among(kind, slots, within=""):
     return game, watched
 
 
-def test_a_save_takes_one_lock_and_few_flushes(kind):
+def test_a_save_takes_few_locks_and_flushes(kind):
     game, disk = among(kind, 1)
     game.save(4)
     # In a folder: its three files, itself, and the root before and after the swap.
     # As a zip: the new file and the backup, and the folder of each.
     assert disk.count("write", "flush_folder") == {"folder": 6, "zip": 4}[kind]
-    assert disk.count("lock") == 1
-    assert disk.count("read") <= 3  # The old save, to be sure that it is still the one that was loaded.
-    assert disk.count("entries") <= 4 and ("entries", ROOT) not in disk.log
+    assert disk.count("lock") == 2  # The slot, and the store's counter.
+    # The old save, to be sure that it is still the one that was loaded; the backup that is due; and the counter.
+    assert disk.count("read") <= 8
+    assert disk.count("entries") <= 7 and ("entries", ROOT) not in disk.log
 
 
 def test_a_load_reads_each_file_once_and_changes_nothing(kind):
     game, disk = among(kind, 1)
     game.load()
-    assert disk.count("read") == {"folder": 3, "zip": 1}[kind]
-    assert (disk.count("lock"), disk.count("flush_folder", *CHANGES)) == (1, 0)
+    assert disk.count("read") == {"folder": 4, "zip": 5}[kind]  # With the metadata of backup 1.
+    assert (disk.count("lock"), disk.count("flush_folder", *CHANGES)) == (2, 0)
 
 
 def test_a_menu_reads_the_metadata_alone(kind):

@@ -64,7 +64,9 @@ def test_after_a_flipped_bit_fallback_takes_a_backup_of_this_game_and_of_no_othe
     for is_new_game in (False, True):
         disk = SimulatedDisk()
         game = Game(disk.store(STORES[kind]), serializer=Json(indent=None)).save(1, 2)
-        game.save(5, force=is_new_game)
+        if is_new_game:
+            game.saves.reset()
+        game.save(5)
         for flip in flips(disk, ALL_FLIPS, stride=1 if ALL_FLIPS else 3):
             outcome = game.load(fallback=True)
             assert outcome in (5, *(DAMAGE if is_new_game else [2])), flip
@@ -151,6 +153,7 @@ def test_an_edit_by_hand_is_damage_unless_the_save_is_editable(tmp_path):
 def test_fallback_does_not_bring_back_a_deleted_game(kind, harm, tmp_path):
     game = Game(STORES[kind](tmp_path)).save(1, 2)
     game.saves.delete("slot")
+    game.saves.reset()
     game.save(5)
     path = tmp_path / (
         "slot.save" if kind == "zip" else "slot/hero.json" if harm == "a letter" else "slot/metadata.json"
@@ -164,12 +167,14 @@ def test_fallback_does_not_bring_back_a_deleted_game(kind, harm, tmp_path):
 
 
 @pytest.mark.parametrize("kind", STORES)
-def test_when_nothing_is_legible_fallback_says_that_it_assumes(kind, tmp_path):
+def test_when_nothing_is_legible_fallback_goes_by_the_history_or_lists_the_candidates(kind, tmp_path):
     game = Game(STORES[kind](tmp_path)).save(1, 2)
     path = tmp_path / ("slot.save" if kind == "zip" else "slot/metadata.json")
     path.write_bytes(bytes(1000))
     assert game.load(fallback=True) == 1
-    assert "assumed" in game.warnings[0]
-    game.save(3).save(4, force=True)
+    game.save(3)
+    Game(STORES[kind](tmp_path)).save(4)
     path.write_bytes(bytes(1000))
-    assert game.load(fallback=True) is Status.CORRUPT_DATA
+    result = game.saves.try_load("slot", fallback=True)
+    assert result.status is Status.CORRUPT_DATA and "'_backup/slot/0001'" in result.message
+    assert Game(STORES[kind](tmp_path), "_backup/slot/0001").load() == 3

@@ -66,7 +66,10 @@ def test_every_write_refuses_an_unreadable_save_and_force_keeps_it(kind, why, wr
     WRITES[write](game.saves, force=True)
     assert set(before.values()) <= set(tree_of(tmp_path).values())
     game.save(3, 4, 5)
-    assert [name.rpartition("/")[2] for name in game.saves.kept("slot")] == ["0001-unreadable"]
+    reasons = [name.rpartition("-")[2] for name in game.saves.kept("slot")]
+    # The older save is kept as well wherever the newer one cannot be shown to be a good descendant of it.
+    older = {"damaged": ["replaced"], "in an unknown format": ["unreadable"]}.get(why, [])
+    assert reasons[-1 - len(older) :] == ["unreadable", *older]
 
 
 def test_a_game_that_starts_afresh_after_a_failed_load_cannot_autosave_over_it(kind, tmp_path):
@@ -96,14 +99,14 @@ def test_the_last_save_before_a_migration_or_a_dropped_field_is_kept(kind, tmp_p
     assert dropped.endswith("-dropped") and Game(store, dropped, hero=RicherHero).load() == 1
 
 
-def test_unreadable_saves_stay_and_of_the_others_the_newest_five(kind, tmp_path):
+def test_unreadable_saves_stay_and_of_the_others_ten(kind, tmp_path):
     store = STORES[kind](tmp_path)
     game = Game(store).save(0)
-    for level in range(1, 15):
+    for level in range(1, 20):
         if level <= 7:
             damage(tmp_path / ("slot/hero.json" if kind == "folder" else "slot.save"))
         game.save(level, force=True)
-    assert game.kept() == [13, 12, 11, 10, 9, *[Status.CORRUPT_DATA] * 7]
+    assert game.kept() == [*range(18, 8, -1), *[Status.CORRUPT_DATA] * 7]
     game.saves.delete("slot", history=True)
     assert [path.name for path in tmp_path.iterdir()] == [".longsave"]
 

@@ -67,6 +67,10 @@ def fall_back_and_save(game):
     game.save(NEW)
 
 
+def new_game(game):
+    game.save(NEW)
+
+
 def force(game):
     game.save(NEW, force=True)
 
@@ -83,6 +87,7 @@ CASES = {
     "backups with gaps": Case(with_gaps, save, 6, spared=[2, 1], aside="backup", backups=5),
     "backups off": Case(saved(1), save, 1, backups=0),
     "with an attachment": Case(with_a_screenshot, save, 1, aside="backup"),
+    "a new game": Case(saved(1, 2, 3), new_game, 3, spared=[2], aside="kept"),
     "forced save": Case(saved(1, 2, 3), force, 3, spared=[2, 1], aside="kept"),
     "forced over damage": Case(damaged, force, DAMAGED, spared=[2, 1], aside="kept"),
     "save after fallback": Case(damaged, fall_back_and_save, DAMAGED, spared=[2, 1], aside="kept"),
@@ -130,9 +135,9 @@ def check(kind, case, tree, has_returned, *, play_on=True):
     backups = game.backups()
     assert [level for level in backups if level in case.spared] == case.spared
     if loaded == case.new and case.aside is not None:
-        assert (backups[0] if case.aside == "backup" else game.kept()[-1]) == case.old
+        assert (backups[0] if case.aside == "backup" else game.kept()[0 if case.old is DAMAGED else -1]) == case.old
     if loaded == case.new and case.old is DAMAGED:
-        kept = saves.store.read(slot, "0001-unreadable", max_bytes=1 << 20)
+        kept = saves.store.read(slot, saves.kept(slot)[0].rpartition("/")[2], max_bytes=1 << 20)
         assert kept.problem is None and b"Book" in kept.files["hero.json"]
     if case.prepare is with_a_screenshot:
         assert saves.store.read(slot, max_bytes=1 << 20).files["shots/last.png"] == b"picture"

@@ -24,7 +24,7 @@ def arrange(request, tmp_path):
     if request.param == "ours":
         game = Game(tmp_path / "elsewhere")
         for level in saves:
-            game.slot = "other" if level == 7 else "slot"
+            game = Game(tmp_path / "elsewhere", "other") if level == 7 else game
             game.save(level)
             saves[level] = tree_of(tmp_path / "elsewhere" / game.slot)
     saves[TORN] = {**saves[2], "hero.json": saves[2]["hero.json"][:20]}
@@ -72,7 +72,10 @@ def test_queries_foretell_what_a_load_recovers(arrange, folders, level, warnings
     assert tree_of(root) == before and not (root / ".longsave").exists()
     assert game.load() == level and saves.info("slot") == info
     assert len(interruptions(game)) == warnings
-    assert sorted(path.name for path in root.iterdir()) == [".longsave", "slot"]
+    assert saves.store.leftovers("slot") == []
+    # Nothing that lay there is gone, but for a save that its own child has replaced.
+    replaced = {raw for name, raw in before.items() if name.startswith("slot/") and folders["main"] != level}
+    assert set(before.values()) - replaced <= set(tree_of(root).values())
     assert saves.recover("slot") is False
 
 

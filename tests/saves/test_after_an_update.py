@@ -63,7 +63,7 @@ def test_a_save_that_would_not_load_is_kept_however_often_its_backup_is_loaded(t
     for _ in range(2):
         saves.load("slot", backup=1)
     saves.save("slot")
-    assert saves.kept("slot") == ["_kept/slot/0001-unreadable"]
+    assert saves.kept("slot") == ["_kept/slot/0002-unreadable", "_kept/slot/0001-replaced"]
 
 
 def test_fields_dropped_by_a_read_are_kept_when_its_snapshot_is_restored_and_saved(tmp_path):
@@ -96,7 +96,7 @@ def test_a_mod_that_is_registered_after_the_load_costs_no_data(tmp_path, was_reg
 def test_a_save_with_none_of_the_providers_is_warned_of(tmp_path):
     write_save(tmp_path, "slot", {"hero": (Player, Player())})
     (warning,) = game(tmp_path)[0].load("slot").warnings
-    assert "only for 'hero'" in warning
+    assert "rename('hero', 'player')" in warning
 
 
 def test_a_cell_refuses_what_was_meant_for_its_value(tmp_path):

@@ -68,14 +68,22 @@ def test_a_damaged_slot_is_passed_over_with_a_warning(tmp_path, file):
     assert "'auto-1'" in warnings[0]
 
 
-def test_when_no_slot_can_be_written_tick_says_so(tmp_path):
+def test_when_every_slot_is_damaged_one_is_replaced_and_kept(tmp_path):
     saves, _ = game(tmp_path)
     autosave = saves.autosave("auto", every=0, keep=1)
     autosave.tick().result()
     damage(tmp_path / "auto-1/player.json")
+    autosave.tick().result()
+    assert saves.validate("auto-1").ok and saves.kept("auto-1") == ["_kept/auto-1/0001-unreadable"]
+
+
+def test_when_no_slot_can_be_written_tick_says_so(tmp_path):
+    game(tmp_path, version=2)[0].save("auto-1")
+    saves, _ = game(tmp_path)
+    autosave = saves.autosave("auto", every=0, keep=1)
     autosave.tick()
     assert saves.slots() == ["auto-1"]
-    with refused(Status.CORRUPT_DATA, "'auto-1'", root=tmp_path):
+    with refused(Status.VERSION_TOO_NEW, "'auto-1'", root=tmp_path):
         autosave.tick()
 
 

@@ -98,6 +98,7 @@ def test_fallback_brings_back_neither_a_deleted_save_nor_another_playthrough(tmp
     saves, _ = save_levels(tmp_path, "slot", 1, 2)
     saves.delete("slot")
     assert saves.try_load("slot", fallback=True).status is Status.NOT_FOUND
+    saves.reset()
     saves.save("slot")
     damage(tmp_path / "slot/player.json")
     assert saves.try_load("slot", fallback=True).status is Status.CORRUPT_DATA
@@ -115,17 +116,17 @@ def test_a_forced_save_starts_afresh_keeps_the_old_one_and_leaves_the_backups(tm
     assert [saves.info(name) for name in saves.kept("slot")] == [before]
 
 
-def test_the_newest_5_are_kept_for_each_reason_and_all_that_are_unreadable(tmp_path):
+def test_the_newest_5_replaced_saves_are_kept_with_5_more_and_all_that_are_unreadable(tmp_path):
     saves, player = save_levels(tmp_path, "slot", 0)
     for _ in range(6):
         damage(tmp_path / "slot/player.json")
         saves.save("slot", force=True)
-    for level in range(1, 8):
+    for level in range(1, 14):
         player.value.level = level
         saves.save("slot", force=True)
     kept = saves.kept("slot")
-    assert [level_in(tmp_path, name) for name in kept[:5]] == [6, 5, 4, 3, 2]
-    assert [saves.validate(name).status for name in kept[5:]] == [Status.CORRUPT_DATA] * 6
+    assert [level_in(tmp_path, name) for name in kept[:5]] == [12, 11, 10, 9, 8]
+    assert [saves.validate(name).status for name in kept[10:]] == [Status.CORRUPT_DATA] * 6
     assert (saves.delete(kept[-1]), saves.kept("slot"), saves.exists("slot")) == (True, kept[:-1], True)
 
 

@@ -62,14 +62,23 @@ def test_a_backup_has_its_own_menu_data():
     assert [saves.read_menu("slot", backup=n) for n in (None, 1, 2)] == [Card("Keep"), Card("Docks"), None]
 
 
-def test_saving_without_a_menu_wipes_it_and_a_save_without_one_loads():
-    store, restored = MemoryStore(), []
+def test_menu_data_is_carried_by_a_game_without_a_menu_until_a_new_game():
+    store = MemoryStore()
     with_menu(store, value=Card("Docks")).save("slot")
     plain, _ = game(store)
     plain.load("slot")
-    assert plain.save("slot").menu_version is None
-    saves = with_menu(store, restore=restored.append)
-    assert (saves.load("slot").ok, saves.read_menu("slot"), restored) == (True, None, [])
+    plain.save("other")
+    plain.write("copied", plain.snapshot())
+    plain.reset()
+    plain.save("new")
+    assert [with_menu(store).read_menu(slot) for slot in ("other", "copied", "new")] == [*[Card("Docks")] * 2, None]
+
+
+def test_a_save_without_menu_data_restores_the_menu_data_of_the_start():
+    store, restored = MemoryStore(), []
+    game(store)[0].save("slot")
+    saves = with_menu(store, value=Card("Gate"), restore=restored.append)
+    assert (saves.load("slot").ok, saves.read_menu("slot"), restored) == (True, None, [Card("Gate")])
 
 
 @pytest.mark.parametrize(
@@ -160,9 +169,9 @@ def test_overview_shows_each_slots_error_and_goes_on(tmp_path):
         saves.info("damaged")
 
 
-def test_a_slot_keeps_its_id_while_its_time_and_generation_advance():
+def test_a_playthrough_keeps_its_id_while_its_time_and_generation_advance():
     store, start = MemoryStore(), datetime.now(UTC)
-    infos = [game(store)[0].save("slot") for _ in range(3)]
+    infos = [save_levels(store, "slot", level)[0].info("slot") for level in range(3)]
     assert len({(info.save_id, info.created_at) for info in infos}) == 1
     assert start <= infos[0].created_at == infos[0].written_at < infos[1].written_at < infos[2].written_at
     assert [info.generation for info in infos] == [1, 2, 3]

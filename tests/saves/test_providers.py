@@ -55,7 +55,7 @@ def test_a_type_that_needs_arguments_needs_a_value_or_a_default(tmp_path):
         saves.track("world", Seeded, default=Seeded(1))
 
 
-def test_a_provider_that_the_save_lacks_gets_its_default_or_stays_with_a_warning(tmp_path):
+def test_a_provider_that_the_save_lacks_gets_its_default_or_what_it_held_when_it_was_registered(tmp_path):
     class WithDefault(Recorder):
         def default_state(self):
             return 100
@@ -64,11 +64,12 @@ def test_a_provider_that_the_save_lacks_gets_its_default_or_stays_with_a_warning
     with_default, without = WithDefault("with", 1), Recorder("without", 2)
     saves = registered(tmp_path, with_default, without)
     player, world = saves.track("player", Player), saves.track("world", Seeded)
-    player.value.level, world.value = 9, Seeded(3)
+    player.value.level, world.value, without.state = 9, Seeded(3), 7
     warnings = saves.load("slot").warnings
-    assert (with_default.state, player.value, without.state, world.value) == (100, Player(), 2, Seeded(3))
+    assert (with_default.state, player.value, without.state) == (100, Player(), 2)
+    with refused(Status.REGISTRATIONS_INVALID, "'world' needs a value"):
+        _ = world.value
     assert [warning.split("'")[1] for warning in warnings] == ["without", "world"]
-    assert without.log == []
     assert dict(saves.read("slot")) == {"with": 100, "player": Player()}
 
 
@@ -154,6 +155,7 @@ def test_validating_captures_each_provider_once_and_runs_no_hook(tmp_path):
     log = []
     saves = registered(tmp_path, Recorder("a", Hooked(), Hooked, log=log))
     saves.register(memory := Recorder("b", log=log), persist=False)
+    log.clear()
     saves.validate_registrations()
     assert (log, list(tmp_path.iterdir())) == (["a.capture", "b.capture"], [])
     memory.state = None

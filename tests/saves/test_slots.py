@@ -155,7 +155,9 @@ def test_delete_removes_what_an_interrupted_save_left(tmp_path, suffix, whole):
     if not whole:
         damage(tmp_path / "slot/player.json")
     (tmp_path / "slot").rename(tmp_path / f"slot{suffix}")
-    assert (saves.delete("slot"), files_in(tmp_path)) == (True, {})
+    assert (saves.delete("slot"), saves.slots(), saves.exists("slot")) == (True, [], False)
+    assert saves.kept("slot") == ([] if whole else ["_kept/slot/0001-stray"])
+    assert (saves.delete("slot", history=True), files_in(tmp_path)) == (not whole, {})
 
 
 def test_deleting_an_unreadable_save_frees_the_slot(tmp_path):

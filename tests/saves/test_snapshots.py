@@ -59,6 +59,7 @@ def test_a_rejected_snapshot_calls_no_provider(snapshot, status, words):
     log = []
     saves = registered(MemoryStore(), Recorder("a", log=log))
     saves.register(Recorder("memory", log=log), persist=False)
+    log.clear()
     with refused(status, words):
         saves.restore(snapshot)
     assert log == []

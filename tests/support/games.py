@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from longsave import Binary, Json, MemoryStore, Provider, SaveError, SaveManager
+from longsave import Binary, Json, MemoryStore, Provider, SaveError, SaveManager, Store
 
 FORMATS = pytest.mark.parametrize("serializer", [Json(), Binary()], ids=["json", "binary"])
 
@@ -26,7 +26,9 @@ def game(store, schema=Player, **options):
 
 
 def save_levels(store, slot, *levels, **options):
+    """They follow the save in the slot, if there is one."""
     saves, player = game(store, **options)
+    saves.load(slot, missing_ok=True)
     for level in levels:
         player.value.level = level
         saves.save(slot)
@@ -108,6 +110,7 @@ def registered(store, *providers, **options):
     saves = SaveManager(store, **options)
     for provider in providers:
         saves.register(provider)
+        getattr(provider, "log", []).clear()  # Of the capture at registration.
     return saves
 
 
@@ -127,3 +130,12 @@ class GatedStore(MemoryStore):
 
     def open_soon(self):
         threading.Timer(0.05, self.gate.set).start()
+
+
+class FiveMethodStore(Store):
+    """What a game's own store has, and no more."""
+
+    def __init__(self):
+        inner = MemoryStore()
+        self.slots, self.read, self.history = inner.slots, inner.read, inner.history
+        self.commit, self.remove = inner.commit, inner.remove

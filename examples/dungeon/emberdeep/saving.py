@@ -15,6 +15,7 @@ from longsave import (
     LoadResult,
     MemoryStore,
     Migration,
+    SaveError,
     SaveManager,
     Schema,
     Status,
@@ -111,6 +112,13 @@ class Saves:
         """If this fails, the game in progress is as it was."""
         return self.manager.try_load(copy.name, backup=copy.backup)
 
+    def resume(self) -> bool:
+        """Continue. If the save has gone bad since its card was made, the load menu will say why."""
+        try:
+            return self.manager.resume().ok
+        except SaveError:
+            return False
+
     def latest(self) -> Card | None:
         """What Continue loads."""
         slot = self.manager.latest()
@@ -122,7 +130,9 @@ class Saves:
         if result.status in (Status.OK, Status.NOT_FOUND):
             return Card(slot, result.status, self._copy(slot, None, result))
         # When a newer release migrates a save, it keeps the old one aside. That is the one this release can read.
-        earlier = [(slot, n) for n in self.manager.backups(slot)] + [(name, None) for name in self.manager.kept(slot)]
+        # A replaced save is another hero's, or a path that the player turned back from.
+        kept = [name for name in self.manager.kept(slot) if not name.endswith("replaced")]
+        earlier = [(slot, n) for n in self.manager.backups(slot)] + [(name, None) for name in kept]
         copies = [self._copy(name, n, self.manager.validate(name, backup=n)) for name, n in earlier]
         return Card(slot, result.status, max(filter(None, copies), key=lambda copy: copy.written_at, default=None))
 

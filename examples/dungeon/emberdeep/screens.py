@@ -156,8 +156,9 @@ class Title(Menu):
 
     def _continue(self, card: Card) -> None:
         """A backup is older than what the player expects, so they are shown it first."""
-        if card.status is Status.OK:
-            load(self.game, card)
+        if card.status is Status.OK and self.saves.resume():
+            play(self.game)
+            self.game.notify(f"Loaded {cards.title_of(card.slot)}")
         else:
             self.game.open(LoadMenu(self.game, card.slot))
 

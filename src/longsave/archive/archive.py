@@ -8,14 +8,23 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.content import Content, Meanwhile, global_notes_of
-from longsave.archive.format import METADATA, Format, candidates, keyless_format, unrecognised, with_overhead
+from longsave.archive.content import Content, global_notes_of
+from longsave.archive.format import (
+    METADATA,
+    Format,
+    UnknownFormat,
+    candidates,
+    keyless_format,
+    unrecognised,
+    with_overhead,
+)
 from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
 from longsave.errors import CorruptData, MissingProviderFile, SaveError, VersionTooNew, WrongKey
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Limits
 from longsave.signing import Seal
 from longsave.stores.names import fold, is_metadata, name_problem
+from longsave.stores.protocol import Stored
 
 _METADATA_DEPTH = 64
 
@@ -70,7 +79,6 @@ class Archive:
         files = {}
         for content in contents:
             try:
-                content.sha256(lambda each: each.file(self.limits))
                 files[content.file_name] = content.file(self.limits)
             except SaveError as error:
                 raise error.within(content.file_name) from error.__cause__
@@ -109,15 +117,14 @@ class Archive:
             raise unrecognised(self.formats, files)
         raise min(failures, key=lambda error: (not isinstance(error, VersionTooNew), isinstance(error, WrongKey)))
 
-    def open(self, files: Mapping[str, bytes], meanwhile: Meanwhile | None = None) -> Opened:
-        """`meanwhile` is given content that is not verified yet."""
+    def open(self, files: Mapping[str, bytes]) -> Opened:
         head = self.head(files)
         format, manifest = head.format, head.manifest
         if manifest.entries is None:
             contents = self._unlisted(head, files)
             used = {content.file_name for content in contents}
         else:
-            contents = [self._listed(head, entry, files, meanwhile) for entry in manifest.entries]
+            contents = [self._listed(head, entry, files) for entry in manifest.entries]
             used = {entry.file_name for entry in manifest.entries}
         ours = {each.metadata_name for each in self.formats}
         attachments = {
@@ -140,19 +147,17 @@ class Archive:
     def _accepts_edits(self, format: Format) -> bool:
         return self.editable and not format.encrypts  # There, a mismatch means that files were swapped.
 
-    def _listed(self, head: Head, entry: Entry, files: Mapping[str, bytes], meanwhile: Meanwhile | None) -> Content:
+    def _listed(self, head: Head, entry: Entry, files: Mapping[str, bytes]) -> Content:
         if entry.file_name not in files:
             raise MissingProviderFile(f"{entry.file_name}, which holds {entry.key!r}, is missing.")
         name = entry.file_name.removesuffix(head.format.extension)
-        content = self._content(head, entry, name, files, meanwhile)
-        is_altered = content.sha256(meanwhile) != entry.sha256
+        content = self._content(head, entry, name, files)
+        is_altered = content.sha256() != entry.sha256
         if is_altered and head.manifest.has_checksums and not self._accepts_edits(head.format):
             raise altered(entry.file_name)
         return content
 
-    def _content(
-        self, head: Head, entry: Entry, name: str, files: Mapping[str, bytes], meanwhile: Meanwhile | None = None
-    ) -> Content:
+    def _content(self, head: Head, entry: Entry, name: str, files: Mapping[str, bytes]) -> Content:
         format, manifest, file_name = head.format, head.manifest, entry.file_name
         notes = manifest.notes.get(entry.key, {})
 
@@ -161,7 +166,7 @@ class Archive:
 
         try:
             content = holding(format.unwrap(files[file_name], self.limits.max_bytes))
-            if format.codec.may_be_canonical(content.raw) and content.sha256(meanwhile) == entry.sha256:
+            if format.codec.may_be_canonical(content.raw) and content.sha256() == entry.sha256:
                 return content
             canonical = format.codec.canonical(content.raw, self.limits)
         except WrongKey:
@@ -185,6 +190,26 @@ class Archive:
                     contents.append(content)
         expected = {content.key for content in contents if content.name in keys}
         return [content for content in contents if content.name in keys or content.key not in expected]
+
+
+def is_damage(error: SaveError) -> bool:
+    """As opposed to a save that may be whole, and that this manager cannot read."""
+    return isinstance(error, CorruptData | MissingProviderFile) and not isinstance(error, UnknownFormat)
+
+
+def open_stored(archive: Archive, stored: Stored) -> Opened:
+    if stored.problem is not None:
+        raise stored.problem
+    return archive.open(stored.files)
+
+
+def open_whole(archive: Archive, stored: Stored) -> Opened:
+    """Like `open_stored`, but what no checksum vouches for must also parse."""
+    opened = open_stored(archive, stored)
+    if not opened.head.manifest.has_checksums or archive.editable:
+        for content in opened.contents.values():
+            content.document(archive.limits)
+    return opened
 
 
 def _stays_inside(name: str) -> bool:

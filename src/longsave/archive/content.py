@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
-from longsave.archive.digest import sha256_of
 from longsave.archive.format import Format
 from longsave.data.document import Document
 from longsave.data.outline import Outline
 from longsave.errors import CorruptData, SaveError
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Limits
-
-Meanwhile: TypeAlias = Callable[["Content"], object]
-"""Work on a content that can be done while it is being hashed, if it is large."""
 
 _serials = itertools.count()
 
@@ -28,7 +24,7 @@ def _none() -> None:
 class Content:
     """`raw` is what the codec writes or reads. `name` is the file's, without its extension.
 
-    `notes` and `global_notes` are a custom serializer's stored metadata. `parsed` is for whoever parsed it ahead.
+    `notes` and `global_notes` are a custom serializer's stored metadata.
     """
 
     def __init__(
@@ -44,7 +40,6 @@ class Content:
         self.key, self.version, self.name, self.raw, self.format = key, version, name, raw, format
         self.notes, self.global_notes = dict(notes), dict(global_notes)
         self.serial = next(_serials)
-        self.parsed: Document | None = None
         self._file: bytes | None = None
         self._sha256: str | None = None
 
@@ -68,9 +63,9 @@ class Content:
     def file_name(self) -> str:
         return self.name + self.format.extension
 
-    def sha256(self, meanwhile: Meanwhile | None = None) -> str:
+    def sha256(self) -> str:
         if self._sha256 is None:
-            self._sha256 = sha256_of(self.raw, meanwhile and partial(meanwhile, self))
+            self._sha256 = hashlib.sha256(self.raw).hexdigest()
         return self._sha256
 
     def file(self, limits: Limits) -> bytes:

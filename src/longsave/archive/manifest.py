@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from longsave.archive.ancestry import MAX_ORDER, Lineage, order_at
 from longsave.errors import CorruptData, InvalidRequest, SaveError, VersionTooNew
 from longsave.formats.blob import FORMAT
 from longsave.formats.json import member
@@ -16,7 +17,7 @@ from longsave.limits import MAX_VERSION
 from longsave.signing import Seal
 from longsave.stores.names import fold, is_metadata, name_problem
 
-_OUR_KEYS = ("Format", "SaveVersion", "Generation", "Parent", "Keeps", "Seal", "Checksum")
+_OUR_KEYS = ("Format", "SaveVersion", "Generation", "Parent", "Keeps", "Seal", "Ancestry", "Checksum")
 _REQUIRED = object()
 _spelled = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -42,7 +43,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     that save is to be kept. With those, recovery can finish an interrupted commit as it was meant.
     """
 
-    save_id: str
+    lineage: Lineage
     created_at: datetime
     written_at: datetime
     generation: int
@@ -86,9 +87,9 @@ def sealed_digest(manifest: Manifest) -> bytes:
 
 
 def to_tree(manifest: Manifest) -> dict[str, Any]:
-    menu, seal = manifest.menu, manifest.seal
+    lineage, menu, seal = manifest.lineage, manifest.menu, manifest.seal
     tree = {
-        "SaveId": manifest.save_id,
+        "SaveId": lineage.playthrough,
         "CreatedAtUtc": manifest.created_at.isoformat(),
         "LastWrittenAtUtc": manifest.written_at.isoformat(),
         "SerializerMetadata": {"Global": manifest.global_notes, "Providers": manifest.notes},
@@ -105,6 +106,9 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
         "Format": FORMAT,
         "SaveVersion": manifest.version,
         "Generation": manifest.generation,
+        "Ancestry": lineage.ancestry,
+        "Saves": lineage.saves,
+        "Order": lineage.order,
         "Parent": manifest.parent,
         "Keeps": manifest.keeps,
         "Seal": seal and {"Sequence": seal.sequence, "Subject": seal.subject, "Signature": seal.signature.hex()},
@@ -125,7 +129,7 @@ def from_tree(tree: Any, *, editable: bool) -> Manifest:
                 f"it is format {number}, from a newer longsave; this one reads format {FORMAT}. Update the game."
             )
         checksum = _hash(covered).hex()
-        # Any one of our keys is witness to the rest, so that damage to a name cannot switch the checks off.
+        # If any longsave key is present, require a checksum, so that damage to one name cannot turn checks off.
         is_ours = any(key in tree for key in _OUR_KEYS)
         if is_ours and tree.get("Checksum") != checksum and not editable:
             raise altered("it")
@@ -146,11 +150,16 @@ def _manifest(tree: dict[str, Any], checksum: str, is_ours: bool) -> Manifest:
         raise CorruptData("its SaveId is blank.")
     if menu is not None and member(menu, "Data", menu) is menu:
         raise CorruptData("its ApplicationMetadata has no Data.")
+    written_at, generation = _moment(tree, "LastWrittenAtUtc"), _get(tree, "Generation", int, None) or 0
+    if (ancestry := _get(tree, "Ancestry", str, None)) is None:
+        lineage = Lineage.unrecorded(save_id, checksum.encode(), generation, order_at(written_at))
+    else:
+        lineage = Lineage(save_id, ancestry, _get(tree, "Saves", int), min(_get(tree, "Order", int), MAX_ORDER))
     return Manifest(
-        save_id=save_id,
+        lineage=lineage,
         created_at=_moment(tree, "CreatedAtUtc"),
-        written_at=_moment(tree, "LastWrittenAtUtc"),
-        generation=_get(tree, "Generation", int, None) or 0,
+        written_at=written_at,
+        generation=generation,
         version=None if tree.get("SaveVersion") is None else _version(tree, "SaveVersion"),
         entries=_entries(listed) if listed or is_ours else None,
         menu=None if menu is None else Menu(_version(menu, "SchemaVersion"), member(menu, "Data")),

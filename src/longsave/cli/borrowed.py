@@ -2,38 +2,34 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 from longsave.errors import NotFound
-from longsave.saves.manager import SaveManager
-from longsave.saves.memory import Memory
-from longsave.saves.reading import SlotReader
-from longsave.saves.writing import SlotWriter
+from longsave.saves.manager import SaveManager, parts_of, reconfigured
 from longsave.signing import Seal
 from longsave.stores.memory import MemoryStore
 from longsave.stores.protocol import Copy, Store
 
 
-def on_store(manager: SaveManager[Any], store: Store, *, rehearsing: bool = False) -> SaveManager[Any]:
+def on_store(manager: SaveManager[Any], store: Store) -> SaveManager[Any]:
     """It keeps at least one backup, so that nothing it replaces is lost. Warnings go into results only."""
-    other, backups = copy.copy(manager), max(manager._backups, 1)
-    signer, verifier = manager._writer._signer, manager._reader._verifier
-    other._store, other._backups, other._memory, other._on_warning = store, backups, Memory(), lambda _: None
-    other._reader = SlotReader(store, manager._reader.archive, backups, verifier)
-    if rehearsing and signer is not None:  # The real one may ask a server, which counts each seal.
-        signer, verifier = lambda _: Seal(0, "", b""), None
-    other._writer = SlotWriter(other._reader, backups, signer, verifier, manager._upgrader.is_older)
-    return other
+    backups = max(parts_of(manager).config.backups, 1)
+    return reconfigured(manager, store=store, backups=backups, on_warning=lambda _: None)
 
 
-def rehearsal(manager: SaveManager[Any], slot: str, which: Copy = None) -> SaveManager[Any]:
-    """A manager whose store is in memory, and has that one copy as the save in `slot`."""
-    stored = manager._reader.peek(slot, which)
+def in_memory(manager: SaveManager[Any], slot: str, which: Copy = None) -> SaveManager[Any]:
+    """A manager for a dry run, whose store is in memory and has that one copy as the save in `slot`."""
+    parts = parts_of(manager)
+    stored = parts.reader.peek(slot, which)
     if stored is None:
         raise NotFound("there is no such save.")
     if stored.problem is not None:
         raise stored.problem
     store = MemoryStore()
     store.commit(slot, stored.files, expected=None, backups=0)
-    return on_store(manager, store, rehearsing=True)
+    if parts.config.signer is None:
+        return on_store(manager, store)
+    # The real signer may ask a server, which counts each seal. The stand-in's seal would not verify.
+    if parts.config.verifier is not None:
+        parts.reader.open(stored)
+    return reconfigured(on_store(manager, store), signer=lambda _: Seal(0, "", b""), verifier=None)

@@ -22,8 +22,8 @@ from longsave.errors import InvalidRequest
 from longsave.formats.binary import Binary
 from longsave.formats.encryption import Encrypt
 from longsave.formats.json import Json
-from longsave.saves.keeping import Reason
-from longsave.saves.writing import Draft
+from longsave.saves.slots.history import Reason
+from longsave.saves.slots.writing import Draft
 from longsave.stores.local.base import LocalStore
 from longsave.stores.local.folder import FolderStore
 from longsave.stores.local.zip import ZipStore
@@ -196,7 +196,7 @@ def _already_holds(target: Found, draft: Draft, access: Access) -> bool:
     return (
         _is_same_format(format_as_written(target, access), draft.format)
         and entries == [(content.key, content.version, content.sha256()) for content in draft.contents]
-        and (head.manifest.save_id, head.manifest.version) == (wanted.save_id, wanted.version)
+        and (head.manifest.lineage.playthrough, head.manifest.version) == (wanted.lineage.playthrough, wanted.version)
         and (head.manifest.menu, head.manifest.seal) == (wanted.menu, wanted.seal)
         and head.attachments == draft.source.attachments
     )

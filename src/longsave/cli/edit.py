@@ -29,8 +29,8 @@ from longsave.data.plain import is_mark, unescape
 from longsave.errors import CorruptData, SaveError
 from longsave.guard.text import count
 from longsave.limits import MAX_VERSION, Limits
-from longsave.saves.keeping import Reason
-from longsave.saves.writing import Draft
+from longsave.saves.slots.history import Reason
+from longsave.saves.slots.writing import Draft
 from longsave.stores.names import fold, is_metadata, name_problem
 
 Parts = dict[str, tuple[int, Any]]

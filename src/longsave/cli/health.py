@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from longsave.archive.archive import is_damage
 from longsave.archive.manifest import Altered
 from longsave.cli.access import Access
 from longsave.cli.lone import decode_lone
@@ -14,7 +15,6 @@ from longsave.data.collector import collector_paused
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
 from longsave.errors import SaveError, Status
-from longsave.saves.recovery import is_damage
 
 _WORDS = {
     Status.NOT_FOUND: "missing",

@@ -123,7 +123,7 @@ def _facts(found: Found) -> Iterable[tuple[str, Piece]]:
         manifest = found.head.manifest
         yield "Saved", when(manifest.written_at)
         yield "Started", when(manifest.created_at)
-        yield "Save id", manifest.save_id
+        yield "Save id", manifest.lineage.playthrough
         if manifest.has_checksums:
             yield "Generation", str(manifest.generation)
         yield "Version", "none" if manifest.version is None else str(manifest.version)
@@ -146,7 +146,7 @@ def _report(found: Found) -> dict[str, Any]:
         "warnings": cautions(found),
         "format": _format(found) or None,
         "size": sum(_sizes(found).values()),
-        "save_id": manifest and manifest.save_id,
+        "save_id": manifest and manifest.lineage.playthrough,
         "created_at": manifest and manifest.created_at.isoformat(),
         "written_at": manifest and manifest.written_at.isoformat(),
         "generation": manifest and manifest.generation,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from longsave.archive.archive import is_damage
 from longsave.archive.manifest import Altered
 from longsave.cli.access import Access, access_options
 from longsave.cli.health import examine
@@ -12,8 +13,8 @@ from longsave.cli.places import Save, backup_option, locate_save, resolve
 from longsave.cli.problems import about
 from longsave.cli.slots import Found, check_rewritable, draft_of, find_to_replace, put, reader_of, say_where_kept
 from longsave.errors import CorruptData, NotFound, SaveError, StoreFailed
-from longsave.saves.keeping import Reason
-from longsave.saves.recovery import is_damage
+from longsave.saves.slots.fallback import earlier_saves, stand_ins
+from longsave.saves.slots.history import Reason
 
 
 @click.command(short_help="Accept a save that was edited by hand.")
@@ -89,8 +90,13 @@ def _newest_good_copy(save: Save, access: Access) -> Found:
     elif current.head is None and current.stored is not None:
         current.whole()  # Raises: it needs a key, say, and may be perfectly good.
     else:
-        for copy, head in reader.earlier(save.slot):
-            if current.head is None or current.head.manifest.save_id == head.manifest.save_id:
-                if (earlier := examine(save.at(copy), access)).problem is None:
-                    return earlier
+        history = reader.history.entries(save.slot)
+        choices = (
+            earlier_saves(history)
+            if current.stored is None
+            else stand_ins(access.lenient, current.stored.files, history)
+        )
+        for choice in choices or ():
+            if (earlier := examine(save.at(choice.copy), access)).problem is None:
+                return earlier
     raise NotFound("it has no good backup of the same playthrough. `longsave inspect` lists every copy; name one.")

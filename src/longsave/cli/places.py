@@ -18,7 +18,7 @@ from longsave.cli.layout import (
     slots_without_metadata,
 )
 from longsave.guard.text import in_natural_order
-from longsave.saves.names import kept_name
+from longsave.saves.names import name_of
 from longsave.stores.local.base import LocalStore
 from longsave.stores.local.folder import FolderStore
 from longsave.stores.local.zip import ZipStore
@@ -55,7 +55,7 @@ class Save:
         elif isinstance(self.copy, int):
             name = f"{BACKUP_FOLDER}/{self.slot}_{self.copy:04}"
         else:
-            name = f"{BACKUP_FOLDER}/{kept_name(self.slot, self.copy)}" if self.copy else self.slot
+            name = f"{BACKUP_FOLDER}/{name_of(self.slot, self.copy)}" if self.copy else self.slot
         return self.base + name + (ZIP_SUFFIX if isinstance(self.store, ZipStore) else "")
 
     def at(self, copy: Copy) -> Save:

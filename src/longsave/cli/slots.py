@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from longsave.archive.archive import Archive, Head, Opened
+from longsave.archive.archive import Archive, Head, Opened, open_whole
 from longsave.archive.content import Content
 from longsave.archive.format import Format
 from longsave.archive.manifest import Altered
@@ -18,11 +18,12 @@ from longsave.cli.output import say, warn
 from longsave.cli.places import Save
 from longsave.errors import BadSignature, InvalidRequest, NotFound, RecoveryFailed, SaveError, StoreFailed
 from longsave.formats.json import Json
-from longsave.saves.keeping import Reason
-from longsave.saves.memory import Seen
-from longsave.saves.reading import SlotReader
-from longsave.saves.recovery import open_whole
-from longsave.saves.writing import Draft, SlotWriter
+from longsave.saves.slots.history import Reason, labels_in, next_label
+from longsave.saves.slots.last_read import LastRead
+from longsave.saves.slots.plan import Intent
+from longsave.saves.slots.playthrough import Playthrough
+from longsave.saves.slots.reading import SlotReader
+from longsave.saves.slots.writing import Draft, SlotWriter
 from longsave.stores.names import MAX_BACKUPS
 from longsave.stores.protocol import Stored
 
@@ -148,24 +149,19 @@ def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Acce
     save, token = target.save, None if target.stored is None else target.stored.token
     if target.is_sealed and not source.is_sealed:
         raise BadSignature("it is sealed, and the save that would replace it is not.")
-    if target.problem is not None:
-        reason = Reason.UNREADABLE
-    elif target.head is not None and target.head.manifest.save_id != source.head.manifest.save_id:
-        reason = Reason.REPLACED  # Which tells a fallback that the playthrough in the backups is over.
-    # The new save follows from the one in place, so that recovery can finish this commit, and has its source's time.
-    follows = target.head or source.head
-    if draft.keeps_time:
-        follows = replace(follows, manifest=replace(follows.manifest, written_at=source.head.manifest.written_at))
+    if reason is not Reason.CONVERTED:  # It is other progress than its source, which sync must be able to tell.
+        draft = replace(draft, playthrough=Playthrough.after(source.head.manifest))
     reader = reader_of(save, access.strict)
     with save.store.lock(save.slot, write=True):
-        before = reader.keeper.labels(save.slot)
+        before = save.store.history(save.slot)
         if source.head.is_legacy:  # A manifest of guessed keys would hide its files from the game.
-            label = None if token is None else reader.keeper.next_label(save.slot, reason)
+            label = None if token is None else next_label(before, Reason.UNREADABLE if target.problem else reason)
             save.store.commit(save.slot, source.stored.files, expected=token, backups=MAX_BACKUPS, keep_as=label)
         else:
-            writer = SlotWriter(reader, MAX_BACKUPS, None, None, lambda _: False)
-            writer.write(save.slot, draft, Seen(token=token, head=follows, keep=reason), warn)
-        return next((save.at(label) for label in reader.keeper.labels(save.slot) if label not in before), None)
+            keep = Reason.UNREADABLE if target.problem else None
+            intent = Intent(last_read=LastRead(token=token, head=target.head, keep=keep), keep=reason)
+            SlotWriter(reader, None, lambda _: False).write(save.slot, draft, intent, warn)
+        return next((save.at(label) for label in labels_in(save.store.history(save.slot)) if label not in before), None)
 
 
 def say_where_kept(kept: object) -> None:

@@ -8,10 +8,11 @@ import click
 
 from longsave.cli.app import app_option, game_output_aside, load_app
 from longsave.cli.batch import Outcome, run_batch
-from longsave.cli.borrowed import on_store, rehearsal
+from longsave.cli.borrowed import in_memory, on_store
 from longsave.cli.output import json_option
 from longsave.cli.places import Root, Save, locate, root_of_store
 from longsave.cli.problems import from_the_game
+from longsave.saves.manager import parts_of
 from longsave.saves.results import SlotName
 
 
@@ -28,7 +29,7 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
     one is kept, so it is safe to stop, to run again, and to run while the game does. Exits 1 if any save failed.
     """
     manager = load_app(app)
-    manager._registry.check()
+    parts_of(manager).registry.check()
     place = root_of_store(manager.store) if store is None else locate(store)
     if isinstance(place, Path) or (isinstance(place, Save) and place.copy is not None):
         raise click.UsageError(f"{place} is not a store or a slot. Only current saves are upgraded.")
@@ -40,7 +41,7 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
     def upgrade_one(save: Save) -> Outcome:
         working = on_store(manager, save.store)
         with game_output_aside():
-            result = (rehearsal(working, save.slot) if dry_run else working).upgrade(SlotName(save.slot))
+            result = (in_memory(working, save.slot) if dry_run else working).upgrade(SlotName(save.slot))
         steps = ", ".join(f"{key} v{old} -> v{new}" for key, (old, new) in result.migrated.items())
         name = "upgraded" if result.rewritten else "up_to_date"
         return Outcome(name, steps, warnings=result.warnings, details={"migrated": result.migrated})

@@ -11,7 +11,7 @@ from longsave.archive.manifest import Manifest, sealed_digest
 from longsave.cli.access import KEY_FILE, Access, access_options, key_in_file
 from longsave.cli.app import game_output_aside, load_app
 from longsave.cli.batch import FAILED, Outcome, run_batch
-from longsave.cli.borrowed import on_store, rehearsal
+from longsave.cli.borrowed import in_memory, on_store
 from longsave.cli.health import cautions, examine
 from longsave.cli.lone import read_lone
 from longsave.cli.output import json_option
@@ -57,7 +57,7 @@ def verify(
             return Outcome("ok")
         if manager is not None:
             with game_output_aside():
-                result = rehearsal(on_store(manager, save.store), save.slot, save.copy).validate(SlotName(save.slot))
+                result = in_memory(on_store(manager, save.store), save.slot, save.copy).validate(SlotName(save.slot))
             message = "" if result.ok else from_the_game(result.message)
             return Outcome("ok" if result.ok else FAILED, message, result.status, result.warnings)
         found = examine(save, access)

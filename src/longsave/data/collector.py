@@ -29,9 +29,9 @@ def collector_paused() -> Iterator[None]:
         yield
         return
     batches: list[list[Any]] = []
-    _pause.batches = batches
-    gc.disable()
     try:
+        _pause.batches = batches
+        gc.disable()
         yield
     finally:
         try:

@@ -22,7 +22,7 @@ from longsave.model.shape import Shape, label
 from longsave.model.shape_changes import What, compare
 from longsave.model.shape_data import readers, visit
 from longsave.saves.manager import SaveManager
-from longsave.saves.registry import MENU_KEY
+from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.migration import Chain
 from longsave.schema.schema import chain_of, to_data
 

@@ -9,13 +9,12 @@ from typing import Any
 
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
-from longsave.errors import InvalidRequest, NotFound, SaveError
+from longsave.errors import InvalidRequest, NotFound, SaveError, as_save_error
 from longsave.guard.fingerprints import fingerprint
 from longsave.model.model import Model
 from longsave.model.shape_reading import ShapeReader
-from longsave.saves.detached import as_save_error
-from longsave.saves.manager import SaveManager
-from longsave.saves.registry import MENU_KEY, Registration
+from longsave.saves.manager import SaveManager, parts_of, reconfigured
+from longsave.saves.state.registry import MENU_KEY, Registration
 from longsave.schema.schema import Schema, model_of
 from longsave.stores import FolderStore, MemoryStore, ZipStore
 
@@ -44,14 +43,15 @@ class Game:
     def __init__(self, manager: SaveManager[Any]) -> None:
         if not isinstance(manager, SaveManager):
             raise InvalidRequest(f"expected the game's SaveManager, not {manager!r}.")
-        self._manager, registry = manager, manager._registry
+        self._manager, parts = manager, parts_of(manager)
+        registry, self._upgrader = parts.registry, parts.upgrader
         registry.check()
         self.parts = {entry.key: Part(entry) for entry in [*registry.in_order(), *filter(None, [registry.menu])]}
-        self.chain = manager._upgrader.chain
-        self._archive = manager._reader.archive
+        self.chain = parts.config.chain
+        self._archive = parts.archive
         self.limits = self._archive.limits
-        self.seals = manager._writer._signer is not None
-        self.needs_seals = manager._reader._verifier is not None
+        self.seals = parts.config.signer is not None
+        self.needs_seals = parts.config.verifier is not None
 
     def capture(self) -> Files:
         """A save of the live state. It has no seal, as a signer may be a server."""
@@ -71,7 +71,7 @@ class Game:
 
     def try_loading(self, files: Files) -> list[str]:
         """Make a save's objects as a load would, or raise. Returns a notice for each stored field that is dropped."""
-        upgrader = self._manager._upgrader
+        upgrader = self._upgrader
         dropped: list[str] = []
         try:
             opened = self._archive.open(files)
@@ -92,31 +92,16 @@ class Game:
         manifest = opened.head.manifest
         if (menu := manifest.menu) is not None:
             save[MENU_KEY] = {"version": menu.version, "data": link(copy_plain(menu.tree), self.limits)}
-        return manifest.version or self._manager._upgrader._assumed, save
+        return manifest.version or self._upgrader.assumed_version, save
 
     def twin(self) -> SaveManager[str]:
         """The same providers, formats and steps, with no signer or verifier, on an empty store in memory."""
-        manager = self._manager
-        archive, upgrader = self._archive, manager._upgrader
-        written, *others = archive.formats
-        twin: SaveManager[str] = SaveManager(
-            MemoryStore(),
-            serializer=written.serializer,
-            transforms=written.transforms,
-            also_read=[(each.serializer, each.transforms) for each in others],
+        return reconfigured(
+            self._manager,
+            store=MemoryStore(),
             backups=0,
-            version=self.chain.version,
-            migrations=self.chain.steps.values(),
-            assume_version=upgrader._assumed,
-            file_name=manager._registry._file_name,
-            missing_file=upgrader._missing_file,
-            editable=archive.editable,
-            limits=self.limits,
+            slot_path=None,
+            signer=None,
+            verifier=None,
             on_warning=lambda _: None,
         )
-        for key, part in self.parts.items():
-            if key == MENU_KEY:
-                twin.register_menu(part.schema, part.entry.provider.capture)
-            else:
-                twin.register(part.entry.provider)
-        return twin

@@ -18,7 +18,7 @@ from longsave.guard.game import Files, Game
 from longsave.guard.text import in_natural_order
 from longsave.model.shape import Shape, shape_from_data, shape_to_data
 from longsave.saves.manager import SaveManager
-from longsave.saves.registry import MENU_KEY
+from longsave.saves.state.registry import MENU_KEY
 from longsave.stores.names import check_name, is_metadata
 
 HISTORY_FORMAT = 1

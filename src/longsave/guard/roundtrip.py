@@ -8,7 +8,7 @@ from typing import Any
 from longsave.errors import SchemaMismatch
 from longsave.guard.game import Game, Part
 from longsave.model.compare import check_same
-from longsave.saves.registry import MENU_KEY
+from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.schema import to_data
 
 _SLOT = "roundtrip"

@@ -23,7 +23,7 @@ from longsave.guard.report import Level
 from longsave.guard.samples import Samples
 from longsave.model.shape import ANYTHING, Member, label
 from longsave.model.shape_changes import Change, Where, compare
-from longsave.saves.registry import MENU_KEY
+from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.migration import Step
 from longsave.schema.schema import chain_of
 

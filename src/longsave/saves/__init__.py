@@ -1,1 +1,1 @@
-"""The game's state in slots. `SaveManager` is a facade over the other modules here."""
+"""The game's state in slots. `SaveManager` joins `state`, which knows the providers, to `slots`, which doesn't."""

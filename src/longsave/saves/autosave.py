@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from longsave.archive.archive import is_damage
 from longsave.errors import InvalidRequest, ProviderFailed, SaveError, StoreFailed, Warn
-from longsave.saves.reading import SlotReader
 from longsave.saves.results import SaveInfo, SlotName
+from longsave.saves.slots.reading import SlotReader
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -69,22 +70,34 @@ class Autosave:
         return self._last
 
 
-def write_to_oldest(reader: SlotReader, slots: Sequence[str], write: Callable[[str], SaveInfo], warn: Warn) -> SaveInfo:
-    """Empty slots come first. One that refuses, being damaged or newer, is left as it is and passed over."""
+def write_to_oldest(reader: SlotReader, slots: Sequence[str], commit: Callable[..., SaveInfo], warn: Warn) -> SaveInfo:
+    """Empty slots come first. Someone else's save is kept aside, so it is no reason to stop.
 
-    def written_at(slot: str) -> datetime:
+    A slot that refuses is left as it is. If all do, a damaged one is replaced after all, and kept.
+    """
+
+    def order(slot: str) -> int:
         try:
             head = reader.head(slot)
         except SaveError:
             head = None
-        return datetime.min.replace(tzinfo=UTC) if head is None else head.manifest.written_at
+        return -1 if head is None else head.manifest.lineage.order
 
-    *earlier, last = sorted(slots, key=written_at)
-    for slot in earlier:
+    refusals: dict[str, SaveError] = {}
+    for slot in sorted(slots, key=order):
         try:
-            return write(slot)
+            info = commit(slot, overrides_conflict=True)
+            break
         except (StoreFailed, ProviderFailed):  # Not the slot's fault, so the next would fare no better.
             raise
         except SaveError as error:
-            warn(f"autosave passed over a slot, and will until that is deleted: {error}")
-    return write(last)
+            refusals[slot] = error
+    else:
+        damaged = next((each for each, error in refusals.items() if is_damage(error)), None)
+        if damaged is None:
+            raise refusals[slot]
+        del refusals[damaged]
+        info = commit(damaged, force=True)
+    for refusal in refusals.values():
+        warn(f"autosave passed over a slot, and will until that is deleted: {refusal}")
+    return info

@@ -1,51 +1,115 @@
-"""Saves that finish on another thread, one after another."""
+"""Saves that finish on another thread, one after another.
+
+Waiting is done on plain locks. A Ctrl-C can leave a `Condition` held for ever, as part of it is written in Python.
+"""
 
 from __future__ import annotations
 
 import logging
+import os
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
+from longsave.errors import StoreFailed
+
 T = TypeVar("T")
 
 
-class _Watched(Future[T]):
+class _Job(Future[T]):
     """Knows whether anybody has looked at how it ended."""
 
-    is_seen = False
+    def __init__(self, work: Callable[[], T]) -> None:
+        super().__init__()
+        self.set_running_or_notify_cancel()  # What has been captured is promised, so it cannot be cancelled.
+        self._work: Callable[[], T] | None = work
+        self.is_seen = False
+        self.unfinished = threading.Lock()
+        self.unfinished.acquire()
 
     def result(self, timeout: float | None = None) -> T:
         self.exception(timeout)
         return super().result()
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
+        if timeout is None and self._work is not None:
+            self.wait()
         error = super().exception(timeout)
         self.is_seen = True
         return error
+
+    def wait(self) -> None:
+        """Until its callbacks have run too."""
+        with self.unfinished:
+            pass
+
+    def run(self, on_failure: Callable[[_Job[Any]], None]) -> None:
+        assert self._work is not None
+        try:
+            result = self._work()
+        except BaseException as error:
+            # The game may exit without asking, and the failure must not go unrecorded.
+            logging.getLogger("longsave").error("a save in the background failed: %s", error)
+            self._work = None
+            on_failure(self)
+            self.set_exception(error)
+        else:
+            self._work = None
+            self.set_result(result)
+        finally:
+            self.unfinished.release()
+
+    def abandon(self) -> None:
+        """In a forked child, where its thread does not exist and its locks may be held."""
+        Future.__init__(self)
+        self._work, self.unfinished = None, threading.Lock()
+        self.set_exception(StoreFailed("this save began before a fork. The parent process finishes it."))
 
 
 class BackgroundWriter:
     """The thread lives only while there is work. It is no daemon, so the interpreter waits for it at exit."""
 
     def __init__(self) -> None:
-        self._jobs: deque[tuple[_Watched[Any], Callable[[], Any]]] = deque()
-        self._failed: deque[_Watched[Any]] = deque()
-        self._idle = threading.Condition()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._jobs: deque[_Job[Any]] = deque()  # The first is the one that is running.
+        self._failed: list[_Job[Any]] = []
+        self._mutex = threading.Lock()
         self._thread: threading.Thread | None = None
 
-    def submit(self, job: Callable[[], T]) -> Future[T]:
-        future: _Watched[T] = _Watched()
-        future.set_running_or_notify_cancel()  # What has been captured is promised, so it cannot be cancelled.
-        with self._idle:
+    def submit(self, work: Callable[[], T]) -> Future[T]:
+        job = _Job(work)
+        _writers.add(self)
+        with self._mutex:
             if self._thread is not None or self._start():
-                self._jobs.append((future, job))
-                return future
-        self._run(future, job)
-        return future
+                self._jobs.append(job)
+                return job
+        job.run(self._note_failure)
+        return job
+
+    def wait(self) -> None:
+        while self._thread not in (None, threading.current_thread()):  # A future's callback runs on the writer.
+            with self._mutex:
+                if not self._jobs:
+                    return
+                last = self._jobs[-1]
+            last.wait()
+            if self._jobs and self._jobs[-1] is last:
+                return
+
+    def raise_unseen(self) -> None:
+        while self._failed:
+            with self._mutex:
+                if not (self._failed and self._failed[0].done()):
+                    return
+                job = self._failed.pop(0)
+            if not job.is_seen:
+                job.result()
 
     def _start(self) -> bool:
         if not threading.main_thread().is_alive():  # In an exit handler, nobody would wait for a new thread.
@@ -58,39 +122,35 @@ class BackgroundWriter:
         self._thread = thread
         return True
 
-    def wait(self) -> None:
-        if self._thread not in (None, threading.current_thread()):  # A future's callback runs on the writer.
-            with self._idle:
-                self._idle.wait_for(lambda: self._thread is None)
-
-    def raise_unseen(self) -> None:
-        while self._failed:
-            with self._idle:
-                if not (self._failed and self._failed[0].done()):
-                    return
-                future = self._failed.popleft()
-            if not future.is_seen:
-                future.result()
-
     def _work(self) -> None:
         while True:
-            with self._idle:
+            with self._mutex:
+                if self._thread is not threading.current_thread():  # Its start was interrupted.
+                    return
                 if not self._jobs:
                     self._thread = None
-                    self._idle.notify_all()
                     return
-                future, job = self._jobs.popleft()
+                job = self._jobs[0]
             with suppress(BaseException):  # From a callback. If the writer died, all calls would wait for ever.
-                self._run(future, job)
+                job.run(self._note_failure)
+            with self._mutex:
+                self._jobs.popleft()
 
-    def _run(self, future: _Watched[Any], job: Callable[[], Any]) -> None:
-        try:
-            result = job()
-        except BaseException as error:
-            # The game may exit without asking, and the failure must not go unrecorded.
-            logging.getLogger("longsave").error("a save in the background failed: %s", error)
-            with self._idle:
-                self._failed = deque([*(each for each in self._failed if not each.is_seen), future])
-            future.set_exception(error)
-        else:
-            future.set_result(result)
+    def _note_failure(self, job: _Job[Any]) -> None:
+        with self._mutex:
+            self._failed = [*(each for each in self._failed if not each.is_seen), job]
+
+    def forget_parents_work(self) -> None:
+        for job in self._jobs:
+            job.abandon()
+        self._reset()
+
+
+def _after_fork() -> None:
+    for writer in _writers:
+        writer.forget_parents_work()
+
+
+_writers: weakref.WeakSet[BackgroundWriter] = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

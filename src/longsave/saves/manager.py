@@ -1,39 +1,58 @@
-"""`SaveManager`: the calls that save and restore the game's live state."""
+"""`SaveManager`: every public call, each handing over to the part that does the work."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from copy import copy
+import dataclasses
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 
+from longsave.archive.archive import Head
 from longsave.data.collector import collector_paused
-from longsave.data.document import Document
-from longsave.errors import InvalidRequest, NotFound, SaveError, Warn
+from longsave.errors import InvalidRequest, NotFound, RegistrationsInvalid, SaveError, as_save_error
+from longsave.formats.json import Json
+from longsave.formats.serializer import Serializer
+from longsave.formats.transforms import Transform
+from longsave.limits import Limits
+from longsave.saves import detached
 from longsave.saves.autosave import Autosave, write_to_oldest
-from longsave.saves.detached import DetachedOperations, Reading, as_save_error
-from longsave.saves.memory import Seen
-from longsave.saves.provider import Cell, Provider
-from longsave.saves.registry import Registration
-from longsave.saves.restoring import restore_all
-from longsave.saves.results import LoadResult, SaveInfo, SlotName, failed, info_of
-from longsave.saves.slots import S
-from longsave.saves.snapshot import Snapshot, origin_of
-from longsave.saves.upgrading import Part
-from longsave.saves.writing import Draft
-from longsave.schema.schema import Schema, as_schema, copy_value, model_of
+from longsave.saves.config import Config, formats_of, store_for
+from longsave.saves.live import LiveState
+from longsave.saves.loading import Load, load_latest
+from longsave.saves.names import check_backup_number, in_words, name_of
+from longsave.saves.parts import Parts
+from longsave.saves.results import LoadResult, SaveInfo, SlotName, SlotOverview, failed, info_of
+from longsave.saves.server.lease import Lease
+from longsave.saves.server.update import Update
+from longsave.saves.slots import listing, moving
+from longsave.saves.slots.history import backups_in, is_tombstone, labels_in
+from longsave.saves.slots.writing import Signer
+from longsave.saves.snapshot import Snapshot
+from longsave.saves.state.provider import Cell, Provider
+from longsave.saves.state.registry import Registry
+from longsave.saves.state.upgrading import SaveMigration
+from longsave.schema.migration import Chain
+from longsave.schema.schema import Schema, as_schema
+from longsave.signing import Verifier
+from longsave.stores.protocol import Store
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from typing_extensions import TypeForm
+    from typing_extensions import TypeForm, TypeVar
+
+    S = TypeVar("S", default=str)
+else:
+    from typing import TypeVar
+
+    S = TypeVar("S")
 
 T = TypeVar("T")
 
 
-class SaveManager(DetachedOperations[S]):
+class SaveManager(Generic[S]):
     """Saves the game's providers to slots in a folder or another store, and loads them back.
 
     - `serializer` and `transforms` are the format that is written. Built-in formats without a key are always
@@ -50,14 +69,62 @@ class SaveManager(DetachedOperations[S]):
     A manager is cheap, and many can share a store. Use one from a single thread, except for `read` and `write`.
     """
 
-    _is_restoring = False
-    _loaded_keys: frozenset[str] = frozenset()
+    def __init__(
+        self,
+        store_or_path: Store | str | os.PathLike[str],
+        *,
+        serializer: Serializer = Json(),  # noqa: B008
+        transforms: Iterable[Transform] = (),
+        also_read: Iterable[tuple[Serializer, Sequence[Transform]]] = (),
+        backups: int = 2,
+        version: int = 1,
+        migrations: Iterable[SaveMigration] = (),
+        assume_version: int | None = None,
+        slot_path: Callable[[S], str | os.PathLike[str]] | None = None,
+        file_name: Callable[[str], str] | None = None,
+        missing_file: Literal["error", "skip"] = "error",
+        editable: bool = False,
+        signer: Signer | None = None,
+        verifier: Verifier | None = None,
+        limits: Limits = Limits(),  # noqa: B008
+        on_warning: Callable[[str], object] | None = None,
+    ) -> None:
+        config = Config(
+            store=store_for(store_or_path),
+            formats=formats_of((serializer, transforms), also_read),
+            backups=backups,
+            chain=Chain(version, migrations, SaveMigration),
+            assume_version=assume_version,
+            slot_path=slot_path,
+            file_name=file_name,
+            missing_file=missing_file,
+            editable=editable,
+            signer=signer,
+            verifier=verifier,
+            limits=limits,
+            on_warning=on_warning,
+        )
+        self._assemble(config, Registry(file_name))
+
+    def _assemble(self, config: Config, registry: Registry) -> None:
+        self._parts = Parts(config, registry)
+        self._live = LiveState(self._parts)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.store!r})"
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    @property
+    def store(self) -> Store:
+        """Where the slots are kept."""
+        return self._parts.config.store
+
+    # Providers
 
     @overload
     def track(
@@ -77,28 +144,24 @@ class SaveManager(DetachedOperations[S]):
         return cell
 
     def register(self, p: Provider[Any], *, persist: bool = True) -> None:
-        """Add a provider. Without `persist` it is in snapshots only, and never in a save."""
-        self._wait()
-        entry = self._registry.add(p, persist)
-        if persist and entry.key in self._carried:
-            self._loaded_keys |= {entry.key}
-            if self._carried[entry.key].source is not p:
-                self._memory.keep_saves_with(entry.key)
-                self._warn(
-                    f"{entry.label} was registered after the load, so it lacks the data that the save has for it. "
-                    "The next save replaces that, and keeps the old save. Register it before loading, or load again."
-                )
+        """Add a provider. Without `persist` it is in snapshots only, and never in a save.
+
+        One that has no `default_state` is captured now, and gets that state back in a new game.
+        """
+        self._idle()
+        self._live.register(p, persist)
 
     def try_register(self, p: Provider[Any], *, persist: bool = True) -> SaveError | None:
         """Add a provider, such as a mod's, only if it can be captured and encoded. Returns the error, or None."""
+        registry = self._idle().registry
         try:
-            self.register(p, persist=persist)
+            entry = self._live.register(p, persist)
         except SaveError as error:
             return error
         try:
-            self._try_out([self._registry.entries[p.key]])
+            self._live.try_out([entry])
         except SaveError as error:
-            self._registry.remove(p)
+            registry.remove(p)
             return error
         return None
 
@@ -107,16 +170,8 @@ class SaveManager(DetachedOperations[S]):
 
         If it was in the loaded save, its state as it is now is carried into the next ones, like a missing mod's.
         """
-        self._wait()
-        entry = self._registry.remove(p)
-        if entry is not None and entry.persist and entry.key in self._loaded_keys:
-            try:
-                document = Document.of_columns(model_of(entry.schema).write(entry.call("capture")).columns)
-                part = Part(entry.schema.version, document, entry.name, entry.provider)
-                self._carried = {**self._carried, entry.key: part}
-            except SaveError as error:
-                self._warn(f"the state of {entry.label} will not be in the next save: {error}")
-        return entry is not None
+        self._idle()
+        return self._live.unregister(p)
 
     @overload
     def register_menu(
@@ -130,30 +185,32 @@ class SaveManager(DetachedOperations[S]):
         self, schema: Any, capture: Callable[[], Any], restore: Callable[[Any], object] | None = None
     ) -> None:
         """Store the game's own menu data in each save's metadata, where `read_menu` gets it without the rest."""
-        self._wait()
-        self._registry.set_menu(schema, capture, restore)
+        self._idle().registry.set_menu(schema, capture, restore)
 
     def validate_registrations(self) -> None:
         """Capture and encode everything once, so that a mistake shows at start-up, not at the first save."""
-        self._wait()
-        self._registry.check()
-        self._try_out(self._registry.in_order(memory_too=True))
-        if (menu := self._registry.menu) is not None:
-            self._encoder.menu(menu.call("capture"))
+        parts = self._idle()
+        parts.registry.check()
+        self._live.try_out(parts.registry.in_order(memory_too=True))
+        if (menu := parts.registry.menu) is not None:
+            parts.encoder.menu(menu.call("capture"))
+
+    # Saving
 
     def save(self, slot: S | SlotName, *, force: bool = False) -> SaveInfo:
         """Save every provider, and return once the save is durable.
 
-        A save that is damaged, newer, or changed by someone else is not replaced. With `force` it is kept
-        aside (see `kept`), and the new save starts a new playthrough.
+        A save that this one does not descend from is kept aside (see `kept`). One that is damaged, newer, or
+        changed by someone else is replaced only with `force`, and is then kept too.
         """
-        name = self._names.slot(slot)
-        self._wait()
-        return self._commit(name, self._capture(), force)
+        name = self._parts.names.slot(slot)
+        self._idle()
+        return self._live.capture()(name, force=force)
 
     def save_in_background(self, slot: S | SlotName, *, force: bool = False) -> Future[SaveInfo]:
         """Capture and encode now, and leave compressing, hashing and writing to another thread."""
-        return self._background.submit(partial(self._commit, self._names.slot(slot), self._capture(), force))
+        name = self._parts.names.slot(slot)
+        return self._parts.background.submit(partial(self._live.capture(), name, force=force))
 
     async def asave(self, slot: S | SlotName, *, force: bool = False) -> SaveInfo:
         """`save` for asyncio. Providers are called on the loop's thread, before the first wait."""
@@ -163,197 +220,304 @@ class SaveManager(DetachedOperations[S]):
 
     def autosave(self, name: S | SlotName, *, every: float | timedelta, keep: int = 3) -> Autosave:
         """Save in the background every so many seconds, to the oldest of the slots `name-1` to `name-<keep>`."""
-        return Autosave(self._names.slot(name), every, keep, self._save_to_oldest, self._background.raise_unseen)
+        parts = self._parts
+
+        def start(slots: Sequence[str]) -> Future[SaveInfo]:
+            write = partial(write_to_oldest, parts.reader, slots, self._live.capture(), parts.config.warn)
+            return parts.background.submit(write)
+
+        return Autosave(parts.names.slot(name), every, keep, start, parts.background.raise_unseen)
 
     def flush(self) -> None:
         """Wait for the saves under way, and raise a failure of one that nobody has seen."""
-        self._wait()
-        self._background.raise_unseen()
+        self._idle().background.raise_unseen()
 
     def close(self) -> None:
         """`flush`, for when the game ends. The store stays open, as other managers may share it."""
         self.flush()
 
+    # Loading
+
+    def resume(self, slot: S | SlotName | None = None) -> LoadResult:
+        """The Continue button: load `slot`, or else the latest save, with fallback.
+
+        Where there is no save it starts a new game, as `reset` does, and returns `NOT_FOUND`. Any other failure
+        raises, and changes nothing.
+        """
+        if slot is None:
+            result = load_latest(self._idle(), self._load)
+        else:
+            result = self.load(slot, fallback=True, missing_ok=True)
+        if not result.ok:
+            self.reset()
+        return result
+
     def load(
-        self,
-        slot: S | SlotName,
-        *,
-        backup: int | None = None,
-        fallback: bool = False,
-        missing_ok: bool = False,
+        self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False, missing_ok: bool = False
     ) -> LoadResult:
         """Restore every provider from a save, or raise and change none.
 
-        `fallback` takes the newest good backup if the save is damaged. With `missing_ok`, an empty slot is a
-        `NOT_FOUND` result and no error.
+        `fallback` takes the newest good backup of the same playthrough if the save is damaged. With `missing_ok`,
+        an empty slot is a `NOT_FOUND` result and no error, and the game in progress stays: see `resume`.
         """
-        reading = Reading(self, *self._loadable(slot, backup))
+        load = Load(self._parts, *self._parts.loadable(slot, backup))
         try:
-            return self._load(reading, fallback)
+            return self._load(load, fallback)
         except NotFound as error:
             if not missing_ok:
                 raise
-            return failed(error, reading.warnings)
+            return failed(error, load.warnings)
 
     def try_load(
-        self,
-        slot: S | SlotName,
-        *,
-        backup: int | None = None,
-        fallback: bool = False,
-        missing_ok: bool = False,
+        self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False, missing_ok: bool = False
     ) -> LoadResult:
         """`load`, with any failure in the result, never raised. `missing_ok` makes no difference here."""
-        reading = None
-        try:
-            reading = Reading(self, *self._loadable(slot, backup))
-            return self._load(reading, fallback)
-        except Exception as error:
-            return failed(as_save_error(error), [] if reading is None else reading.warnings)
+        return self._as_result(slot, backup, partial(self._load, fallback=fallback))
 
     async def aload(
-        self,
-        slot: S | SlotName,
-        *,
-        backup: int | None = None,
-        fallback: bool = False,
-        missing_ok: bool = False,
+        self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False, missing_ok: bool = False
     ) -> LoadResult:
         """`load` for asyncio. The store is read on another thread; providers and hooks run on the loop's."""
         import asyncio
 
-        reading = Reading(self, *self._loadable(slot, backup))
+        load = Load(self._parts, *self._parts.loadable(slot, backup))
         try:
-            with self._remembering(reading):
-                await asyncio.to_thread(reading.fetch, fallback=fallback)
-                return self._apply(reading)
+            with self._live.noting_failure(load):
+                await asyncio.to_thread(load.fetch, fallback=fallback, looks_for_further=True)
+                return self._live.apply(load)
         except NotFound as error:
             if not missing_ok:
                 raise
-            return failed(error, reading.warnings)
+            return failed(error, load.warnings)
+
+    def validate(self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False) -> LoadResult:
+        """What `try_load` would say, without calling a provider or changing the store."""
+
+        def dry_run(load: Load) -> LoadResult:
+            load.fetch(fallback=fallback, repair=False, looks_for_further=True)
+            return load.result(load.build(), "would load")
+
+        return self._as_result(slot, backup, dry_run)
+
+    def reset(self) -> None:
+        """Start a new playthrough: default states, and nothing carried over. No slot refuses its first save."""
+        self._idle()
+        self._live.reset()
+
+    # Snapshots
 
     def snapshot(self) -> Snapshot:
         """An independent copy of every provider's state, as a save and a load would make it."""
-        self._wait()
-        self._registry.check()
-        snapshot = Snapshot()
-        origin = origin_of(snapshot)
-        for entry in self._registry.in_order(memory_too=True):
-            entry.call("before_save")
-            snapshot[entry.key] = _copied(entry, entry.call("capture"))
-            origin.priorities[entry.key] = entry.priority
-        if (menu := self._registry.menu) is not None:
-            snapshot.menu = _copied(menu, menu.call("capture"))
-        origin.carried = self._carried
-        return snapshot
+        self._idle()
+        return self._live.snapshot()
 
     def restore(self, snapshot: Snapshot) -> None:
         """Give each provider in the snapshot a copy of its state there, or raise and change none."""
-        self._wait()
-        entries, origin = self._entries_of(snapshot), origin_of(snapshot)
-        order = sorted(entries, key=lambda entry: origin.priorities.get(entry.key, entry.priority))
-        states = {entry: _copied(entry, entries[entry]) for entry in order}
-        menu = self._registry.menu
-        if menu is not None and menu.provider.restore is not None and snapshot.menu is not None:
-            states[menu] = _copied(menu, snapshot.menu)
-        self._restore(states, self._carried if origin.carried is None else origin.carried)
-        self._memory.slots.update((slot, copy(seen)) for slot, seen in origin.seen.items() if seen.keep is not None)
+        self._idle()
+        self._live.restore(snapshot)
 
-    def reset(self) -> None:
-        """Start a new game: default states, and nothing carried over. Its first save to a slot acts as forced."""
-        self._wait()
-        self._registry.check()
-        entries = self._registry.in_order(memory_too=True)
-        self._restore(self._filled({}, entries, self._warn, "has no default state"), {})
-        self._loaded_keys = frozenset()
-        self._memory.start_afresh()
+    def read(self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False) -> Snapshot:
+        """A save as a `Snapshot`, leaving the live state alone. Thread-safe."""
+        load = Load(self._parts, *self._parts.loadable(slot, backup))
+        load.fetch(fallback=fallback)
+        return detached.read_snapshot(self._parts, load)
 
-    def _try_out(self, entries: list[Registration]) -> None:
-        states = {entry: entry.call("capture") for entry in entries}
-        self._encoder.encode({entry: state for entry, state in states.items() if entry.persist}, self._warn, [])
-        for entry, state in states.items():
-            if not entry.persist:
-                with entry.named_in_errors():
-                    model_of(entry.schema).write(state)
+    def write(self, slot: S | SlotName, snapshot: Snapshot, *, force: bool = False) -> SaveInfo:
+        """Save a snapshot, leaving the live state alone. Thread-safe.
 
-    def _capture(self) -> Draft:
-        if self._is_restoring:
-            raise InvalidRequest("a save cannot start while providers are being restored. Save after the load returns.")
-        self._registry.check()
-        return self._encoder.capture(self._carried, self._warn)
+        Raises `Conflict` if the slot changed since the snapshot was read from it. Any other snapshot needs
+        an empty slot, or `force`.
+        """
+        return detached.SnapshotWrite(self._parts, {self._parts.names.slot(slot): snapshot}, force).commit()[0]
 
-    def _commit(self, slot: str, draft: Draft, force: bool = False) -> SaveInfo:
-        force = force or self._memory.is_first_save_of_new_game(slot)
-        seen = self._writer.write(slot, draft, self._memory.slots.get(slot), self._warn, force=force)
-        self._memory.saved(slot, seen)
-        assert seen.head is not None
-        return info_of(seen.head.manifest)
+    async def aread(self, slot: S | SlotName, *, backup: int | None = None, fallback: bool = False) -> Snapshot:
+        """`read`, waiting for the store on another thread."""
+        import asyncio
 
-    def _save_to_oldest(self, slots: Sequence[str]) -> Future[SaveInfo]:
-        write = partial(self._commit, draft=self._capture())
-        return self._background.submit(partial(write_to_oldest, self._reader, slots, write, self._warn))
+        load = Load(self._parts, *self._parts.loadable(slot, backup))
+        await asyncio.to_thread(load.fetch, fallback=fallback)
+        return detached.read_snapshot(self._parts, load)
 
-    def _load(self, reading: Reading, fallback: bool) -> LoadResult:
-        with self._remembering(reading), collector_paused():
-            reading.fetch(fallback=fallback)
-            return self._apply(reading)
+    async def awrite(self, slot: S | SlotName, snapshot: Snapshot, *, force: bool = False) -> SaveInfo:
+        """`write`, waiting for the store on another thread. The snapshot is encoded before the first wait."""
+        import asyncio
 
-    @contextmanager
-    def _remembering(self, reading: Reading) -> Iterator[None]:
-        """A load that failed, for whatever reason, must not be followed by a save over the evidence."""
+        write = detached.SnapshotWrite(self._parts, {self._parts.names.slot(slot): snapshot}, force)
+        return (await asyncio.to_thread(write.commit))[0]
+
+    # Game servers
+
+    def write_all(self, snapshots: Mapping[Any, Snapshot]) -> dict[Any, SaveInfo]:
+        """`write` each snapshot to its slot in one transaction: all are written, or none. Thread-safe."""
+        names = self._parts.names.distinct(list(snapshots))
+        write = detached.SnapshotWrite(self._parts, dict(zip(names, snapshots.values(), strict=True)), False)
+        return dict(zip(snapshots, write.commit(), strict=True))
+
+    def update(
+        self, slot: S | SlotName | list[Any], change: Callable[..., T], *, create: Callable[[], Snapshot] | None = None
+    ) -> T:
+        """Read a slot, call `change(snapshot)`, and write it. On a conflict it starts again. Thread-safe.
+
+        Given a list of slots, `change` gets a snapshot for each, and all are written in one transaction. `create()`
+        makes the snapshot for a slot that is empty. Returns what the call of `change` that counted returned.
+        """
+        return Update(self._parts, slot, change, create).run()
+
+    async def aupdate(
+        self, slot: S | SlotName | list[Any], change: Callable[..., T], *, create: Callable[[], Snapshot] | None = None
+    ) -> T:
+        """`update`, waiting for the store on another thread. `change` is a plain function, run on the loop's."""
+        return await Update(self._parts, slot, change, create).run_async()
+
+    def lease(self, slot: S | SlotName, *, seconds: float = 30, steal: bool = False) -> Lease:
+        """A context manager, for `with` or `async with`. While it is held, only this manager can write the slot.
+
+        It renews itself, and ends `seconds` after this process stops. If another holds one, entering raises
+        `Conflict`, unless `steal` is true.
+        """
+        return Lease(self._parts, self._parts.names.slot(slot), seconds, steal)
+
+    # Load menus
+
+    def slots(self, prefix: str = "") -> list[SlotName]:
+        """The slots whose names start with `prefix`, sorted. Damaged ones are listed too."""
+        if not isinstance(prefix, str):
+            raise InvalidRequest(f"a prefix is the start of the slots' paths, as text, not {prefix!r}.")
+        return list(map(SlotName, listing.slots_in(self._idle().reader, prefix)))
+
+    def exists(self, slot: S | SlotName, *, backup: int | None = None) -> bool:
+        """Whether a save is there, loadable or not."""
+        return listing.exists(self._idle().reader, *self._parts.names.copy(slot, backup))
+
+    def info(self, slot: S | SlotName, *, backup: int | None = None) -> SaveInfo | None:
+        """What a save says of itself, or None if there is none. Only its metadata is read."""
+        head = self._head(slot, backup)
+        return None if head is None else info_of(head.manifest)
+
+    def read_menu(self, slot: S | SlotName, *, backup: int | None = None) -> Any:
+        """A save's menu data, migrated and checked, or None if it has none. Only its metadata is read."""
+        if self._parts.registry.menu is None:
+            raise RegistrationsInvalid("read_menu needs the menu data's schema. Call register_menu first.")
+        head = self._head(slot, backup)
         try:
-            yield
+            return None if head is None else detached.menu_of(self._parts, head)
+        except SaveError as error:
+            raise error.within(in_words(*self._parts.names.copy(slot, backup))) from error.__cause__
+
+    def latest(self, prefix: str = "") -> SlotName | None:
+        """The slot that was saved to last, whatever the clock said at the time.
+
+        Where the metadata is damaged, the newest backup counts. A slot with neither is passed over.
+        """
+        slot = listing.latest(self._parts.reader, self.slots(prefix), self._parts.config.warn)
+        return None if slot is None else SlotName(slot)
+
+    def overview(self, prefix: str = "", limit: int | None = None) -> list[SlotOverview]:
+        """Each slot's info and menu data, or its error, by name. Only metadata is read: see also `validate`."""
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise InvalidRequest(f"limit must be 0 or more, not {limit!r}.")
+        return self._overviews(self.slots(prefix)[:limit])
+
+    def playthroughs(self) -> list[SlotOverview]:
+        """The newest good save of each playthrough, the last played first.
+
+        It may be in a slot, a backup or a kept save. `load` and `read` take its `slot` in each case.
+        """
+        newest = listing.newest_good_saves(self._idle().reader).values()
+        return self._overviews([name_of(slot, entry.copy) for slot, entry in newest])
+
+    # Looking after slots
+
+    def backups(self, slot: S | SlotName) -> list[int]:
+        """The numbers of the backups that this slot has, newest first."""
+        return backups_in(self.store.history(self._idle().names.slot(slot)))
+
+    def kept(self, slot: S | SlotName) -> list[SlotName]:
+        """The names of the saves that were moved aside from this slot, newest first. `load` and `copy` take them."""
+        name = self._idle().names.slot(slot)
+        labels = labels_in(self.store.history(name))
+        return [name_of(name, label) for label in labels if not is_tombstone(label)]
+
+    def delete(self, slot: S | SlotName, *, history: bool = False) -> bool:
+        """Delete a save, or a kept one, and with `history` its backups and kept saves. False if nothing was there."""
+        name, copy = self._parts.names.copy(slot)
+        parts = self._idle()
+        was_there = moving.delete(parts.reader, name, copy, history=history, lease=parts.writer.leases.get(name))
+        if copy is None:
+            self._live.last_reads.pop(name, None)
+        return was_there
+
+    def delete_backup(self, slot: S | SlotName, n: int) -> bool:
+        """Delete one backup. False if it was not there."""
+        check_backup_number(n)
+        return self.store.remove(self._idle().names.slot(slot), n)
+
+    def delete_backups(self, slot: S | SlotName) -> int:
+        """Delete all of a slot's backups, and return how many there were. Kept saves stay."""
+        name = self._idle().names.slot(slot)
+        with self.store.lock(name, write=False):
+            return sum(self.store.remove(name, n) for n in backups_in(self.store.history(name)))
+
+    def copy(self, a: S | SlotName, b: S | SlotName, *, backup: int | None = None, force: bool = False) -> SaveInfo:
+        """Copy save `a`, or one of its backups, to slot `b` as it is. What `b` held is treated as by `save`."""
+        parts = self._idle()
+        source, target = parts.names.copy(a, backup), parts.names.slot(b)
+        return self._live.write_copy(target, moving.draft_of_copy(parts.reader, *source, parts.config.warn), force)
+
+    def rename(self, a: S | SlotName, b: S | SlotName) -> None:
+        """Move slot `a`, with its backups and kept saves, to the empty slot `b`. The names may differ only in case."""
+        parts = self._idle()
+        source, target = parts.names.slot(a), parts.names.slot(b)
+        self._live.renamed(source, target, *moving.rename(parts.reader, source, target, parts.config.warn))
+
+    def upgrade(self, slot: S | SlotName) -> LoadResult:
+        """Rewrite a save at today's versions and in today's format, unless it is so already.
+
+        No provider is called, the old save is kept if it was migrated, and the save's time stays. If someone
+        else writes the slot meanwhile, it starts again from their save.
+        """
+        return detached.upgrade(self._parts, self._parts.names.slot(slot), self._live.last_reads)
+
+    def recover(self, slot: S | SlotName) -> bool:
+        """Finish or undo an interrupted save now, as a load or a save would. False if there was none."""
+        name = self._idle().names.slot(slot)
+        try:
+            return self._parts.reader.recovery.recover(name, self._parts.config.warn)
+        except SaveError as error:
+            raise error.within(in_words(name, None)) from error.__cause__
+
+    def _idle(self) -> Parts:
+        """The parts, once the saves under way have finished."""
+        self._parts.background.wait()
+        return self._parts
+
+    def _head(self, slot: S | SlotName, backup: int | None) -> Head | None:
+        return self._idle().reader.head(*self._parts.names.copy(slot, backup))
+
+    def _overviews(self, names: list[SlotName]) -> list[SlotOverview]:
+        return [line for name in names if (line := detached.overview_of(self._parts, name)) is not None]
+
+    def _load(self, load: Load, fallback: bool) -> LoadResult:
+        with self._live.noting_failure(load), collector_paused():
+            load.fetch(fallback=fallback, looks_for_further=True)
+            return self._live.apply(load)
+
+    def _as_result(self, slot: S | SlotName, backup: int | None, run: Callable[[Load], LoadResult]) -> LoadResult:
+        load = None
+        try:
+            load = Load(self._parts, *self._parts.loadable(slot, backup))
+            return run(load)
         except Exception as error:
-            known = as_save_error(error)
-            if reading.copy is None and isinstance(error, NotFound):
-                self._memory.slots[reading.slot] = Seen()
-            elif reading.copy is None:
-                self._memory.failed(reading.slot, known)
-            if known is error:
-                raise
-            raise known from error
-
-    def _apply(self, reading: Reading) -> LoadResult:
-        upgraded = reading.build()
-        self._wait()
-        why = "is not in the save, and has no default state"
-        states = self._filled(upgraded.states, self._registry.in_order(), reading.warn, why)
-        menu = self._registry.menu
-        if menu is not None and menu.provider.restore is not None and upgraded.menu:
-            states[menu] = upgraded.menu[0]
-        self._restore(states, upgraded.carried)
-        self._loaded_keys = frozenset(upgraded.states)
-        self._memory.loaded()
-        if (seen := reading.fetched.seen) is not None:
-            self._memory.note(reading.slot, seen, from_backup=reading.copy is not None)
-        return reading.result(upgraded, "was loaded")
-
-    def _filled(
-        self, states: dict[str, Any], entries: list[Registration], warn: Warn, why: str
-    ) -> dict[Registration, Any]:
-        filled = {}
-        for entry in entries:
-            if entry.key in states:
-                filled[entry] = states[entry.key]
-            elif default := entry.default():
-                filled[entry] = default[0]
-            else:
-                warn(f"{entry.label} {why}, so it stays as it is.")
-        return filled
-
-    def _restore(self, states: dict[Registration, Any], carried: dict[str, Part]) -> None:
-        self._encoder.forget_revisions()
-        was_carried, was_restoring = self._carried, self._is_restoring
-        self._carried, self._is_restoring = carried, True  # A hook may take a snapshot, which must carry the new data.
-        try:
-            restore_all(states)
-        except BaseException:
-            self._carried = was_carried
-            raise
-        finally:
-            self._is_restoring = was_restoring
+            return failed(as_save_error(error), [] if load is None else load.warnings)
 
 
-def _copied(entry: Registration, state: Any) -> Any:
-    with entry.named_in_errors():
-        return copy_value(entry.schema, state)
+def parts_of(manager: SaveManager[Any]) -> Parts:
+    """For the tools: a manager's config, its providers, and the parts that those make."""
+    return manager._parts
+
+
+def reconfigured(manager: SaveManager[Any], **changes: Any) -> SaveManager[Any]:
+    """For the tools: a new manager with the same providers, and these fields of its `Config` changed."""
+    other: SaveManager[Any] = object.__new__(SaveManager)
+    other._assemble(dataclasses.replace(manager._parts.config, **changes), manager._parts.registry)
+    return other

@@ -10,20 +10,23 @@ from typing import Any
 
 from longsave.errors import InvalidRequest, describe
 from longsave.saves.results import SlotName
-from longsave.stores.names import KEPT_FOLDER, KEPT_LABEL, MAX_BACKUPS, check_slot
+from longsave.stores.names import BACKUP_FOLDER, KEPT_FOLDER, KEPT_LABEL, MAX_BACKUPS, check_slot
 
 _KEPT_NAME = rf"{KEPT_FOLDER}/(.+)/({KEPT_LABEL})"
+_BACKUP_NAME = rf"{BACKUP_FOLDER}/(.+)/((?!0000)[0-9]{{4}})"
 
 
-def kept_name(slot: str, label: str) -> SlotName:
-    return SlotName(f"{KEPT_FOLDER}/{slot}/{label}")
+def name_of(slot: str, copy: int | str | None) -> SlotName:
+    """The name by which `load` takes one copy of a slot."""
+    if isinstance(copy, int):
+        return SlotName(f"{BACKUP_FOLDER}/{slot}/{copy:04}")
+    return SlotName(slot if copy is None else f"{KEPT_FOLDER}/{slot}/{copy}")
 
 
-def copy_name(slot: str, copy: object) -> str:
-    """For messages."""
+def in_words(slot: str, copy: object) -> str:
     if isinstance(copy, int):
         return f"backup {copy} of slot {slot!r}"
-    return f"kept save {kept_name(slot, copy)!r}" if isinstance(copy, str) else f"slot {slot!r}"
+    return f"kept save {name_of(slot, copy)!r}" if isinstance(copy, str) else f"slot {slot!r}"
 
 
 def check_backup_number(number: object, highest: int = MAX_BACKUPS + 1) -> None:
@@ -36,15 +39,23 @@ class Names:
         self._slot_path = slot_path
 
     def copy(self, identity: object, backup: int | None = None) -> tuple[str, int | str | None]:
-        """A slot and one of its copies. A kept save's name has both."""
+        """A slot and one of its copies. The name of a kept save or a backup has both."""
         if backup is not None:
             check_backup_number(backup)
             return self.slot(identity), backup
         may_be_ours = isinstance(identity, SlotName) or (self._slot_path is None and isinstance(identity, str))
-        if may_be_ours and (kept := re.fullmatch(_KEPT_NAME, str(identity))):
-            check_slot(kept[1])
-            return kept[1], kept[2]
+        for pattern, parse in ((_KEPT_NAME, str), (_BACKUP_NAME, int)) if may_be_ours else ():
+            if found := re.fullmatch(pattern, str(identity)):
+                check_slot(found[1])
+                return found[1], parse(found[2])
         return self.slot(identity), None
+
+    def distinct(self, identities: list[Any]) -> list[str]:
+        slots = list(map(self.slot, identities))
+        if len(set(slots)) < len(slots):
+            twice = next(slot for slot in slots if slots.count(slot) > 1)
+            raise InvalidRequest(f"slot {twice!r} is named twice in one transaction. Name each slot once.")
+        return slots
 
     def slot(self, identity: object) -> str:
         if identity is None:

@@ -21,9 +21,9 @@ class SlotName(str):
 class SaveInfo:
     """What a save says of itself. Times are in UTC.
 
-    `save_id` and `created_at` last until the slot starts a new playthrough, and `generation` counts
-    its saves. `version` is the whole save's, and None if .NET wrote it. `providers` has the version of each
-    provider's data.
+    `save_id` names the playthrough, in whichever slot it is saved, and `created_at` is the time of its first
+    save. `generation` counts the slot's saves since one was forced. `version` is the whole save's, and None if .NET
+    wrote it. `providers` has the version of each provider's data.
     """
 
     save_id: str
@@ -43,6 +43,8 @@ class LoadResult:
     `error` is None for success, for a missing save and for backups that are off. `backup` is the number of
     the backup that was used. `migrated` has the old and new version of each provider that was migrated.
     `kept` names the kept save that was used, as a fallback may. `rewritten` says whether `upgrade` had anything to do.
+    `slot` is the slot that was read. `further` names a backup with progress that this save lacks, as when cloud
+    sync has put an older save in place.
     """
 
     status: Status
@@ -54,6 +56,8 @@ class LoadResult:
     warnings: list[str] = field(default_factory=list)
     rewritten: bool = False
     kept: SlotName | None = None
+    slot: SlotName | None = None
+    further: SlotName | None = None
 
     @property
     def ok(self) -> bool:
@@ -81,7 +85,7 @@ class SlotOverview:
 
 def info_of(manifest: Manifest) -> SaveInfo:
     return SaveInfo(
-        manifest.save_id,
+        manifest.lineage.playthrough,
         manifest.created_at,
         manifest.written_at,
         manifest.generation,

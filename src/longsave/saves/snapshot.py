@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, MutableMapping
+from copy import copy
 from typing import Any, TypeVar, overload
 
 from msgspec import Struct
@@ -10,18 +11,25 @@ from msgspec.structs import replace
 
 from longsave.archive.manifest import Menu
 from longsave.errors import InvalidRequest
-from longsave.saves.memory import Seen
-from longsave.saves.provider import Provider
 from longsave.saves.results import SaveInfo
-from longsave.saves.upgrading import Part
+from longsave.saves.slots.last_read import LastRead
+from longsave.saves.slots.playthrough import Playthrough
+from longsave.saves.state.provider import Provider
+from longsave.saves.state.registry import Registration, Registry
+from longsave.saves.state.upgrading import Part
 
 T = TypeVar("T")
 
 
 class Origin(Struct):
-    """What a snapshot has besides values: the slots that it has met, and what it must carry along."""
+    """What a snapshot has besides values: where it came from, the slots that it has met, and what it carries.
 
-    seen: dict[str, Seen] = {}
+    `absent` has the keys of the providers that its save lacks, and that have no default state.
+    """
+
+    playthrough: Playthrough | None = None
+    absent: set[str] = set()
+    last_reads: dict[str, LastRead] = {}
     carried: dict[str, Part] | None = None
     stored_menu: Menu | None = None
     priorities: dict[str, int] = {}
@@ -45,7 +53,11 @@ class Snapshot(MutableMapping[str, Any]):
     def __copy__(self) -> Snapshot:
         """The same states, in a mapping of its own. Of two copies of one read, only the first can be written."""
         twin = Snapshot(self._states, menu=self.menu)
-        twin._origin, twin.info = replace(self._origin, seen=dict(self._origin.seen)), self.info
+        last_reads = {
+            slot: replace(last, attempts=set(), in_doubt=None) for slot, last in self._origin.last_reads.items()
+        }
+        twin._origin = replace(self._origin, playthrough=copy(self._origin.playthrough), last_reads=last_reads)
+        twin.info = self.info
         return twin
 
     def __repr__(self) -> str:
@@ -86,3 +98,12 @@ def origin_of(snapshot: Snapshot) -> Origin:
     if not isinstance(snapshot, Snapshot):
         raise InvalidRequest(f"expected a Snapshot, not a {type(snapshot).__name__}. Wrap it: Snapshot({{...}}).")
     return snapshot._origin
+
+
+def entries_of(snapshot: Snapshot, registry: Registry) -> dict[Registration, Any]:
+    origin_of(snapshot)
+    registry.check()
+    for key in snapshot:
+        if key not in registry.entries:
+            raise InvalidRequest(f"the snapshot has the key {key!r}, and no such provider is registered.")
+    return {entry: snapshot[entry.key] for entry in registry.in_order(memory_too=True) if entry.key in snapshot}

@@ -56,6 +56,9 @@ class Store(Protocol):
     thread, and raise `StoreFailed` when the medium fails.
     """
 
+    is_remote: bool = False
+    """Whether each call is a request to a server, which makes the manager sparing with them."""
+
     def slots(self, prefix: str = "") -> Iterable[str]:
         """The slots that start with `prefix` and have a current save or a leftover, in any order."""
 

@@ -56,6 +56,8 @@ class Commit:
 class ServerStore(Store):
     """A store behind a network. A subclass makes single attempts, each of which is safe to repeat."""
 
+    is_remote = True
+
     def __init__(self, address: str, timeout: float, secrets: Iterable[str | None]) -> None:
         if not 0 < timeout < math.inf:
             raise InvalidRequest(f"timeout={timeout!r} cannot be used. Give a number of seconds above 0.")

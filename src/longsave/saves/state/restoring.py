@@ -11,8 +11,8 @@ from longsave.data.columns import Columnar
 from longsave.data.expand import expand
 from longsave.data.flat import flatten
 from longsave.errors import SaveError
-from longsave.saves.provider import Cell, held_by
-from longsave.saves.registry import Registration
+from longsave.saves.state.provider import Cell, held_by
+from longsave.saves.state.registry import Registration
 from longsave.schema.schema import model_of, rebuild
 
 

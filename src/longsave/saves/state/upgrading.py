@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -17,11 +16,10 @@ from longsave.data.document import Document
 from longsave.data.flat import link
 from longsave.data.outline import Outline
 from longsave.data.plain import copy_plain
-from longsave.errors import InvalidRequest, MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
-from longsave.formats.custom import CustomCodec
+from longsave.errors import MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
 from longsave.formats.serializer import NoData
 from longsave.limits import MAX_VERSION, Limits
-from longsave.saves.registry import Registration, Registry
+from longsave.saves.state.registry import Registration, Registry
 from longsave.schema.migration import Chain, Step, check_version, run_step
 from longsave.schema.running import Action
 from longsave.schema.schema import Schema, chain_of, load, migrate, model_of
@@ -83,22 +81,16 @@ class Upgrader:
         self,
         registry: Registry,
         limits: Limits,
-        version: int,
-        migrations: Iterable[SaveMigration],
+        chain: Chain[SaveMigration],
         assume_version: int | None,
         missing_file: Literal["error", "skip"],
     ) -> None:
-        self._registry, self._limits, self._missing_file = registry, limits, missing_file
-        self.chain = Chain(version, migrations, SaveMigration)
-        if missing_file not in ("error", "skip"):
-            raise InvalidRequest(f'missing_file is "error" or "skip", not {missing_file!r}.')
-        if assume_version is not None and not (type(assume_version) is int and 1 <= assume_version <= version):
-            raise InvalidRequest(f"assume_version must be from 1 to {version}, not {assume_version!r}.")
-        self._assumed = 1 if version == 1 else assume_version
+        self._registry, self._limits, self._missing_file, self.chain = registry, limits, missing_file, chain
+        self.assumed_version = 1 if chain.version == 1 else assume_version
 
     def is_older(self, manifest: Manifest) -> bool:
         """Whether a load would migrate any of it. Raises `VersionTooNew` if any of it is from a later game."""
-        version = manifest.version or self._assumed or 0
+        version = manifest.version or self.assumed_version or 0
         chains: list[tuple[str, Chain[Any], int]] = [("the whole save", self.chain, version)]
         # Under an older whole-save version, a key may be another provider's than it is today.
         for entry in manifest.entries or () if version == self.chain.version else ():
@@ -119,7 +111,7 @@ class Upgrader:
         with collector_paused():
             for key, content in opened.contents.items():
                 try:
-                    document, content.parsed = content.parsed or self._document(content), None
+                    document = self._document(content)
                 except NoData as error:
                     known = self._registry.saved(key)
                     if known is not None and content.version < known.schema.version:
@@ -127,12 +119,6 @@ class Upgrader:
                     raise
                 parts[key] = Part(content.version, document, content.name)
         return parts
-
-    def parse_ahead(self, content: Content) -> None:
-        """A head start for `parse`, on bytes that may yet prove damaged. A game's serializer never sees those."""
-        if not isinstance(content.format.codec, CustomCodec):
-            with suppress(SaveError), collector_paused():  # `parse` meets it again, unless a checksum fails first.
-                content.parsed = self._document(content)
 
     def _document(self, content: Content) -> Document:
         known = self._registry.saved(content.key)
@@ -174,7 +160,7 @@ class Upgrader:
             return [load(known.schema, document, stored.version, self._limits, warn, on_migrate)]
 
     def _whole_save_steps(self, manifest: Manifest, parts: dict[str, Part]) -> dict[str, Part]:
-        version = manifest.version or self._assumed
+        version = manifest.version or self.assumed_version
         if version is None:
             raise MigrationFailed(
                 "it has no whole-save version, as when a .NET game wrote it last, and this game is at version "

@@ -6,37 +6,15 @@ from collections.abc import Container
 
 from msgspec import Struct
 
-from longsave.archive.archive import Archive, Opened
-from longsave.archive.content import Meanwhile
-from longsave.archive.format import UnknownFormat
+from longsave.archive.archive import Archive, is_damage, open_stored, open_whole
 from longsave.archive.manifest import Manifest
-from longsave.errors import CorruptData, MissingProviderFile, RecoveryFailed, SaveError, Warn
-from longsave.saves.keeping import Keeper, Reason
+from longsave.errors import RecoveryFailed, SaveError, Warn
+from longsave.saves.slots.history import History, Reason, next_label
 from longsave.stores.protocol import Copy, Leftover, Store, Stored
 
 
-def is_damage(error: SaveError) -> bool:
-    """As opposed to a save that may be whole, and that this manager cannot read."""
-    return isinstance(error, CorruptData | MissingProviderFile) and not isinstance(error, UnknownFormat)
-
-
-def open_stored(archive: Archive, stored: Stored, meanwhile: Meanwhile | None = None) -> Opened:
-    if stored.problem is not None:
-        raise stored.problem
-    return archive.open(stored.files, meanwhile)
-
-
-def open_whole(archive: Archive, stored: Stored) -> Opened:
-    """Like `open_stored`, but what no checksum vouches for must also parse."""
-    opened = open_stored(archive, stored)
-    if not opened.head.manifest.has_checksums or archive.editable:
-        for content in opened.contents.values():
-            content.document(archive.limits)
-    return opened
-
-
 class Verdict(Struct, frozen=True):
-    """The copy that is the save, what to do with the one in place, and the leftovers that can go."""
+    """The copy that is the save, what to do with the one in place, and the leftovers that are in the way."""
 
     chosen: Leftover | None
     discard: tuple[Leftover, ...] = ()
@@ -45,8 +23,8 @@ class Verdict(Struct, frozen=True):
 
 
 class Recovery:
-    def __init__(self, store: Store, archive: Archive, keeper: Keeper, backups: int) -> None:
-        self._store, self._archive, self._keeper, self._backups = store, archive, keeper, backups
+    def __init__(self, store: Store, archive: Archive, history: History, backups: int) -> None:
+        self._store, self._archive, self._history, self._backups = store, archive, history, backups
 
     def verdict(self, slot: str, disowned: Container[str] = ()) -> Verdict:
         """What `recover` would do. Versions play no part: an old save is as good a candidate as any."""
@@ -77,9 +55,9 @@ class Recovery:
                 raise _stuck("the save is damaged, and the one that an interrupted save left may not be its successor")
             return Verdict(None)  # With the save itself damaged, every other copy is evidence.
         if incoming is not None:
-            if incoming.save_id != current.save_id and incoming.keeps is None:
+            if incoming.lineage.playthrough != current.lineage.playthrough and incoming.keeps is None:
                 raise _stuck("an interrupted save left a copy from another playthrough beside the save")
-            warning = "an interrupted save left a copy that does not follow from the save, which is used instead."
+            warning = "a copy that looks like an interrupted save does not follow from the save. It is kept aside."
         return Verdict(None, tuple(leftovers), None, warning)
 
     def recover(self, slot: str, warn: Warn, disowned: Container[str] = ()) -> bool:
@@ -93,18 +71,28 @@ class Recovery:
         with self._store.lock(slot, write=True):
             verdict = self.verdict(slot, disowned)
             if verdict.chosen is not None:
-                label = verdict.keep and self._keeper.next_label(slot, verdict.keep)
+                label = verdict.keep and next_label(self._store.history(slot), verdict.keep)
                 self._store.promote(slot, verdict.chosen, backups=self._backups, keep_as=label)
             for leftover in verdict.discard:
-                self._store.remove(slot, leftover)
+                self.set_aside(slot, leftover, disowned)
         if verdict.warning is not None:
             warn(f"slot {slot!r}: {verdict.warning}")
         return verdict.chosen is not None or bool(verdict.discard)
 
+    def set_aside(self, slot: str, leftover: Leftover, disowned: Container[str] = ()) -> None:
+        """A leftover may be a player's own copy that happens to have such a name, so it is kept."""
+        stored = self._read(slot, leftover)
+        if stored is not None and stored.problem is not None:
+            raise stored.problem
+        manifest = self.manifest(stored)
+        if stored is not None and stored.files and (manifest is None or manifest.checksum not in disowned):
+            self._history.keep(slot, stored.files, Reason.STRAY)
+        self._store.remove(slot, leftover)
+
     def keep_all(self, slot: str) -> None:
         """Pass each leftover through the slot, so that the next commit has only one save to move aside."""
         for leftover in reversed(self._store.leftovers(slot)):
-            label = self._keeper.next_label(slot, Reason.UNREADABLE)
+            label = next_label(self._store.history(slot), Reason.UNREADABLE)
             self._store.promote(slot, leftover, backups=self._backups, keep_as=label)
 
     def _read(self, slot: str, copy: Copy) -> Stored | None:
@@ -139,7 +127,8 @@ def _is_child(candidate: Manifest, current: Manifest | None) -> bool:
         return False
     if candidate.has_checksums:
         return candidate.parent == current.checksum
-    return candidate.save_id == current.save_id and candidate.written_at > current.written_at
+    is_same_game = candidate.lineage.playthrough == current.lineage.playthrough
+    return is_same_game and candidate.written_at > current.written_at
 
 
 def _stuck(problem: str) -> RecoveryFailed:

@@ -7,24 +7,30 @@ from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.archive.format import METADATA
+from longsave.data.columns import Columnar
 from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, describe
-from longsave.saves.provider import NoDefault, Provider
-from longsave.schema.schema import Schema, as_schema, model_of
+from longsave.saves.state.provider import UNMADE, Cell, NoDefault, Provider
+from longsave.schema.schema import Schema, as_schema, model_of, rebuild
 from longsave.stores.names import check_name, fold, is_metadata
 
 MENU_KEY = "__workes_application_metadata"
 
 
 class Registration(Struct, frozen=True, eq=False):
-    """`name` is that of the provider's file, without its extension."""
+    """`name` is that of the provider's file, without its extension.
+
+    `first` is what a provider with no default state held when it was registered, if that could be captured.
+    """
 
     key: str
     schema: Schema[Any]
     provider: Any
     name: str
     persist: bool
+    first: Columnar | None = None
 
     @property
     def label(self) -> str:
@@ -43,15 +49,37 @@ class Registration(Struct, frozen=True, eq=False):
     def priority(self) -> int:
         return getattr(self.provider, "priority", 0)
 
+    @property
+    def _has_default(self) -> bool:
+        method = getattr(self.provider, "default_state", None)
+        return method is not None and getattr(method, "__func__", None) is not Provider.default_state
+
     def default(self) -> list[Any]:
         """A new default state, or nothing if the provider has none."""
-        method = getattr(self.provider, "default_state", None)
-        if method is None or getattr(method, "__func__", None) is Provider.default_state:
-            return []
         try:
-            return [self.call("default_state")]
+            return [self.call("default_state")] if self._has_default else []
         except NoDefault:
             return []
+
+    def with_first_state(self) -> Registration:
+        if self._has_default:
+            return self
+        try:
+            return replace(self, first=model_of(self.schema).write(self.call("capture")).columns)
+        except SaveError:  # It may have no state until the game starts. `first_state` says so, if it is ever needed.
+            return self
+
+    def first_state(self) -> Any:
+        """What it held when it was registered. Leaving it as it is would take one playthrough's state into another."""
+        if isinstance(self.provider, Cell):
+            return UNMADE
+        if self.first is None:
+            raise RegistrationsInvalid(
+                f"{self.label} needs a state to start from, and had none that could be saved when it was registered. "
+                "Give it a default_state() method."
+            )
+        with self.named_in_errors():
+            return rebuild(self.schema, self.first)
 
     @contextmanager
     def named_in_errors(self) -> Iterator[None]:
@@ -86,13 +114,14 @@ class Registry:
         if not isinstance(getattr(provider, "priority", 0), int):
             raise RegistrationsInvalid(f"the priority of {key!r} must be a whole number.")
         name = self._name_for(key) if persist else ""
-        self.entries[key] = Registration(key, as_schema(provider.schema), provider, name, persist)
+        self.entries[key] = Registration(key, as_schema(provider.schema), provider, name, persist).with_first_state()
         return self.entries[key]
 
     def set_menu(self, schema: Any, capture: Callable[[], Any], restore: Callable[[Any], object] | None) -> None:
         if self.menu is not None or not callable(capture) or not (restore is None or callable(restore)):
             raise RegistrationsInvalid("register_menu is called once, with a schema and a function that captures.")
-        self.menu = Registration(MENU_KEY, as_schema(schema), _MenuProvider(capture, restore), "", True)
+        menu = Registration(MENU_KEY, as_schema(schema), _MenuProvider(capture, restore), "", True)
+        self.menu = menu if restore is None else menu.with_first_state()
 
     def remove(self, provider_or_key: Any) -> Registration | None:
         by_key = isinstance(provider_or_key, str)

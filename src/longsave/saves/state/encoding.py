@@ -17,9 +17,9 @@ from longsave.errors import ProviderFailed, SaveError, Warn, describe
 from longsave.limits import Limits
 from longsave.model.model import Written
 from longsave.model.trail import shown
-from longsave.saves.registry import Registration, Registry
-from longsave.saves.upgrading import Part
-from longsave.saves.writing import Draft
+from longsave.saves.slots.writing import Draft
+from longsave.saves.state.registry import Registration, Registry
+from longsave.saves.state.upgrading import Part
 from longsave.schema.schema import model_of, to_data
 from longsave.stores.names import fold, is_metadata, name_problem
 
@@ -33,7 +33,7 @@ class Encoder:
     def forget_revisions(self) -> None:
         self._unchanged = {}
 
-    def capture(self, carried: Mapping[str, Part], warn: Warn) -> Draft:
+    def capture(self, carried: Mapping[str, Part], carried_menu: Menu | None, warn: Warn) -> Draft:
         """A draft of the providers as they are now."""
         states: dict[Registration, Any] = {}
         revisions, reused = {}, {}
@@ -45,7 +45,7 @@ class Encoder:
             else:
                 states[entry] = entry.call("capture")
         known = self._registry.menu
-        menu = None if known is None else self.menu(known.call("capture"))
+        menu = carried_menu if known is None else self.menu(known.call("capture"))
         made = {**reused, **self.encode(states, warn, [*reused.values()])}
         self._unchanged = {entry: (mark, made[entry]) for entry, mark in revisions.items() if mark is not None}
         return self.draft([made[entry] for entry in revisions], carried, menu)

@@ -11,7 +11,7 @@ from longsave.schema.schema import Schema
 
 T = TypeVar("T")
 
-_UNMADE: Any = object()
+UNMADE: Any = object()
 
 
 class NoDefault(RegistrationsInvalid):
@@ -46,7 +46,10 @@ class Provider(ABC, Generic[T]):
         """Called once every provider is restored."""
 
     def default_state(self) -> T:
-        """The state for a new game, and for a save from before this provider existed. Optional."""
+        """The state for a new game, and for a save from before this provider existed.
+
+        Optional. Without it, the provider gets the state that it had when it was registered.
+        """
         raise NotImplementedError
 
     def revision(self) -> object:
@@ -66,7 +69,7 @@ class Cell(Provider[T]):
         if default is not None and not callable(default):
             raise RegistrationsInvalid(f"the default of {key!r} must be a function, such as lambda: {default!r}.")
         self.key, self.schema, self.priority, self._default = key, schema, priority, default
-        self._value: T = _UNMADE
+        self._value: T = UNMADE
 
     def __repr__(self) -> str:
         return f"Cell({self.key!r}, {self.schema!r})"
@@ -74,7 +77,7 @@ class Cell(Provider[T]):
     @property
     def value(self) -> T:
         """The state. A load puts a new object here, so read it again afterwards."""
-        if self._value is _UNMADE:
+        if self._value is UNMADE:
             self._value = self.default_state()
         return self._value
 

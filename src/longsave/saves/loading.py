@@ -1,0 +1,108 @@
+"""One load under way, from a slot to today's objects. It touches no provider."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from longsave.archive.archive import is_damage
+from longsave.errors import NotFound, SaveError, Status, StoreFailed
+from longsave.saves.names import in_words, name_of
+from longsave.saves.parts import Parts
+from longsave.saves.results import LoadResult, SlotName, failed, info_of
+from longsave.saves.slots import listing
+from longsave.saves.slots.history import Reason
+from longsave.saves.slots.reading import Fetched
+from longsave.saves.state.upgrading import Part, Upgraded
+
+
+class Load:
+    """It collects its warnings. `fetch` may run on another thread than `build`."""
+
+    def __init__(self, parts: Parts, slot: str, copy: int | str | None, warnings: Iterable[str] = ()) -> None:
+        self._parts, self.slot, self.copy = parts, slot, copy
+        self.warnings = list(warnings)
+        self.fetched: Fetched[dict[str, Part]]
+        self._further: SlotName | None = None
+
+    def warn(self, message: str) -> None:
+        self.warnings.append(message)
+        self._parts.config.warn(message)
+
+    def fetch(self, *, fallback: bool = False, repair: bool = True, looks_for_further: bool = False) -> None:
+        parts = self._parts
+        parts.background.wait()
+        self.fetched = parts.reader.fetch(
+            self.slot, self.copy, parts.upgrader.parse, self.warn, fallback=fallback, repair=repair
+        )
+        if looks_for_further and self.fetched.copy is None and parts.config.backups:
+            self._look_for_further()
+
+    def _look_for_further(self) -> None:
+        try:
+            number = self._parts.reader.history.further_than(self.slot, self.fetched.head.manifest)
+        except StoreFailed:  # The save itself was read.
+            return
+        if number is not None:
+            self._further = name_of(self.slot, number)
+            self.warn(
+                f"{in_words(self.slot, number)} has progress that the save in the slot lacks, as when cloud sync puts "
+                f"another save in place. Load {self._further!r} to go on from there. It is kept either way."
+            )
+
+    def build(self) -> Upgraded:
+        fetched = self.fetched
+        place = in_words(self.slot, fetched.copy)
+        if not fetched.head.manifest.has_checksums:
+            self.warn(f"{place} has no checksums, so damage to it may go unnoticed. The next save adds them.")
+        try:
+            upgraded = self._parts.upgrader.build(fetched.head, fetched.parsed, lambda m: self.warn(f"{place}: {m}"))
+        except SaveError as error:
+            raise error.within(place) from error.__cause__
+        missing = [entry.key for entry in self._parts.registry.in_order() if entry.key not in upgraded.states]
+        if upgraded.carried and missing:
+            self.warn(
+                f"{place} has data for {', '.join(map(repr, upgraded.carried))}, which no provider takes, and none for "
+                f"{', '.join(map(repr, missing))}. This looks like a rename. If a key was renamed, add a "
+                f"SaveMigration with rename({next(iter(upgraded.carried))!r}, {missing[0]!r})."
+            )
+        fetched.parsed.clear()
+        if (last_read := fetched.last_read) is not None and (upgraded.dropped_fields or upgraded.ran_migrate_hooks):
+            last_read.keep = last_read.keep or (Reason.DROPPED if upgraded.dropped_fields else Reason.MIGRATED)
+        return upgraded
+
+    def result(self, upgraded: Upgraded, verb: str) -> LoadResult:
+        copy = self.fetched.copy
+        return LoadResult(
+            Status.OK,
+            f"{in_words(self.slot, copy)} {verb}.",
+            info=info_of(self.fetched.head.manifest),
+            backup=copy if isinstance(copy, int) else None,
+            migrated=upgraded.migrated,
+            warnings=self.warnings,
+            kept=name_of(self.slot, copy) if isinstance(copy, str) else None,
+            slot=SlotName(self.slot),
+            further=self._further,
+        )
+
+
+def load_latest(parts: Parts, run: Callable[[Load, bool], LoadResult]) -> LoadResult:
+    """The load that Continue means. `run` takes a load, and whether it may fall back."""
+    reader, warnings = parts.reader, list[str]()
+    slots = listing.slots_in(reader, "")
+    if not slots:
+        return failed(NotFound("there is no save yet."), [])
+    parts.registry.check()
+    slot = listing.latest(reader, slots, warnings.append) or slots[0]  # If none can be read, the load says why.
+    for warning in warnings:
+        parts.config.warn(warning)
+    try:
+        return run(Load(parts, slot, None, warnings), False)
+    except SaveError as error:
+        lineage = reader.history.entry(slot, None).lineage if is_damage(error) else None
+    # Autosaves take turns, so the playthrough's best save may be in another slot than the damaged one.
+    best = None if lineage is None else listing.newest_good_saves(reader).get(lineage.playthrough)
+    if best is None or best[0] == slot:
+        return run(Load(parts, slot, None, warnings), True)
+    load = Load(parts, best[0], best[1].copy, warnings)
+    load.warn(f"{in_words(slot, None)} is damaged, so {in_words(load.slot, load.copy)} is used.")
+    return run(load, False)

@@ -1,0 +1,1 @@
+"""What game servers need beside `read` and `write`."""

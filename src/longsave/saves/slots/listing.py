@@ -1,0 +1,75 @@
+"""What a store holds, for load menus and the Continue button. Nothing here changes a save."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from longsave.archive.archive import is_damage
+from longsave.errors import SaveError, StoreFailed, Warn
+from longsave.saves.slots.fallback import earlier_saves
+from longsave.saves.slots.history import Condition, Entry, Reason, is_tombstone
+from longsave.saves.slots.reading import SlotReader
+
+
+def slots_in(reader: SlotReader, prefix: str) -> list[str]:
+    """Sorted, with those whose files are lost."""
+    slots = set(reader.store.slots(prefix))
+    for slot, copies in reader.store.vacated(prefix).items():
+        # A server does not lose a row, so there a tombstone need not be read to be believed.
+        is_deleted = reader.store.is_remote and any(map(is_tombstone, copies))
+        if not is_deleted and reader.history.is_lost(slot, copies):
+            slots.add(slot)
+    return sorted(slots)
+
+
+def exists(reader: SlotReader, slot: str, copy: int | str | None) -> bool:
+    with reader.store.lock(slot, write=False):
+        stored = reader.stored(slot, copy, metadata_only=True)
+        if stored is not None and (stored.files or stored.problem):
+            return True
+        if copy is not None:
+            return False
+        is_listed = slot in reader.store.slots(slot) if stored is not None else bool(reader.store.leftovers(slot))
+        return is_listed or reader.history.is_lost(slot)
+
+
+def latest(reader: SlotReader, slots: Sequence[str], warn: Warn) -> str | None:
+    orders, unreadable = {}, {}
+    for slot in slots:
+        try:
+            if (head := reader.head(slot)) is not None:
+                orders[slot] = head.manifest.lineage.order
+        except StoreFailed:
+            raise
+        except SaveError as error:
+            unreadable[slot] = error
+            if is_damage(error) and (earlier := earlier_saves(reader.history.entries(slot))):
+                orders[slot] = earlier[0].order
+    newest = max(orders, key=orders.__getitem__, default=None)
+    for slot in sorted(unreadable.keys() - {newest}):
+        warn(f"latest() passed over a save that may be later, but cannot be read: {unreadable[slot]}")
+    return newest
+
+
+def newest_good_saves(reader: SlotReader) -> dict[str, tuple[str, Entry]]:
+    """The slot and the copy for each playthrough that has one, the last played first."""
+    slots = {*reader.store.slots(), *reader.store.vacated()}
+    copies = [(slot, entry) for slot in sorted(slots) for entry in _undeleted_copies(reader, slot)]
+    found: dict[str, tuple[str, Entry]] = {}
+    # A backup's number changes at the next save, so of two equal copies the other is named.
+    for slot, entry in sorted(copies, key=lambda each: (-each[1].order, isinstance(each[1].copy, int))):
+        assert entry.lineage is not None
+        if entry.lineage.playthrough not in found:
+            if reader.history.verified(slot, entry).condition is Condition.WHOLE:
+                found[entry.lineage.playthrough] = slot, entry
+    return found
+
+
+def _undeleted_copies(reader: SlotReader, slot: str) -> Iterator[Entry]:
+    with reader.store.lock(slot, write=False):
+        current, history = reader.history.entry(slot, None), reader.history.entries(slot)
+    tombstones = [each for each in history if each.reason is Reason.DELETED]
+    for entry in [current, *history]:
+        if entry.manifest is not None:
+            if entry is current or not any(each.descends_from(entry) for each in tombstones):
+                yield entry

@@ -1,0 +1,151 @@
+"""Deleting, renaming and copying saves as they are."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from msgspec.structs import replace
+
+from longsave.archive.ancestry import Lineage
+from longsave.archive.archive import Opened
+from longsave.errors import InvalidRequest, NotFound, SaveError, StoreFailed, Warn
+from longsave.limits import Limits
+from longsave.saves.names import in_words
+from longsave.saves.slots import listing
+from longsave.saves.slots.history import backups_in, is_tombstone, labels_in, next_label, reason_of
+from longsave.saves.slots.reading import SlotReader
+from longsave.saves.slots.writing import Draft
+from longsave.stores.names import MAX_BACKUPS, collides
+from longsave.stores.protocol import Copy, Stored
+
+
+def delete(reader: SlotReader, slot: str, copy: int | str | None, *, history: bool, lease: str | None) -> bool:
+    store = reader.store
+    with store.lock(slot, write=False):
+        was_there = listing.exists(reader, slot, copy)
+        if isinstance(copy, int) or (copy is not None and not was_there):
+            return store.remove(slot, copy)
+        if copy is None and store.leftovers(slot):
+            # Recovered first, so that a crash cannot bring an older copy back.
+            with suppress(SaveError):
+                reader.recovery.recover(slot, lambda _: None)
+            for leftover in store.leftovers(slot):
+                reader.recovery.set_aside(slot, leftover)
+        if was_there:
+            _remove_leaving_tombstone(reader, slot, copy, lease)
+        # Tombstones go last, so that at no moment do the backups look like those of a lost save.
+        copies = sorted(store.history(slot), key=is_tombstone) if history and copy is None else []
+        removed = [store.remove(slot, each) and not is_tombstone(each) for each in copies]
+        return was_there or any(removed)
+
+
+def _remove_leaving_tombstone(reader: SlotReader, slot: str, copy: str | None, lease: str | None) -> None:
+    """The tombstone says that the copies which are left are neither a lost save nor progress to protect."""
+
+    def remove() -> None:
+        if lease is None or copy is not None:
+            reader.store.remove(slot, copy)
+        elif (stored := reader.stored(slot)) is not None:
+            reader.store.remove_if(slot, stored.token, lease=lease)
+
+    deleted = reader.history.entry(slot, copy)
+    others = [each for each in reader.history.entries(slot) if each.copy != copy and each.manifest is not None]
+    if not any(copy is None or deleted.descends_from(each) for each in others):
+        return remove()
+    # Where the save no longer says what it was, no other copy may be taken for its ancestor.
+    lineage = deleted.lineage or Lineage.unrecorded("", b"", 0, 0)
+    if copy is None:
+        lineage = replace(lineage, order=max(each.order for each in [deleted, *others]))
+    try:
+        label = reader.history.record_delete(slot, lineage)
+    except StoreFailed:  # A player with a full disk deletes a save in order to make room.
+        remove()
+        reader.history.record_delete(slot, lineage)
+        return None
+    try:
+        return remove()
+    except SaveError:
+        if label is not None and reader.stored(slot, copy, metadata_only=True) is not None:
+            reader.history.prune(slot, [label])
+        raise
+
+
+def rename(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str, str]:
+    """Returns the save's old and new token. A crash leaves it whole under one name, or under both."""
+    if not collides(source, target):
+        return _move(reader, source, target, warn)
+    spare = f"renaming-{os.urandom(4).hex()}"  # The two names cannot be in the store together.
+    old, _ = _move(reader, source, spare, warn)
+    try:
+        return old, _move(reader, spare, target, warn)[1]
+    except InvalidRequest:
+        _move(reader, spare, source, warn)
+        raise
+
+
+def _move(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str, str]:
+    store = reader.store
+    with ExitStack() as locks:
+        for slot in sorted({source, target}):
+            locks.enter_context(store.lock(slot, write=False))
+            reader.recovery.recover(slot, warn)
+        current = reader.peek(source) if listing.exists(reader, source, None) else None
+        if current is None:
+            raise NotFound(f"{in_words(source, None)}: there is no such save.")
+        if current.problem is not None:
+            raise current.problem.within(in_words(source, None))
+        if source == target:
+            return current.token, current.token
+        history = store.history(source)
+        copies: list[int | str | None] = [*labels_in(history)[::-1], *backups_in(history)[::-1], None]
+        token = _token_of_free_slot(reader, target, source, copies)
+        labels, moved, keep_as = store.history(target), [], None
+        for copy in copies:
+            stored = current if copy is None else reader.stored(source, copy)
+            if stored is None or stored.problem is not None:  # It cannot be read as files, so it stays where it is.
+                continue
+            moved.append(copy)
+            label = (reason := reason_of(copy)) and next_label(labels, reason)
+            if label is not None:
+                labels.append(label)
+                if store.keep(target, label, stored.files):
+                    continue
+            token = store.commit(target, stored.files, expected=token, backups=MAX_BACKUPS, keep_as=keep_as)
+            keep_as = label
+        for copy in moved[:-1]:
+            store.remove(source, copy)
+        store.remove_if(source, current.token)
+    assert token is not None
+    return current.token, token
+
+
+def _token_of_free_slot(reader: SlotReader, target: str, source: str, copies: list[int | str | None]) -> str | None:
+    """A slot that holds only what an interrupted rename put there is free too."""
+
+    def metadata(slot: str, copy: Copy) -> object:
+        return (reader.stored(slot, copy, metadata_only=True) or Stored({}, "")).files
+
+    if not listing.exists(reader, target, None):
+        return None
+    if (found := metadata(target, None)) and any(found == metadata(source, copy) for copy in copies):
+        return (reader.stored(target) or Stored({}, "")).token
+    raise InvalidRequest(f"slot {target!r} holds a save already. Delete it first, or choose another name.")
+
+
+def draft_of_copy(reader: SlotReader, slot: str, copy: int | str | None, warn: Warn) -> Draft:
+    opened = reader.fetch(slot, copy, partial(_checked, limits=reader.archive.limits), warn).parsed
+    head = opened.head
+    contents = list(opened.contents.values())
+    return Draft(
+        format=head.format, contents=contents, version=head.manifest.version, menu=head.manifest.menu, source=head
+    )
+
+
+def _checked(opened: Opened, limits: Limits) -> Opened:
+    """The copy gets checksums, which must not vouch for files that nothing has looked at."""
+    if not opened.head.manifest.has_checksums:
+        for content in opened.contents.values():
+            content.document(limits)
+    return opened

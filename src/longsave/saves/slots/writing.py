@@ -1,0 +1,322 @@
+"""Putting a save into a slot: look at what is there, make a plan, and commit once."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from datetime import UTC, datetime
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from longsave.archive.ancestry import Lineage, order_at
+from longsave.archive.archive import Head, open_whole
+from longsave.archive.content import Content
+from longsave.archive.format import Format
+from longsave.archive.manifest import Manifest, Menu
+from longsave.errors import (
+    BadSignature,
+    Conflict,
+    InvalidRequest,
+    LeaseConflict,
+    ProviderFailed,
+    SaveError,
+    StoreFailed,
+    Warn,
+    describe,
+)
+from longsave.saves.slots.history import Reason
+from longsave.saves.slots.last_read import LastRead, Packed
+from longsave.saves.slots.plan import Current, Intent, Plan, check_replaceable, plan_commit, reason_to_keep
+from longsave.saves.slots.playthrough import Playthrough
+from longsave.saves.slots.reading import SlotReader
+from longsave.signing import Seal
+from longsave.stores.protocol import Commit, changed_meanwhile
+
+Signer = Callable[[bytes], Seal]
+
+_TRIES_WHEN_OVERWRITING = 100
+_FAILING_SLOTS_REMEMBERED = 1000  # In a server's outage every slot fails.
+
+
+class Draft(Struct, frozen=True, kw_only=True):
+    """All that a save will hold. Nothing in it can change any more.
+
+    With a `playthrough` it is that state's next save. Without one it is the same progress as `source`, whose
+    seal and attachments it takes either way. `keeps_time` is for a rewrite that must not become the latest save.
+    `is_detached` is for a snapshot, as a server writes thousands a second.
+    """
+
+    format: Format
+    contents: Sequence[Content]
+    version: int | None
+    menu: Menu | None
+    playthrough: Playthrough | None = None
+    source: Head | None = None
+    keeps_time: bool = False
+    is_detached: bool = False
+
+
+class Request(Struct, frozen=True):
+    slot: str
+    draft: Draft
+    intent: Intent
+
+
+class _Prepared(Struct, frozen=True):
+    """A commit that has only to be sent. `dropped` names the providers that the old save has and the new one lacks."""
+
+    packed: Packed
+    plan: Plan
+    dropped: Sequence[str]
+
+
+class SlotWriter:
+    def __init__(self, reader: SlotReader, signer: Signer | None, is_older: Callable[[Manifest], bool]) -> None:
+        """`is_older` says whether a save needs migrating, and raises `VersionTooNew` for one from a later game."""
+        self._reader, self._store, self._archive, self._history = reader, reader.store, reader.archive, reader.history
+        self._signer, self._is_older = signer, is_older
+        self._unfinished: dict[str, set[str]] = {}  # By slot, the checksums of saves that failed since one succeeded.
+        self.leases: dict[str, str] = {}
+
+    def write(self, slot: str, draft: Draft, intent: Intent, warn: Warn) -> LastRead:
+        return self.write_all([Request(slot, draft, intent)], warn)[0]
+
+    def write_all(self, requests: Sequence[Request], warn: Warn) -> list[LastRead]:
+        """One commit, for all the slots."""
+        lineages = [_lineage_of(each.draft) for each in requests]
+
+        def repeat() -> list[LastRead] | None:
+            """A server knows the same bytes for the same commit, even if others have built on it since."""
+            sent = [*filter(None, map(_repeated_commit, requests, lineages))]
+            return self._send(requests, sent) if len(sent) == len(requests) else None
+
+        def as_last_read() -> list[LastRead] | None:
+            """The tokens alone will show that the saves are still the ones that were verified."""
+            currents = [*filter(None, map(self._as_last_read, requests))]
+            if len(currents) < len(requests):
+                return None
+            prepared = [*map(self._prepare, requests, lineages, currents)]
+            return None if any(each.plan.rescues for each in prepared) else self._commit(requests, prepared, warn)
+
+        def after_looking() -> list[LastRead]:
+            currents = [self._inspect(each.slot, each.intent, warn) for each in requests]
+            return self._commit(requests, [*map(self._prepare, requests, lineages, currents)], warn)
+
+        with ExitStack() as locks:
+            for slot in sorted(each.slot for each in requests):
+                locks.enter_context(self._store.lock(slot, write=True))
+            is_usual = not any(each.intent.replaces_anything or self._store.leftovers(each.slot) for each in requests)
+            # On a server no lock keeps others out, so a save that overwrites may have to look again.
+            retries = 0 if any(each.intent.expects_a_token for each in requests) else _TRIES_WHEN_OVERWRITING
+            for attempt in [*[repeat, as_last_read] * is_usual, *[after_looking] * retries]:
+                try:
+                    if (written := attempt()) is not None:
+                        return written
+                except LeaseConflict:
+                    raise
+                except Conflict:
+                    continue
+            return after_looking()
+
+    def _as_last_read(self, request: Request) -> Current | None:
+        last = request.intent.last_read
+        if last is None or last.failure is not None or last.keep is Reason.UNREADABLE:
+            return None
+        if last.head is None:
+            return Current(last.token)
+        return Current(last.token, last.head, last.head.manifest, None, self._is_older(last.head.manifest))
+
+    def _inspect(self, slot: str, intent: Intent, warn: Warn) -> Current:
+        """The save in place, once any interrupted commit is recovered. Raises if it may not be replaced."""
+        recovery, stored, head, is_older = self._reader.recovery, None, None, False
+        problem = None if intent.last_read is None else intent.last_read.failure
+        try:
+            recovery.recover(slot, warn, self._unfinished.get(slot, ()))
+            if (stored := self._reader.stored(slot)) is not None:
+                head = open_whole(self._archive, stored).head
+                is_older = self._is_older(head.manifest)
+        except StoreFailed:
+            raise
+        except SaveError as error:
+            problem, stored = error, stored or self._reader.stored(slot)
+        is_stuck = problem is not None and bool(self._store.leftovers(slot))
+        if problem is not None and stored is None and not is_stuck and not self._history.is_lost(slot):
+            problem = None
+        manifest = recovery.manifest(stored) if head is None else head.manifest
+        current = Current(None if stored is None else stored.token, head, manifest, problem, is_older)
+        check_replaceable(slot, current, intent)
+        if is_stuck:
+            recovery.keep_all(slot)
+            stored = self._reader.stored(slot)
+            return Current(None if stored is None else stored.token, None, recovery.manifest(stored), problem)
+        return current
+
+    def _prepare(self, request: Request, lineage: Lineage, current: Current) -> _Prepared:
+        slot, draft, intent = request.slot, request.draft, request.intent
+        written = {content.key for content in draft.contents}
+        backups = self._reader.backups
+        keep = reason_to_keep(current, lineage, intent, backups)
+        old = current.manifest
+        dropped = [each.key for each in (old and old.entries) or () if each.key not in written]
+        if intent.replaces_anything or keep not in (None, Reason.REPLACED):
+            dropped = []
+        elif dropped and not backups and keep is None:
+            keep = Reason.DROPPED
+        history = self._history.before_commit(slot, lineage, current.entry, backups, rotates=keep is None)
+        plan = plan_commit(current, history, lineage, keep, backups)
+
+        followed = _followed(current, intent)
+        manifest = self._manifest(draft, lineage, followed, current, keep, [each.order for each in history])
+        source = draft.source or followed
+        head = Head(draft.format, manifest, {} if source is None else source.attachments)
+        head, files = self._archive.pack(head, draft.contents, self._sealer(slot, draft, followed))
+        return _Prepared(Packed(head, Commit(slot, files, current.token, plan.backups, plan.keep_as)), plan, dropped)
+
+    def _manifest(
+        self,
+        draft: Draft,
+        lineage: Lineage,
+        followed: Head | None,
+        current: Current,
+        keep: Reason | None,
+        orders: list[int],
+    ) -> Manifest:
+        earlier = [head.manifest for head in (draft.source, followed) if head is not None]
+        now = datetime.now(UTC)
+        if draft.keeps_time:
+            now, order = earlier[0].written_at, earlier[0].lineage.order + 1
+        else:
+            replaced = [] if current.manifest is None else [current.manifest.lineage.order]
+            order = self._next_order(now, [*orders, *replaced], asks_store=not draft.is_detached)
+        if (playthrough := draft.playthrough) is not None:
+            created_at = playthrough.created_at = playthrough.created_at or now
+        else:
+            created_at = earlier[0].created_at
+        return Manifest(
+            lineage=replace(lineage, order=order, is_recorded=True),
+            created_at=created_at,
+            written_at=now,
+            generation=max((each.generation for each in earlier), default=0) + 1,
+            version=draft.version,
+            entries=(),
+            menu=draft.menu,
+            parent=None if current.manifest is None else current.manifest.checksum,
+            keeps=None if keep is None else keep.value,
+            seal=None if draft.source is None else draft.source.manifest.seal,
+        )
+
+    def _next_order(self, now: datetime, earlier: list[int], *, asks_store: bool) -> int:
+        order = max(order_at(now), max([self._reader.highest_order, *earlier]) + 1)
+        if asks_store or not self._store.is_remote:
+            order = self._store.next_order(order)
+        self._reader.highest_order = order
+        return order
+
+    def _commit(self, requests: Sequence[Request], prepared: Sequence[_Prepared], warn: Warn) -> list[LastRead]:
+        written = self._send(requests, [self._rescue(each.packed, each.plan) for each in prepared])
+        for each in prepared:
+            slot, plan = each.packed.commit.slot, each.plan
+            self._history.prune(slot, plan.prune)
+            if each.dropped:
+                keys, where = ", ".join(map(repr, each.dropped)), "kept(slot) lists" if plan.keep_as else "backup 1 is"
+                warn(f"slot {slot!r} had data for {keys}, which the new save lacks; {where} the old save.")
+        return written
+
+    def _rescue(self, packed: Packed, plan: Plan) -> Packed:
+        """Duplicate the endangered copies as kept saves, and return the commit that is left to send."""
+        commit = packed.commit
+        for copy, label, stored in [
+            (copy, label, self._reader.stored(commit.slot, copy)) for copy, label in plan.rescues
+        ]:
+            if stored is None or (copy is None and stored.token != packed.commit.expected):
+                raise changed_meanwhile(commit.slot)
+            if stored.problem is None and not self._store.keep(commit.slot, label, stored.files):
+                # A store that can keep only what a commit replaces must have each copy in the slot for a moment.
+                (token,) = self._store_commits([dataclasses.replace(commit, files=stored.files)])
+                commit = dataclasses.replace(commit, expected=token, keep_as=label)
+        return Packed(packed.head, commit)
+
+    def _send(self, requests: Sequence[Request], packed: Sequence[Packed]) -> list[LastRead]:
+        pairs = [(request.intent.last_read or LastRead(), each) for request, each in zip(requests, packed, strict=True)]
+        were_in_doubt = [last.in_doubt for last, _ in pairs]
+        # Noted first, so that a Ctrl-C at any later moment leaves these saves known as our own.
+        for last, each in pairs:
+            self._unfinished.setdefault(each.commit.slot, set()).add(each.head.manifest.checksum)
+            last.attempts.add(each.head.manifest.checksum)
+            last.in_doubt = each
+        if len(self._unfinished) > _FAILING_SLOTS_REMEMBERED:
+            for slot in list(self._unfinished)[: _FAILING_SLOTS_REMEMBERED // 2]:
+                self._unfinished.pop(slot, None)
+        try:
+            tokens = self._store_commits([each.commit for each in packed])
+        except (Conflict, InvalidRequest):
+            for (last, _), earlier in zip(pairs, were_in_doubt, strict=True):
+                last.in_doubt = earlier
+            raise
+        for last, each in pairs:
+            self._unfinished.pop(each.commit.slot, None)
+            last.in_doubt = None
+        return [LastRead(token=token, head=each.head) for token, each in zip(tokens, packed, strict=True)]
+
+    def _store_commits(self, commits: list[Commit]) -> list[str]:
+        one = commits[0]
+        if len(commits) == 1 and one.slot not in self.leases:
+            store = self._store
+            return [store.commit(one.slot, one.files, expected=one.expected, backups=one.backups, keep_as=one.keep_as)]
+        return self._store.commit_all([dataclasses.replace(each, lease=self.leases.get(each.slot)) for each in commits])
+
+    def _sealer(self, slot: str, draft: Draft, replaced: Head | None) -> Signer | None:
+        if draft.source is not None and draft.source.manifest.seal is not None:
+            return None  # The seal covers the content, which a copy leaves as it is.
+        if self._signer is not None:
+            return self._seal
+        if self._reader.verifier is not None or (replaced is not None and replaced.manifest.seal is not None):
+            raise BadSignature(f"slot {slot!r} takes sealed saves, and this manager cannot seal one. Give it a signer.")
+        return None
+
+    def _seal(self, digest: bytes) -> Seal:
+        assert self._signer is not None
+        try:
+            seal = self._signer(digest)
+        except Exception as error:
+            raise ProviderFailed(f"the signer raised {describe(error)}") from error
+        if not isinstance(seal, Seal):
+            raise ProviderFailed(f"the signer returned {seal!r}. It must return what longsave.signing.seal does.")
+        if self._reader.verifier is not None:
+            try:
+                self._reader.verifier.check(digest, seal)
+            except BadSignature as error:
+                raise error.within("the new save would not load") from None
+        return seal
+
+
+def _lineage_of(draft: Draft) -> Lineage:
+    if draft.playthrough is not None:
+        return draft.playthrough.next_save()
+    assert draft.source is not None
+    return draft.source.manifest.lineage
+
+
+def _followed(current: Current, intent: Intent) -> Head | None:
+    """The save whose attachments and generation go on. After a fallback, that is the backup."""
+    if intent.replaces_anything:
+        return None
+    last = intent.last_read
+    return last.head if last is not None and last.keep is Reason.UNREADABLE and last.head else current.head
+
+
+def _repeated_commit(request: Request, lineage: Lineage) -> Packed | None:
+    """The commit that is in doubt, if this request would write the same again."""
+    draft, sent = request.draft, request.intent.in_doubt
+    if sent is None or draft.source is not None or not lineage.descends_from(sent.head.manifest.lineage):
+        return None
+    manifest = sent.head.manifest
+    entries = [(entry.key, entry.version, entry.sha256) for entry in manifest.entries or ()]
+    is_same = (
+        (sent.head.format, manifest.version) == (draft.format, draft.version)
+        and repr(manifest.menu) == repr(draft.menu)  # By their text, since 1 == 1.0 == True.
+        and entries == [(content.key, content.version, content.sha256()) for content in draft.contents]
+    )
+    return sent if is_same else None

@@ -1,0 +1,142 @@
+"""`update`, `write_all` and `lease`, as far as the manager decides them."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support.games import FiveMethodStore, refused
+
+from longsave import MemoryStore, SaveManager, Snapshot, SqliteStore, Status, StoreFailed
+
+
+def bank(store, **gold):
+    saves = SaveManager(store)
+    saves.track("gold", int)
+    for slot, amount in gold.items():
+        saves.write(slot, Snapshot({"gold": amount}))
+    return saves
+
+
+def balances(saves):
+    return {slot: saves.read(slot)["gold"] for slot in saves.slots()}
+
+
+def earn(snapshot):
+    snapshot["gold"] += 1
+    return snapshot["gold"]
+
+
+def pay(payer, payee):
+    payer["gold"] -= 1
+    payee["gold"] += 1
+
+
+@pytest.fixture(params=["memory", "sqlite"])
+def store(request, tmp_path):
+    return MemoryStore() if request.param == "memory" else SqliteStore(tmp_path)
+
+
+def test_updates_from_many_threads_all_count_and_create_the_slot_once(any_store):
+    saves, template = bank(any_store), Snapshot({"gold": 0})
+    with ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda _: saves.update("ann", earn, create=lambda: template), range(20))
+    assert (sorted(results), template["gold"], saves.kept("ann")) == ([*range(1, 21)], 0, [])
+
+
+def test_trades_in_both_directions_keep_the_total(store):
+    saves = bank(store, ann=50, bob=50)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda slots: saves.update(slots, pay), [["ann", "bob"], ["bob", "ann"], ["ann", "bob"]] * 10))
+    asyncio.run(saves.aupdate(["ann", "bob"], pay))
+    assert (balances(saves), saves.backups("ann")) == ({"ann": 39, "bob": 61}, [1, 2])
+
+
+def test_one_stale_snapshot_stops_the_whole_transaction(store):
+    saves = bank(store, ann=5, bob=5)
+    ann, bob = saves.read("ann"), saves.read("bob")
+    saves.update("bob", earn)
+    pay(ann, bob)
+    with refused(Status.CONFLICT, "'bob'"):
+        saves.write_all({"ann": ann, "bob": bob})
+    assert balances(saves) == {"ann": 5, "bob": 6}
+    assert saves.write_all({"ann": ann, "cy": Snapshot({"gold": 1})})["ann"].generation == 2
+
+
+def test_what_update_refuses(tmp_path):
+    saves = bank(tmp_path, ann=5, bob=5)
+
+    async def later(snapshot): ...
+
+    for status, words, arguments in [
+        (Status.INVALID_REQUEST, "SqliteStore", (["ann", "bob"], pay)),
+        (Status.INVALID_REQUEST, "twice", (["ann", "ann"], pay)),
+        (Status.INVALID_REQUEST, "coroutines", ("ann", later)),
+        (Status.NOT_FOUND, "'cy'", ("cy", earn)),
+    ]:
+        with refused(status, words, root=tmp_path):
+            saves.update(*arguments)
+
+
+def test_update_gives_up_on_a_slot_that_always_changes(monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda _: None)
+    saves = bank(MemoryStore(), ann=0)
+    with refused(Status.CONFLICT, "not applied"):
+        saves.update("ann", lambda _: saves.update("ann", earn))
+
+
+@pytest.mark.parametrize("is_applied", [True, False])
+def test_after_a_lost_reply_update_finds_out_or_says_that_it_cannot(is_applied):
+    store = FiveMethodStore()
+    saves, commit = bank(store, ann=0), store.commit
+
+    def lose_the_reply(*arguments, **options):
+        store.commit = commit
+        if is_applied:
+            commit(*arguments, **options)
+            saves.update("ann", earn)
+        raise StoreFailed("no answer.")
+
+    store.commit = lose_the_reply
+    if is_applied:
+        assert saves.update("ann", earn) == 1
+    else:
+        with refused(Status.STORE_FAILED, "not known whether"):
+            saves.update("ann", earn)
+    assert balances(saves) == {"ann": 2 * is_applied}
+
+
+def test_only_the_holder_of_a_lease_writes_or_deletes(store):
+    ours, theirs = bank(store, ann=0, bob=0), bank(store)
+    ours.update("ann", earn)
+    with ours.lease("ann") as lease:
+        for call in (
+            lambda: theirs.update("ann", earn),
+            lambda: theirs.update(["bob", "ann"], pay),
+            lambda: theirs.save("ann", force=True),
+            lambda: theirs.delete("ann", history=True),
+            theirs.lease("ann").__enter__,
+        ):
+            with refused(Status.CONFLICT, "process"):
+                call()
+        assert (balances(ours), store.history("ann"), lease.held) == ({"ann": 1, "bob": 0}, [1], True)
+        ours.update(["bob", "ann"], pay)
+        assert ours.delete("ann")
+    assert not lease.held and theirs.save("ann")
+
+
+def test_a_lease_renews_itself_and_a_robbed_holder_cannot_write(store):
+    ours, theirs = bank(store, ann=0), bank(store)
+
+    async def rob():
+        async with theirs.lease("ann", steal=True):
+            await theirs.aupdate("ann", earn)
+
+    with ours.lease("ann", seconds=1) as lease:
+        time.sleep(1.2)
+        ours.update("ann", earn)
+        asyncio.run(rob())
+        assert not lease.held
+        with refused(Status.CONFLICT):
+            ours.update("ann", earn)
+    assert balances(ours) == {"ann": 2}
