@@ -15,7 +15,7 @@ from longsave.saves.state.upgrading import SaveMigration
 from longsave.schema.migration import Chain
 from longsave.schema.schema import log_warning
 from longsave.signing import Verifier
-from longsave.stores.local.folder import FolderStore
+from longsave.stores.default import store_at
 from longsave.stores.names import MAX_BACKUPS
 from longsave.stores.protocol import Store
 
@@ -77,7 +77,7 @@ def store_for(given: Store | str | os.PathLike[str]) -> Store:
     if isinstance(given, str) and "://" in given:
         raise InvalidRequest("a URL is not a folder. Pass PostgresStore(url) or S3Store(url), from longsave.stores.")
     if isinstance(given, str | os.PathLike):
-        return FolderStore(given)
+        return store_at(given)
     if isinstance(given, type) or not hasattr(given, "commit"):
         raise InvalidRequest(f"{given!r} is neither a folder nor a store.")
     if not hasattr(given, "keep"):

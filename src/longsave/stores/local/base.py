@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from longsave.errors import InvalidRequest, SaveError, StoreFailed
+from longsave.stores.browser.mounts import check_lasts
 from longsave.stores.local import steps
 from longsave.stores.local.disk import Disk
 from longsave.stores.names import (
@@ -53,6 +54,7 @@ class LocalStore(Store):
     def __init__(self, root: str | os.PathLike[str]) -> None:
         if not os.fspath(root).strip() or "\0" in os.fspath(root):
             raise InvalidRequest("the save folder is blank, or is no path. Name one, such as user_dir('My Game').")
+        check_lasts(root)
         self._root = os.path.abspath(root)
         self._work = os.path.join(self._root, WORK_FOLDER)
         self._inside = os.path.join(self._root, "")

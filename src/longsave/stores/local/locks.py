@@ -32,6 +32,12 @@ def _through_filelock(path: str) -> Iterator[None]:
 if sys.platform == "win32":
     locked = _through_filelock
 
+elif sys.platform == "emscripten":
+
+    @contextmanager
+    def locked(path: str) -> Iterator[None]:
+        yield  # Pyodide has one thread, and no lock that reaches another process.
+
 else:
     import fcntl
 
