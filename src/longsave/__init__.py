@@ -33,8 +33,6 @@ if _typing.TYPE_CHECKING:  # PyInstaller follows these too.
     from longsave.formats.serializer import Serializer, SerializerContext
     from longsave.formats.transforms import Gzip, Transform, Zstd
     from longsave.limits import Limits
-    from longsave.model.converters import Converter
-    from longsave.model.markers import AllowNaN, Transient, Unknown
     from longsave.saves.autosave import Autosave
     from longsave.saves.manager import SaveManager
     from longsave.saves.results import LoadResult, SaveInfo, SlotName, SlotOverview
@@ -47,6 +45,8 @@ if _typing.TYPE_CHECKING:  # PyInstaller follows these too.
     from longsave.signing import Seal, Verifier
     from longsave.stores import FolderStore, MemoryStore, Store, ZipStore, user_dir
     from longsave.stores.sqlite import SqliteStore
+    from longsave.types.kinds.converters import Converter
+    from longsave.types.markers import AllowNaN, Transient, Unknown
 
 __all__ = [
     "AllowNaN",
@@ -124,8 +124,8 @@ _HOMES = {
     "formats.serializer": ("Serializer", "SerializerContext"),
     "formats.transforms": ("Gzip", "Transform", "Zstd"),
     "limits": ("Limits",),
-    "model.converters": ("Converter",),
-    "model.markers": ("AllowNaN", "Transient", "Unknown"),
+    "types.kinds.converters": ("Converter",),
+    "types.markers": ("AllowNaN", "Transient", "Unknown"),
     "saves.autosave": ("Autosave",),
     "saves.manager": ("SaveManager",),
     "saves.state.provider": ("Cell", "Provider"),

@@ -15,8 +15,8 @@ from support.roundtrip import as_if_large, comes_back, loaded, refused_at_load, 
 from support.sameness import assert_same
 
 from longsave import Json, Limits, SaveError, SaveManager, Status, to_data
+from longsave.codec.model import Model
 from longsave.data import expand
-from longsave.model.model import Model
 
 
 class Mood(enum.Enum):
@@ -91,7 +91,7 @@ def test_thousands_of_records_are_written_as_their_plain_data_and_read_without_i
     text = json.dumps({"SchemaVersion": 1, "Data": to_data(cell.value, list[Beast])}, separators=(",", ":"))
     assert json.dumps(json.loads((tmp_path / "slot/state.json").read_bytes()), separators=(",", ":")) == text
     monkeypatch.delattr("longsave.formats.json.JsonCodec.read")
-    monkeypatch.delattr("longsave.model.model.Model.parse")
+    monkeypatch.delattr("longsave.codec.model.Model.parse")
     assert_same(cell.value, saves.read("slot")["state"])
 
 

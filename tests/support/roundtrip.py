@@ -24,16 +24,16 @@ class OwnJson:
 
 FORMATS = (Json(), Binary(), OwnJson())
 THRESHOLDS = {
-    "model.small_writer._LONGEST_COLUMN": 0,
-    "model.writer._WORTH_SORTING": 2,
-    "model.leaf_columns._WORTH_CODING": 0,
-    "model.access._WORTH_A_LOOP": 1,
+    "codec.small_writer._LONGEST_COLUMN": 0,
+    "codec.column_writer._WORTH_SORTING": 2,
+    "codec.leaf_columns._WORTH_CODING": 0,
+    "types.records.access._WORTH_A_LOOP": 1,
     "data.expand._PIECE": 2,
     "data.expand._ROWS_A_COLUMN": 0,
     "formats.json._WORTH_AN_OUTLINE": 0,
     "formats.json_columns._ROWS_A_CLASS": 1,
     "formats.json_columns._WORTH_CUTTING": 1,
-    "model.fast_reader._WORTH_NOTING": 1,
+    "codec.column_reader._WORTH_NOTING": 1,
 }
 
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from longsave.codec.compare import check_same
 from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
 from longsave.data.unfolding import check_repeats
+from longsave.durable.classless import without_classes
+from longsave.durable.digests import digest_of
 from longsave.errors import InvalidRequest
 from longsave.formats.blob import FORMAT, read_blob, read_header, write_blob
 from longsave.limits import MAX_VERSION, Limits, out_of_memory
-from longsave.model.classless import without_classes
-from longsave.model.compare import check_same
-from longsave.model.digest import digest_of
-from longsave.model.walker import UnlistedClasses
 from longsave.schema.schema import Schema, as_schema, load, log_warning, model_of
+from longsave.types.walker import UnlistedClasses
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

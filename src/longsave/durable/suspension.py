@@ -12,12 +12,12 @@ from longsave.durable.blobs import as_bytes, take_apart
 from longsave.errors import IdentityRefused, InvalidRequest, SchemaMismatch
 from longsave.formats.blob import read_blob, write_blob
 from longsave.limits import Limits
-from longsave.model.records import Record
-from longsave.model.shape import Definition, Shape, label, shape_from_data, shape_to_data
-from longsave.model.shape_changes import Change, compare
-from longsave.model.shape_data import field_named, readers, visit
-from longsave.model.shape_reading import ShapeReader
 from longsave.schema.schema import Schema, as_schema, log_warning, model_of
+from longsave.shapes.data import field_named, readers, visit
+from longsave.shapes.diff import Change, compare
+from longsave.shapes.extract import ShapeReader
+from longsave.shapes.shape import Definition, Shape, label, shape_from_data, shape_to_data
+from longsave.types.records.record import Record
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

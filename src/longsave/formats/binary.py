@@ -6,7 +6,7 @@ from typing import Any
 
 from longsave.data.document import Document
 from longsave.formats.blob import read_blob, read_tree_blob, write_blob, write_tree_blob
-from longsave.formats.serializer import Codec, SerializerContext
+from longsave.formats.serializer import FileCodec, SerializerContext
 
 
 class Binary:
@@ -26,7 +26,7 @@ class Binary:
         return read_tree_blob(raw, context.limits)[1]
 
 
-class BinaryCodec(Codec):
+class BinaryCodec(FileCodec):
     extension = Binary.extension
 
     def write(self, document: Document, context: SerializerContext) -> bytes:

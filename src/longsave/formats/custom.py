@@ -12,11 +12,11 @@ from longsave.data.plain import NODES, Exact, copy_plain
 from longsave.errors import CorruptData, InvalidRequest, ProviderFailed, SaveError, describe
 from longsave.formats.binary import Binary, BinaryCodec
 from longsave.formats.json import Json, JsonCodec
-from longsave.formats.serializer import Codec, Serializer, SerializerContext
+from longsave.formats.serializer import FileCodec, Serializer, SerializerContext
 from longsave.limits import too_deep
 
 
-def codec_of(serializer: Serializer) -> Codec:
+def codec_of(serializer: Serializer) -> FileCodec:
     if type(serializer) is Json:
         return JsonCodec(serializer.indent)
     if type(serializer) is Binary:
@@ -26,7 +26,7 @@ def codec_of(serializer: Serializer) -> Codec:
     return CustomCodec(serializer)
 
 
-class CustomCodec(Codec):
+class CustomCodec(FileCodec):
     def __init__(self, serializer: Serializer) -> None:
         self._serializer, self._name = serializer, type(serializer).__name__
         self.extension = serializer.extension

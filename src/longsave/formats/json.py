@@ -20,7 +20,7 @@ from longsave.data.plain import MAX_DIGITS, Exact, number, too_many_digits
 from longsave.data.unfolding import CONTAINER, allowance
 from longsave.errors import CorruptData, InvalidRequest, TooLarge
 from longsave.formats.json_columns import Departs, parser_for
-from longsave.formats.serializer import Codec, NoData, SerializerContext
+from longsave.formats.serializer import FileCodec, NoData, SerializerContext
 from longsave.limits import MAX_VERSION, Limits, out_of_memory, too_deep, too_many_bytes
 
 _DEEPEST_WRITTEN = 80  # Flat data and shallow trees both stay under this.
@@ -68,7 +68,7 @@ class Json:
         return _parse(raw, _exact_decoder, context.limits)[1]
 
 
-class JsonCodec(Codec):
+class JsonCodec(FileCodec):
     extension = Json.extension
 
     def __init__(self, indent: int | None) -> None:

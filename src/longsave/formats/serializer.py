@@ -55,7 +55,7 @@ class NoData(CorruptData):
     version: int
 
 
-class Codec(ABC):
+class FileCodec(ABC):
     """A serializer as the archive uses it. "Canonical" bytes are those that the checksum is taken of."""
 
     extension: str

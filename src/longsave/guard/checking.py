@@ -17,14 +17,14 @@ from longsave.guard.history import DEFAULT_HISTORY, GOLDEN, Release, read_releas
 from longsave.guard.rehearsal import Aim, Aims
 from longsave.guard.report import Level, ReleaseReport, Report
 from longsave.guard.trials import Trials
-from longsave.model.kinds import brief
-from longsave.model.shape import Shape, label
-from longsave.model.shape_changes import What, compare
-from longsave.model.shape_data import readers, visit
 from longsave.saves.manager import SaveManager
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.migration import Chain
 from longsave.schema.schema import chain_of, to_data
+from longsave.shapes.data import readers, visit
+from longsave.shapes.diff import What, compare
+from longsave.shapes.shape import Shape, label
+from longsave.types.base import brief
 
 
 def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_HISTORY) -> Report:
@@ -218,7 +218,7 @@ def _converted_scalars(shape: Shape, data: Any) -> Counter[tuple[str, Any]]:
     """The scalars inside converted values, whatever their order, as a set has none."""
     found: Counter[tuple[str, Any]] = Counter()
     for _, member, spot, is_new in visit(shape, [data]):
-        if is_new and shape.kind_of(member) == "converted":
+        if is_new and shape.codec_of(member) == "converted":
             content = [readers(shape, spot)[1].value]
             scalars = [child for node in nodes(content) for child in children(node) if type(child) not in NODES]
             found.update((label(member.name), scalar) for scalar in scalars)

@@ -9,9 +9,9 @@ from typing import Any
 
 from longsave.guard.findings import name_of
 from longsave.guard.links import Links, held_by, held_in
-from longsave.model.shape import Member, Shape, Type
-from longsave.model.shape_changes import Change, What
-from longsave.model.shape_data import field_step
+from longsave.shapes.data import field_step
+from longsave.shapes.diff import Change, What
+from longsave.shapes.shape import Member, Shape, Type
 
 _MOST_PATHS, _MOST_VISITS = 8, 20_000
 _AFTER_EVERY_PATH = 1000  # A depth, by which actions are ordered.

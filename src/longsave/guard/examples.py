@@ -12,9 +12,9 @@ from longsave.data.plain import PAIRS, TYPE, VALUE, escape, nodes
 from longsave.guard.links import Links
 from longsave.guard.origins import Origin, Origins, Site, fresh
 from longsave.guard.samples import INVENTED_TEXT, Samples, every_value, invented, is_container, length_for
-from longsave.model.shape import ANY, MAPPINGS, UNKNOWN, Member, Shape, Type
-from longsave.model.shape_data import field_step, open_member, text_key
-from longsave.model.shape_rules import narrows_content
+from longsave.shapes.data import field_step, open_member, text_key
+from longsave.shapes.rules import narrows_content
+from longsave.shapes.shape import ANY, MAPPINGS, UNKNOWN, Member, Shape, Type
 
 _MOST_ITEMS = 16
 _MOST_PATHS_TO_A_CLASS = 24
@@ -119,7 +119,7 @@ class _Making:
         for member in members[:1]:
             if member.name not in at.around and len(at.around) <= _DEEPEST:
                 self._make(holder, key, _Choice(member), at)
-            elif self._shape.kind_of(member) == "record":
+            elif self._shape.codec_of(member) == "record":
                 self._links.append((holder, key, member, at))
 
     def _members(self, at: _At) -> list[Member]:
@@ -132,13 +132,13 @@ class _Making:
     def _choices(self, at: _At) -> list[_Choice]:
         if open_member(self._shape, at.type) is not None and not self._samples.members.get(at.site):
             return [_Choice(Member("str"), INVENTED_TEXT, invented=True)]
-        aliases = [member.name for member in at.type if self._shape.kind_of(member) == "alias"]
+        aliases = [member.name for member in at.type if self._shape.codec_of(member) == "alias"]
         is_deep = any(at.around.count(alias) > 2 for alias in aliases)
         members = [member for member in self._members(at) if not (is_deep and is_container(member))]
         return [choice for member in members for choice in self._choices_of(member, at)]
 
     def _choices_of(self, member: Member, at: _At) -> list[_Choice]:
-        if self._shape.kind_of(member) in ("record", "converted"):
+        if self._shape.codec_of(member) in ("record", "converted"):
             return [_Choice(member)] if self._has_room_for(member.name, at) else []
         if (values := every_value(self._shape, member)) is not None:
             return [_Choice(member, value) for value in values]
@@ -176,8 +176,8 @@ class _Making:
         return at.site not in self._samples.homes and self._examples.links.may_be_link(at.site, at.type, at.around)
 
     def _make(self, holder: Any, key: Any, choice: _Choice, at: _At) -> bool:
-        member, kind = choice.member, self._shape.kind_of(choice.member)
-        aliases = [each.name for each in at.type if self._shape.kind_of(each) == "alias"]
+        member, kind = choice.member, self._shape.codec_of(choice.member)
+        aliases = [each.name for each in at.type if self._shape.codec_of(each) == "alias"]
         at = at._replace(path=f"{at.path}<{member.name}>", around=(*at.around, *aliases))
         if kind == "record" and at.site in self._samples.links:
             holder[key] = None

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from longsave.guard.report import Finding, Level
-from longsave.model.shape import label
-from longsave.model.shape_changes import Change, What
 from longsave.saves.state.registry import MENU_KEY
+from longsave.shapes.diff import Change, What
+from longsave.shapes.shape import label
 
 _MOST_PATHS_SHOWN = 3
 

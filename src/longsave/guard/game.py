@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from longsave.codec.model import Model
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
 from longsave.errors import InvalidRequest, NotFound, SaveError, as_save_error
 from longsave.guard.fingerprints import fingerprint
-from longsave.model.model import Model
-from longsave.model.shape_reading import ShapeReader
 from longsave.saves.manager import SaveManager, parts_of, reconfigured
 from longsave.saves.state.registry import MENU_KEY, Registration
 from longsave.schema.schema import Schema, model_of
+from longsave.shapes.extract import ShapeReader
 from longsave.stores import FolderStore, MemoryStore, ZipStore
 
 Files = Mapping[str, bytes]

@@ -16,9 +16,9 @@ from msgspec import Struct
 from longsave.errors import CorruptData, InvalidRequest, NotFound, SaveError, StoreFailed, VersionTooNew, describe
 from longsave.guard.game import Files, Game
 from longsave.guard.text import in_natural_order
-from longsave.model.shape import Shape, shape_from_data, shape_to_data
 from longsave.saves.manager import SaveManager
 from longsave.saves.state.registry import MENU_KEY
+from longsave.shapes.shape import Shape, shape_from_data, shape_to_data
 from longsave.stores.names import check_name, is_metadata
 
 HISTORY_FORMAT = 1

@@ -14,13 +14,13 @@ from longsave.guard.blame import is_own_fault
 from longsave.guard.examples import Forced
 from longsave.guard.origins import Origin, Origins, Site
 from longsave.guard.samples import INVENTED_TEXT, every_value, witnesses
-from longsave.model.kinds import brief
-from longsave.model.records import Record
-from longsave.model.shape import Member, Type
-from longsave.model.shape_changes import Change, Comparison, What, Where
-from longsave.model.shape_data import Spot, field_named, inside, open_member, readers
-from longsave.model.shape_reading import ShapeReader
-from longsave.model.shape_rules import keeps, spell_rule
+from longsave.shapes.data import Spot, field_named, inside, open_member, readers
+from longsave.shapes.diff import Change, Comparison, What, Where
+from longsave.shapes.extract import ShapeReader
+from longsave.shapes.rules import keeps, spell_rule
+from longsave.shapes.shape import Member, Type
+from longsave.types.base import brief
+from longsave.types.records.record import Record
 
 _LISTS = (EXTRA, UNSET, ITEMS, PAIRS)
 _MAY_BE_A_LINK = (
@@ -97,7 +97,7 @@ class Inspection:
 
     def _fitting(self, candidates: list[Member], data: Any) -> list[Member]:
         """Records with no name are told apart by their fields."""
-        if len(candidates) < 2 or any(self._shape.kind_of(member) != "record" for member in candidates):
+        if len(candidates) < 2 or any(self._shape.codec_of(member) != "record" for member in candidates):
             return candidates
         comparison, stored = Comparison(self._shape, self._shape), {key: () for key in data if not is_mark(key)}
         return [m for m in candidates if not any(comparison.field_changes(stored, m.name, Where()))] or candidates
@@ -137,7 +137,7 @@ class Inspection:
     def _contents(
         self, comparison: Comparison, origin: Origin | None, reader: Member, spot: Spot, where: Where
     ) -> Iterator[Change]:
-        data, kind = spot.value, self._shape.kind_of(reader)
+        data, kind = spot.value, self._shape.codec_of(reader)
         if origin is not None and origin.is_open and origin.invented:
             return
         changes = [

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 
-from longsave.model.shape import Member, Shape, Type
-from longsave.model.shape_data import field_step
+from longsave.shapes.data import field_step
+from longsave.shapes.shape import Member, Shape, Type
 
 
 class Links:

@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.data.plain import NODES, children, copy_plain, nodes
-from longsave.model.shape import Member, Shape, Type
-from longsave.model.shape_data import Spot, open_member
+from longsave.shapes.data import Spot, open_member
+from longsave.shapes.shape import Member, Shape, Type
 
 Site = tuple[str, str]
 """A provider's key, and a declared type within it."""

@@ -9,12 +9,12 @@ from longsave.data.plain import NODES, TYPE, copy_plain, nodes
 from longsave.errors import MigrationFailed
 from longsave.guard.game import Game, SaveData
 from longsave.guard.origins import Origin, Origins, Site
-from longsave.model.shape import MAPPINGS
 from longsave.schema.actions import each
 from longsave.schema.migration import Migration, Step, run_step
 from longsave.schema.paths import content, parse_path, spots, spots_in
 from longsave.schema.running import Action, ReadyAction
 from longsave.schema.schema import Schema, chain_of
+from longsave.shapes.shape import MAPPINGS
 
 _CREATING = ("add_default", "set_value")
 _CONVERTING = ("convert", "remap")

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from longsave.codec.compare import check_same
 from longsave.errors import SchemaMismatch
 from longsave.guard.game import Game, Part
-from longsave.model.compare import check_same
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.schema import to_data
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from longsave.data.plain import NODES, TYPE, VALUE, nodes
-from longsave.model.shape import MAPPINGS, SEQUENCES, Member, Shape
-from longsave.model.shape_data import open_member, visit, writes
-from longsave.model.shape_rules import keeps, near_edges
+from longsave.shapes.data import open_member, visit, writes
+from longsave.shapes.rules import keeps, near_edges
+from longsave.shapes.shape import MAPPINGS, SEQUENCES, Member, Shape
 
 INVENTED_TEXT = "example"
 
@@ -70,7 +70,7 @@ class Samples:
                 value = value.get(VALUE, value) if type(value) is dict else value
                 if is_open:
                     self.members[site][member] = None
-                if shape.kind_of(member) == "record":
+                if shape.codec_of(member) == "record":
                     record_sites[site].add(member.name)
                     if is_new or (site.endswith("]") and firsts[id(value)][-1:] not in ("]", "")):
                         firsts[id(value)] = site
@@ -120,7 +120,7 @@ def is_container(member: Member) -> bool:
 
 def every_value(shape: Shape, member: Member) -> list[Any] | None:
     """All that a scalar can be, if that is few."""
-    kind = shape.kind_of(member)
+    kind = shape.codec_of(member)
     if member.literals is not None and kind != "bytes":
         return list(member.literals)
     if kind in ("enum", "flag"):

@@ -21,11 +21,11 @@ from longsave.guard.origins import Origins
 from longsave.guard.rehearsal import Aims, Rehearsal
 from longsave.guard.report import Level
 from longsave.guard.samples import Samples
-from longsave.model.shape import ANYTHING, Member, label
-from longsave.model.shape_changes import Change, Where, compare
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.migration import Step
 from longsave.schema.schema import chain_of
+from longsave.shapes.diff import Change, Where, compare
+from longsave.shapes.shape import ANYTHING, Member, label
 
 _MOST_VALUES = 200_000
 # What running an example costs, counted in values, so that tiny ones use up the budget too.

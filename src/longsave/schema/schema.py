@@ -9,17 +9,17 @@ from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, Generic, Literal, TypeVar, get_args, get_origin, overload
 
+from longsave.codec.model import Model
 from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
 from longsave.errors import RegistrationsInvalid, SchemaMismatch, Warn
 from longsave.limits import Limits
-from longsave.model.catalog import check_listing
-from longsave.model.converters import Converter
-from longsave.model.model import Model
-from longsave.model.records import Policy
 from longsave.schema.migration import Chain, Migration, check_version, listed, run_step
+from longsave.types.catalog import check_listing
+from longsave.types.kinds.converters import Converter
+from longsave.types.records.record import Policy
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm

@@ -10,18 +10,18 @@ from typing import Any
 from longsave.archive.content import Content, global_notes_of
 from longsave.archive.format import Format
 from longsave.archive.manifest import Menu
+from longsave.codec.model import Written
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import flatten
 from longsave.errors import ProviderFailed, SaveError, Warn, describe
 from longsave.limits import Limits
-from longsave.model.model import Written
-from longsave.model.trail import shown
 from longsave.saves.slots.writing import Draft
 from longsave.saves.state.registry import Registration, Registry
 from longsave.saves.state.upgrading import Part
 from longsave.schema.schema import model_of, to_data
 from longsave.stores.names import fold, is_metadata, name_problem
+from longsave.types.paths import shown
 
 
 class Encoder:

@@ -1,0 +1,1 @@
+"""Whole values to class-free data and back."""

@@ -1,0 +1,1 @@
+"""Class-free descriptions of a schema, and how two of them differ."""

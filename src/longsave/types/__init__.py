@@ -1,0 +1,1 @@
+"""What each annotation allows, and a codec for each class of values."""

@@ -1,0 +1,1 @@
+"""Other libraries' classes. A library is used only once the game has imported it."""

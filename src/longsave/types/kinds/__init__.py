@@ -1,0 +1,1 @@
+"""The codecs of scalars, containers and converted values."""

@@ -1,0 +1,1 @@
+"""The codecs of objects with named attributes."""

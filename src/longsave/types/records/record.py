@@ -1,0 +1,314 @@
+"""Records: values with named fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, lru_cache
+from itertools import repeat
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from longsave.data.columns import Block, Form, Marks
+from longsave.data.plain import EXTRA, TYPE, UNSET, escape, is_mark, unescape
+from longsave.errors import MigrationFailed, ProviderFailed, describe
+from longsave.types.base import Composite, Invalid, brief
+from longsave.types.naming import loosely
+from longsave.types.records.access import Access, DictAccess
+from longsave.types.records.fields import ALWAYS_UNSAVED, Default, is_declared
+
+if TYPE_CHECKING:
+    from longsave.types.declared import DeclaredType
+
+_MARKS = (TYPE, UNSET, EXTRA)
+
+
+class Field(Struct, frozen=True, eq=False):
+    """`key` is the stored name. An `optional` field may be absent without being marked as unset."""
+
+    name: str
+    key: str
+    declared: DeclaredType
+    default: Default | None
+    optional: bool
+
+
+class Fields(Struct, frozen=True, eq=False):
+    saved: dict[str, Field]
+    transient: dict[str, Default | None]
+    extras: DeclaredType
+
+
+class Policy(Struct, frozen=True):
+    """The schema's settings that bear on records."""
+
+    ignore_extra: bool
+    pascal: bool
+
+
+class _Plan(Struct, frozen=True, eq=False):
+    """How to load one stored layout. Declared fields come first in `order`, and extra attributes last."""
+
+    held_types: list[DeclaredType | None]
+    order: list[int]
+    names: tuple[str, ...]
+    field_count: int
+    assign: Callable[[list[Any], Sequence[list[Any]]], None]
+    defaults: list[tuple[str, Default]]
+    unknown: list[str]
+    missing: list[Field]
+
+
+class Record(Composite):
+    writes = frozenset({dict})
+    tag_inline = True
+
+    def __init__(
+        self,
+        cls: type,
+        name: str,
+        access: Access,
+        fields: Callable[[], Fields],
+        policy: Policy,
+        built_in: bool,
+    ) -> None:
+        self.cls, self.name, self.label, self.built_in = access.cls, name, cls.__name__, built_in
+        self.access, self._fields, self._policy = access, fields, policy
+        self.always_tagged = not is_declared(cls)
+        self.check = getattr(cls, "__check__", None)
+        self.after_load = getattr(cls, "__after_load__", None)
+        self.migrate = getattr(cls, "__migrate__", None)
+        if isinstance(access, DictAccess):
+            self.name, self.native, self.built_in = "dict", dict, True
+        self._is_introduced = False
+        self._layout = lru_cache(maxsize=256)(self._make_layout)
+        self._plan = lru_cache(maxsize=256)(self._make_plan)
+
+    def __str__(self) -> str:
+        return self.label
+
+    @cached_property
+    def fields(self) -> Fields:
+        return self._fields()
+
+    @property
+    def held_types(self) -> Sequence[DeclaredType]:
+        return [field.declared for field in self.fields.saved.values()]
+
+    @cached_property
+    def drops_state(self) -> bool:
+        return self.fillable and bool(self.fields.transient.keys() - ALWAYS_UNSAVED)
+
+    def without_transients(self, value: Any) -> Any:
+        state = dict(self.access.state(value))
+        for name, default in self.fields.transient.items():
+            if default is None:
+                state.pop(name, None)
+            elif default.factory is None:  # A factory may be slow, so today's value stands in for its result.
+                state[name] = default.value
+        instances = self.allocate(1)
+        self.access.assign(instances, tuple(state), [[held] for held in state.values()])
+        return instances[0]
+
+    def layout_of(self, value: Any) -> Hashable:
+        return (tuple if self.access.keeps_order else frozenset)(self.access.state(value))
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]] | None:
+        table = self.access.table(values)
+        return None if table is None else self.block_of(table, len(values))
+
+    def block_of(self, table: dict[str, list[Any]], size: int) -> tuple[Block, Sequence[DeclaredType]]:
+        """`split`, for values whose attributes are in columns already."""
+        names, keys, marks, held_types = self._layout(tuple(table))
+        return Block(Form.OBJECT, size, [table[name] for name in names], keys, marks), held_types
+
+    def _make_layout(self, present: tuple[str, ...]) -> tuple[list[str], tuple[str, ...], Marks, list[DeclaredType]]:
+        saved, transient = self.fields.saved, self.fields.transient
+        if not all(type(name) is str for name in present):
+            raise Invalid(f"the field names of this {self} are not all text: {brief(present)}.")
+        extra = [name for name in present if name not in saved and name not in transient]
+        unset = [field for field in saved.values() if field.name not in present and not field.optional]
+        if unset and self.access.keeps_order:
+            raise Invalid(f"this {self} lacks the required key {unset[0].name!r}.", field=unset[0].name)
+        names = list(present) if self.access.keeps_order else [*(n for n in saved if n in present), *extra]
+        names = [name for name in names if name not in transient]
+        keys = tuple(saved[name].key if name in saved else escape(name) for name in names)
+        if len({*keys, *(field.key for field in unset)}) < len(keys) + len(unset):
+            raise Invalid(f"two attributes of {self} would be stored under one name: {keys}. Rename one.")
+        marks = ((UNSET, tuple(field.key for field in unset)), (EXTRA, tuple(map(escape, extra))))
+        held_types = [saved[name].declared if name in saved else self.fields.extras for name in names]
+        return names, keys, tuple(mark for mark in marks if mark[1]), held_types
+
+    def layout_of_node(self, node: Any) -> Hashable:
+        return tuple(node), _names(node, UNSET), _names(node, EXTRA)
+
+    def unpack(self, nodes: list[Any]) -> Block | None:
+        first = nodes[0]
+        if type(first) is not dict:
+            raise self.wrong_layout(first)
+        marks = tuple((mark, _names(first, mark)) for mark in (UNSET, EXTRA) if mark in first)
+        keys = tuple(key for key in first if key not in _MARKS)
+        if len(nodes) == 1:
+            return Block(Form.OBJECT, 1, [[first[key]] for key in keys], keys, marks)
+        if len(set(map(tuple if self.access.keeps_order else len, nodes))) > 1:
+            return None
+        try:
+            if any(list(map(itemgetter(mark), nodes)).count(first[mark]) < len(nodes) for mark, _ in marks):
+                return None
+            return Block(Form.OBJECT, len(nodes), [list(map(itemgetter(key), nodes)) for key in keys], keys, marks)
+        except KeyError:
+            return None
+
+    def open(self, block: Block) -> Sequence[DeclaredType | None]:
+        if block.form is not Form.OBJECT or any(mark == TYPE for mark, _ in block.marks):
+            raise self.wrong_layout(block.form)
+        plan = self._plan(block.keys, block.marks)
+        lacking = [field for field in plan.missing if field.default is None]
+        if plan.unknown and not (self._policy.ignore_extra and not any(map(is_mark, plan.unknown))):
+            raise self._unknown_field(plan.unknown[0], lacking or plan.missing)
+        if lacking:
+            key = lacking[0].key
+            raise Invalid(
+                f"the save has no {key!r}, and {self} has no default for it. Give it one in the class body, or raise "
+                f"the Schema's version and add a Migration with {self._step('add_default', key, ', value')}.",
+                field=lacking[0].name,
+            )
+        return plan.held_types
+
+    def _step(self, action: str, key: str, more: str = "") -> str:
+        """For a message. `each` reaches every instance of a class that is always tagged, and one path would not."""
+        if self.always_tagged:
+            return f"each({self.name!r}, {action}({key!r}{more}))"
+        return f"{action}(<path to {key}>{more})"
+
+    def _unknown_field(self, key: str, missing: list[Field]) -> Invalid:
+        fix = self._step("remove", key)
+        if missing:
+            fix = f"{self._step('rename', key, f', {missing[0].key!r}')} if it was renamed, or else {fix}"
+        return Invalid(
+            f"the save has the field {brief(key)}, which {self} no longer has. Raise the Schema's version and "
+            f'add a Migration with {fix}. Schema(extra="ignore") drops such fields.',
+            field=str(key),
+        )
+
+    def _make_plan(self, keys: tuple[str, ...], marks: Marks) -> _Plan:
+        fields, lists = self.fields, dict(marks)
+        if not all(type(lists[mark]) is tuple and mark in _MARKS for mark in lists):
+            raise Invalid(f"{brief(list(lists))} are not the marks of a record.")
+        by_key = {field.key: field for field in fields.saved.values()}
+        loose = {loosely(key): field for key, field in by_key.items()} if self._policy.pascal else {}
+        held_types: list[DeclaredType | None] = []
+        fields_found: dict[str, int] = {}
+        extra: dict[str, int] = {}
+        unknown = []
+        for index, key in enumerate(keys):
+            is_extra = key in lists.get(EXTRA, ())
+            field = by_key.get(key) or (fields.saved.get(key) if is_extra else loose.get(loosely(str(key))))
+            if field is not None and field.name not in fields_found:
+                fields_found[field.name] = index
+                held_types.append(field.declared)
+            elif is_extra and field is None and not is_mark(key) and self._takes_extra(unescape(key)):
+                extra[unescape(key)] = index
+                held_types.append(fields.extras)
+            else:
+                unknown.append(key)
+                held_types.append(None)
+        if self.access.keeps_order:
+            fields_found, extra = {}, dict(sorted({**fields_found, **extra}.items(), key=itemgetter(1)))
+        absent = [
+            field for field in fields.saved.values() if field.name not in fields_found and field.name not in extra
+        ]
+        missing = [field for field in absent if not field.optional and not self._is_unset(field, lists)]
+        defaults = [*((field.name, field.default) for field in missing), *fields.transient.items()]
+        return _Plan(
+            held_types,
+            [*fields_found.values(), *extra.values()],
+            (*fields_found, *extra),
+            len(fields_found),
+            self.access.assigner(tuple(fields_found)),
+            [(name, default) for name, default in defaults if default is not None],
+            unknown,
+            missing,
+        )
+
+    def _takes_extra(self, name: str) -> bool:
+        return self.access.can_hold(name) and name not in self.fields.transient
+
+    def _is_unset(self, field: Field, lists: dict[str, Any]) -> bool:
+        return self.fillable and not self.access.keeps_order and field.key in lists.get(UNSET, ())
+
+    def is_outdated(self, block: Block) -> bool:
+        """Whether `__migrate__` must run."""
+        if self.migrate is None:
+            return False
+        plan = self._plan(block.keys, block.marks)
+        return bool(plan.unknown or plan.missing)
+
+    def migrated(self, block: Block) -> Block:
+        """The block of one row that `__migrate__` makes of an outdated one."""
+        assert self.migrate is not None
+        try:
+            new = self.migrate({key: column[0] for key, column in zip(block.keys, block.columns, strict=True)})
+        except Exception as error:
+            raise MigrationFailed(f"{self}.__migrate__ raised {describe(error)}") from error
+        if not isinstance(new, dict):
+            raise MigrationFailed(f"{self}.__migrate__ returned {brief(new)}. It must return a dict of every field.")
+        block = Block(Form.OBJECT, 1, [[value] for value in new.values()], tuple(new), block.marks)
+        for field in self._plan(block.keys, block.marks).missing:
+            raise Invalid(
+                f"{self}.__migrate__ returned no {field.key!r}. It must return every field: defaults are not "
+                "applied to its result.",
+                field=field.name,
+            )
+        return block
+
+    def allocate(self, count: int) -> list[Any]:
+        if not self._is_introduced:
+            self.access.introduce([*self.fields.saved, *(n for n in self.fields.transient if n not in ALWAYS_UNSAVED)])
+            self._is_introduced = True
+        return self.access.allocate(count)
+
+    def fill(self, instances: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        plan = self._plan(block.keys, block.marks)
+        ordered = [columns[index] for index in plan.order]
+        plan.assign(instances, ordered[: plan.field_count])
+        if len(ordered) > plan.field_count:
+            self.access.assign(instances, plan.names[plan.field_count :], ordered[plan.field_count :])
+        for name, default in plan.defaults:
+            self.access.assign(instances, (name,), [self._defaults(name, default, instances)])
+
+    def _defaults(self, name: str, default: Default, instances: Sequence[Any]) -> list[Any]:
+        try:
+            return [default.make(instance) for instance in instances]
+        except Exception as error:
+            raise ProviderFailed(f"the default of {self}.{name} raised {describe(error)}") from error
+
+    def name_of(self, key: str) -> str:
+        """The attribute that a stored key stands for."""
+        saved = self.fields.saved.values()
+        exact = (field.name for field in saved if field.key == key)
+        loose = (field.name for field in saved if self._policy.pascal and loosely(field.key) == loosely(str(key)))
+        return next(exact, None) or next(loose, str(key))
+
+    def step(self, block: Block, column: int, index: int) -> str:
+        return "." + self.name_of(block.keys[column])
+
+
+class NamedTupleRecord(Record):
+    identity = fillable = False
+
+    def build(self, block: Block, columns: Sequence[list[Any]]) -> list[Any]:
+        plan = self._plan(block.keys, block.marks)
+        table = {name: columns[index] for name, index in zip(plan.names, plan.order, strict=True)}
+        table.update((name, self._defaults(name, default, range(block.size))) for name, default in plan.defaults)
+        ordered = [table.get(name) or [None] * block.size for name in self.cls._fields]  # type: ignore[attr-defined]
+        rows = zip(*ordered, strict=True) if ordered else repeat((), block.size)
+        return list(map(tuple.__new__, repeat(self.cls), rows))
+
+
+def _names(node: dict[str, Any], mark: str) -> tuple[str, ...]:
+    names = node.get(mark, [])
+    if type(names) is not list or not all(type(name) is str for name in names):
+        raise Invalid(f"{mark} must be a list of field names, not {brief(names)}.")
+    return tuple(names)
