@@ -22,4 +22,4 @@ def impatient(server_address, proxy, opened, server_store):
 
 @pytest.fixture
 def commit_marker(server_address):
-    return b"SELECT longsave_commit" if server_address.kind == "postgres" else b"PUT /"
+    return rb"\.longsave_write" if server_address.kind == "postgres" else rb"PUT /\S*/slots/"

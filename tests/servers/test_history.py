@@ -89,10 +89,10 @@ def test_a_forced_write_keeps_the_save_that_it_replaces(saves):
     assert saves.slots() == ["rescued", "rook"]
 
 
-def test_only_the_newest_five_replaced_saves_are_kept(saves):
-    for amount in range(8):
+def test_only_the_newest_five_replaced_saves_and_five_more_are_kept(saves):
+    for amount in range(13):
         saves.write("rook", Snapshot({"player": Player(amount)}), force=True)
-    assert [gold(saves, kept) for kept in saves.kept("rook")] == [6, 5, 4, 3, 2]
+    assert [gold(saves, kept) for kept in saves.kept("rook")] == [11, 10, 9, 8, 7, 4, 3, 2, 1, 0]
 
 
 def test_a_server_that_is_not_updated_yet_cannot_write_over_a_migrated_player(saves, server_store):

@@ -40,7 +40,7 @@ def test_the_rows_are_as_documented(store, sql):
     third = store.commit("Hero", files(3), expected=second, backups=2, keep_as="0001-forced")
     assert sql("TABLE longsave_version").fetchall() == [(1, 1)]
     assert sql("TABLE longsave_slots").fetchall() == [
-        ("Hero", "hero", third, [first], {"0001-forced": second}, [third, first])
+        ("Hero", "hero", third, [first], {"0001-forced": second}, [third, first], None, None, None)
     ]
     metadata, payload = b"\0\0\0\x0d\0\0\0\0\0\0\0\2metadata.json{}", b"\0\0\0\1\0\0\0\0\0\0\0\3pabc"
     row = sql("SELECT * FROM longsave_copies WHERE id = %s", [first]).fetchone()

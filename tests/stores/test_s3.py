@@ -42,7 +42,7 @@ def far(server_address, proxy, opened):
 
 
 def keys(bucket):
-    return sorted(each["path"] for each in bucket.list().collect())
+    return sorted(each["path"] for each in bucket.list().collect() if each["path"] != "server.probe")
 
 
 def content(bucket, key):
@@ -100,9 +100,9 @@ def test_listing_goes_on_past_a_page_and_skips_other_objects(store, bucket):
 
 
 def test_a_newer_object_is_neither_read_nor_replaced(store, bucket):
-    bucket.put("slots/a.save", newer := b"longsave\0\0\0\2" + bytes(30))
+    bucket.put("slots/a.save", newer := b"longsave\0\0\0\3" + bytes(30))
     for call in (read, type(store).remove, lambda *_: store.commit("a", files(1), expected=None, backups=2)):
-        with pytest.raises(VersionTooNew, match="format 2"):
+        with pytest.raises(VersionTooNew, match="format 3"):
             call(store, "a")
     assert content(bucket, "slots/a.save") == newer
 
@@ -179,6 +179,8 @@ def test_a_sweep_does_not_cost_a_save_that_is_being_added(far, store, monkeypatc
 
 def test_the_reads_before_a_commit_share_one_request(far, store, proxy):
     token = save(store, "a", 1, 2, 3)
+    save(far, "first", 1)
+    proxy.reset_counts()
     with far.lock("a", write=True):
         assert sorted(far.history("a")) == [1, 2]
         assert read(far, "a", 2, metadata_only=True).files["metadata.json"].startswith(b"1|")

@@ -32,12 +32,12 @@ def impatient(server_address, proxy, opened, server_store):
 
 @pytest.fixture
 def commit_marker(server_address):
-    return b"SELECT longsave_commit" if server_address.kind == "postgres" else b"PUT /"
+    return rb"\.longsave_write" if server_address.kind == "postgres" else rb"PUT /\S*/slots/"
 
 
 @pytest.fixture
 def remove_marker(server_address):
-    return b"SELECT longsave_remove" if server_address.kind == "postgres" else b"PUT /"
+    return rb"\.longsave_delete" if server_address.kind == "postgres" else rb"PUT /\S*/slots/"
 
 
 def everything_in(error):
@@ -170,7 +170,7 @@ def test_a_delete_sent_twice_spares_what_came_since(far, server_store, proxy, re
 @pytest.mark.parametrize("lost", ["lose_answer", "lose_request"])
 def test_a_keep_and_a_guarded_delete_that_are_cut_off_happen_once(far, server_address, proxy, remove_marker, lost):
     token = save(far, "a", 1, 2)
-    getattr(proxy, lost)(b"longsave_keep(" if server_address.kind == "postgres" else b"PUT /")
+    getattr(proxy, lost)(rb"\.longsave_keep" if server_address.kind == "postgres" else rb"PUT /\S*/slots/")
     far.keep("a", KEPT, files(3))
     getattr(proxy, lost)(remove_marker)
     far.remove_if("a", token)
@@ -232,6 +232,7 @@ def test_a_metadata_read_leaves_the_payload_on_the_server(far, proxy):
 
 def test_a_commit_is_one_request(far, server_store, server_address, proxy):
     save(server_store, "old", 1, 2, 3)
+    save(far, "first", 1)  # A store's first write also checks the server.
     token = read(far, "old").token
     proxy.reset_counts()
     far.commit("old", files(4), expected=token, backups=2)

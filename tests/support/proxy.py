@@ -1,6 +1,7 @@
 """A loopback proxy that stands for a bad network between a store and its test server."""
 
 import contextlib
+import re
 import socket
 import threading
 from dataclasses import dataclass
@@ -63,7 +64,7 @@ class Proxy:
         self._mode = "pass"
 
     def lose_answer(self, marker, *, skip=0, then=None):
-        """Let the server act on the next request with `marker` in it, call `then`, and cut the line."""
+        """Let the server act on the next request that matches the pattern `marker`, call `then`, and cut the line."""
         self._trap = _Trap(marker, skip, True, then)
 
     def lose_request(self, marker, *, skip=0, then=None):
@@ -120,7 +121,7 @@ class Proxy:
     def _caught_by(self, data):
         with self._mutex:
             trap = self._trap
-            if trap is None or trap.marker not in data:
+            if trap is None or not re.search(trap.marker, data):
                 return None
             trap.skip -= 1
             if trap.skip >= 0:

@@ -38,7 +38,7 @@ class Address:
     options: dict = field(default_factory=dict)
 
     def open(self, **options):
-        from longsave.stores import FolderStore, SqliteStore, ZipStore
+        from longsave import stores
 
         if self.kind == "postgres":
             from longsave.stores.postgres import PostgresStore
@@ -48,7 +48,7 @@ class Address:
             from longsave.stores.s3 import S3Store
 
             return S3Store(self.location, **(self.options | options))
-        return {"folder": FolderStore, "zip": ZipStore, "sqlite": SqliteStore}[self.kind](self.location)
+        return getattr(stores, f"{self.kind.title()}Store")(self.location)
 
     def environment(self):
         """The whole environment for a process that is given only `location`, such as the CLI."""
@@ -167,12 +167,7 @@ class Postgres(Server):
             self._process.wait()
 
     def _set_up(self):
-        if os.geteuid() == 0:  # PostgreSQL refuses to run as root.
-            import pwd
-
-            nobody = pwd.getpwnam("nobody")
-            os.chown(self.folder, nobody.pw_uid, nobody.pw_gid)
-            self._user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        self._user = _unprivileged_owner(self.folder)
         (self.folder / "password").write_text(PASSWORD)
         (self.folder / "password").chmod(0o644)
         options = "-D data -U tester --pwfile=password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
@@ -192,6 +187,57 @@ class Postgres(Server):
         except psycopg.OperationalError:
             return False
         return True
+
+
+class Standby(Postgres):
+    """A read-only copy of another server as it is now, which is what a demoted primary comes back as."""
+
+    def __init__(self, primary):
+        super().__init__()
+        self._primary = primary
+
+    def _set_up(self):
+        self._user = _unprivileged_owner(self.folder)
+        options = "-D data -R -c fast --no-sync"
+        command = [self._programs / "pg_basebackup", "-d", self._primary.url, *options.split()]
+        subprocess.run(command, cwd=self.folder, check=True, **self._user)
+
+
+class PgBouncer(Server):
+    """In transaction mode, with so few server connections that clients must share them."""
+
+    def __init__(self, postgres, *settings):
+        self._program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+        if self._program is None:
+            raise Unavailable("no PgBouncer: install Debian's pgbouncer")
+        self._postgres, self._settings = postgres, settings
+        (self.port,) = free_ports(1)
+        self.url = postgres.url.replace(f":{postgres.port}/", f":{self.port}/")
+
+    connect, _works = Postgres.connect, Postgres._works
+
+    def _set_up(self):
+        self._user = _unprivileged_owner(self.folder)
+        lines = ["[databases]", f"* = host={HOST} port={self._postgres.port}", "[pgbouncer]", f"listen_addr = {HOST}"]
+        lines += [f"listen_port = {self.port}", "unix_socket_dir =", "auth_type = scram-sha-256", "auth_file = users"]
+        lines += ["pool_mode = transaction", "default_pool_size = 2", *self._settings]
+        for name, text in (("pgbouncer.ini", "\n".join(lines)), ("users", f'"tester" "{PASSWORD}"')):
+            (self.folder / name).write_text(text + "\n")
+            (self.folder / name).chmod(0o644)
+
+    def _launch(self, **how):
+        return subprocess.Popen([self._program, "pgbouncer.ini"], **how, **self._user)
+
+
+def _unprivileged_owner(folder):
+    """Popen's options for a server that refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    import pwd
+
+    nobody = pwd.getpwnam("nobody")
+    os.chown(folder, nobody.pw_uid, nobody.pw_gid)
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def _children(parent):

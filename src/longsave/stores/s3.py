@@ -11,11 +11,13 @@ This is a stored format. Under the URL's prefix:
     it, and counts only while the slot's index names it.
 `order.counter`
     The last number that `next_order` gave, in decimal digits.
+`server.probe`
+    Written to find out whether the server honours conditions, and what time it has.
 
 A slot's object is:
 
     8 bytes   `longsave`
-    4 bytes   the format, 1; a later one is refused (numbers are big-endian)
+    4 bytes   the format: 2 if the index has a lease, and otherwise 1; a later one is refused (numbers are big-endian)
     4 bytes   the length of the index
     4 bytes   the CRC-32 of the index
     the index, a JSON object
@@ -32,6 +34,7 @@ In the index, a key is left out when it would be empty, zero or false:
     `kept`      each kept save's label, with its id
     `recent`    the ids of recent commits, as `longsave.stores.server.commit_ids` describes
     `held_by`   a slot that has claimed this name
+    `lease`     its `id`, its `holder`, and when it `ends`, in seconds since 1970 by the server's clock
 
 Names that differ only in case meet at one key. For each folder in a new slot's name, and for its last part
 if folding changes that, the object whose last part is the folded one is marked `held_by` that slot. A claim
@@ -44,27 +47,30 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec.structs import replace
 
-from longsave.errors import InvalidRequest
+from longsave.errors import InvalidRequest, LeaseConflict, SaveError
 from longsave.limits import too_many_bytes
+from longsave.stores.leases import LiveLease, fence, refusal
 from longsave.stores.names import collision, fold, segment_problem
-from longsave.stores.protocol import Copy, Stored
-from longsave.stores.server.base import Commit, Overtaken, Place, Refused, ServerStore
+from longsave.stores.protocol import Commit, Copy, Store, Stored, changed_meanwhile
+from longsave.stores.server.base import NotApplied, Overtaken, Place, Refused, ServerStore, Write
 from longsave.stores.server.commit_ids import ID, noted
 from longsave.stores.server.packing import Packed, damaged, unpack
-from longsave.stores.server.s3_bucket import Bucket
-from longsave.stores.server.s3_object import Entry, Fetched, Index, has_current_save
+from longsave.stores.server.s3_bucket import Bucket, check_not_forked
+from longsave.stores.server.s3_object import Entry, Fetched, Index, Lease, has_current_save
 
 if TYPE_CHECKING:
     from obstore.store import S3CredentialProvider
 
 __all__ = ["S3Store"]
+
+T = TypeVar("T")
 
 _URL = re.compile(r"s3://([A-Za-z0-9._-]+)(?:/([^?#]*))?")
 _SECRET_SETTING = re.compile(r"secret|token$|customer_key", re.IGNORECASE)
@@ -119,6 +125,10 @@ class S3Store(ServerStore):
             reason = self._without_secrets(str(refusal))
         raise InvalidRequest(f"the settings for {url} cannot be used: {reason}.")
 
+    def commit_all(self, commits: Sequence[Commit]) -> list[str]:
+        # S3 has no transactions, so several get the default's refusal.
+        return super().commit_all(commits) if len(commits) == 1 else Store.commit_all(self, commits)
+
     def remove(self, slot: str, copy: Copy = None) -> bool:
         removed = super().remove(slot, copy)
         self._persist(f"delete from slot {slot!r}", lambda: self._sweep(slot))
@@ -127,6 +137,10 @@ class S3Store(ServerStore):
     def lock(self, slot: str, *, write: bool) -> AbstractContextManager[object]:
         """Nobody is kept out, but the reads within see one version of the slot, and share one request."""
         return self._bucket.view(_key(slot), brief=not write)
+
+    def _persist(self, action: str, attempt: Callable[[], T]) -> tuple[T, bool]:
+        check_not_forked()
+        return super()._persist(action, attempt)
 
     def _slots(self, prefix: str) -> list[str]:
         return [slot for slot, size, _ in self._objects(prefix) if has_current_save(size)]
@@ -176,23 +190,58 @@ class S3Store(ServerStore):
         ids.update(self._kept(slot, found).items())
         return ids
 
-    def _commit(self, commit: Commit) -> Sequence[str]:
-        key = _key(commit.slot)
+    def _write(self, writes: Sequence[Write]) -> NotApplied | None:
+        (write,) = writes
+        key = _key(write.commit.slot)
         self._bucket.refresh(key)
         # A right guess makes the commit a single request. A wrong one fails the put's condition.
         guess = self._bucket.recall(key) or Fetched(key)
-        if self._can_apply(commit, guess):
+        if self._objection(write, guess) is None:
             with suppress(Overtaken):
-                return self._apply(commit, guess)
+                self._apply(write, guess)
+                return None
         found = self._bucket.fetch(key)
-        return self._apply(commit, found) if self._can_apply(commit, found) else found.index.recent
+        if reason := self._objection(write, found):
+            return NotApplied(reason, {write.commit.slot: found.index.recent})
+        self._apply(write, found)
+        return None
 
-    def _can_apply(self, commit: Commit, found: Fetched) -> bool:
-        return (
-            _token(found.index) == commit.expected
-            and commit.id not in found.index.recent
-            and (commit.keep_as is None or commit.keep_as not in self._kept(commit.slot, found))
-        )
+    def _objection(self, write: Write, found: Fetched) -> SaveError | None:
+        """A lease that is taken after this look changes the object, and so fails the put."""
+        commit = write.commit
+        if fenced := fence(commit.slot, self._live_lease(found), commit.lease):
+            return fenced
+        is_stale = _token(found.index) != commit.expected or write.id in found.index.recent
+        if is_stale or (commit.keep_as is not None and commit.keep_as in self._kept(commit.slot, found)):
+            return changed_meanwhile(commit.slot)
+        return None
+
+    def _live_lease(self, found: Fetched) -> LiveLease | None:
+        lease = found.index.lease
+        if lease is None or (left := lease.ends - self._bucket.now()) <= 0:
+            return None
+        return LiveLease(lease.id, lease.holder, left)
+
+    def _acquire(self, slot: str, lease: str, holder: str, seconds: float, steal: bool) -> None:
+        found = self._bucket.fetch(_key(slot))
+        if (live := self._live_lease(found)) and live.id != lease and not steal:
+            raise refusal(slot, live)
+        self._set_lease(slot, found, Lease(lease, holder, self._bucket.now() + seconds))
+
+    def _renew(self, slot: str, lease: str, seconds: float) -> bool:
+        found = self._bucket.fetch(_key(slot))
+        if (live := self._live_lease(found)) is None or live.id != lease:
+            return False
+        self._set_lease(slot, found, Lease(lease, live.holder, self._bucket.now() + seconds))
+        return True
+
+    def _release(self, slot: str, lease: str) -> None:
+        found = self._bucket.fetch(_key(slot))
+        if found.index.lease is not None and found.index.lease.id == lease:
+            self._set_lease(slot, found, None)
+
+    def _set_lease(self, slot: str, found: Fetched, lease: Lease | None) -> None:
+        self._bucket.replace(found, replace(found.index, kept=self._kept(slot, found), lease=lease))
 
     def _keep(self, slot: str, label: str, id: str, packed: Packed) -> str:
         self._bucket.refresh(_key(slot))
@@ -204,7 +253,8 @@ class S3Store(ServerStore):
         self._bucket.replace(found, replace(found.index, kept={**kept, label: id}))
         return id
 
-    def _apply(self, commit: Commit, found: Fetched) -> Sequence[str]:
+    def _apply(self, write: Write, found: Fetched) -> None:
+        commit, id, packed = write
         old, backups, kept = found.index.current, found.index.backups, self._kept(commit.slot, found)
         if old is None:
             self._claim_name(commit.slot, found)
@@ -214,17 +264,19 @@ class S3Store(ServerStore):
         elif commit.backups:
             backups = tuple(found.index.entries())[: commit.backups]
         index = Index(
-            current=_entry(commit.id, commit.packed),
+            current=_entry(id, packed),
             backups=backups,
             kept=kept,
-            recent=noted(commit.id, found.index.recent),
+            recent=noted(id, found.index.recent),
+            lease=None if commit.lease is None else found.index.lease,
         )
-        self._bucket.replace(found, index, commit.packed.metadata + commit.packed.payload)
-        return index.recent
+        self._bucket.replace(found, index, packed.metadata + packed.payload)
 
-    def _remove(self, slot: str, place: Place, id: str) -> bool:
+    def _remove(self, slot: str, place: Place, id: str, lease: str | None) -> bool | LeaseConflict:
         self._bucket.refresh(_key(slot))
         found = self._bucket.fetch(_key(slot))
+        if place is None and (fenced := fence(slot, self._live_lease(found), lease)):
+            return fenced
         index = replace(found.index, kept=self._kept(slot, found))
         if isinstance(place, str):
             if index.kept.get(place) != id:

@@ -9,12 +9,12 @@ import threading
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Self, TypeAlias, TypeVar
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
-from longsave.errors import InvalidRequest, SaveError, StoreFailed
-from longsave.stores.names import check_name, check_slot
-from longsave.stores.protocol import Copy, Leftover, Store, Stored, changed_meanwhile
+from longsave.errors import InvalidRequest, LeaseConflict, SaveError, StoreFailed
+from longsave.stores.leases import check_lease
+from longsave.stores.names import check_commits, check_name, check_slot, is_text
+from longsave.stores.protocol import Commit, Copy, Leftover, Store, Stored, changed_meanwhile
 from longsave.stores.server.commit_ids import Writers, new_id, reaches_back
 from longsave.stores.server.packing import Packed, pack
 
@@ -23,12 +23,15 @@ T = TypeVar("T")
 Place: TypeAlias = int | str | None
 """A `Copy` that a server can have: a commit is one step, so there are no leftovers."""
 
-_DOUBTS_REMEMBERED = 100_000  # An outage leaves one for every player who is online. Each is under 200 bytes.
+_DOUBTS_REMEMBERED = 100_000  # An outage leaves one for every player who is online. Each is about 300 bytes.
 _jitter = random.SystemRandom()  # The game may have seeded the shared generator.
 
 
 class Failure(Exception):
-    """A request that did not work, described without secrets. It never leaves the store."""
+    """A request that did not work, described without secrets. It never leaves the store.
+
+    Unless a subclass says otherwise, nothing was changed and it is worth asking again.
+    """
 
 
 class Refused(Failure):
@@ -43,14 +46,17 @@ class Overtaken(Failure):
     """Another writer got in between two steps. Nothing was changed."""
 
 
-@dataclass
-class Commit:
-    slot: str
+class Write(NamedTuple):
+    commit: Commit
     id: str
     packed: Packed
-    expected: str | None
-    backups: int
-    keep_as: str | None
+
+
+class NotApplied(NamedTuple):
+    """Why an attempt changed nothing, and the slots' recent commits, which show whether an earlier one did."""
+
+    reason: SaveError
+    recent: Mapping[str, Sequence[str]]
 
 
 class ServerStore(Store):
@@ -66,7 +72,7 @@ class ServerStore(Store):
         self._secrets = sorted(filter(None, secrets), key=len, reverse=True)
         self._closed = False
         self._writers = Writers()
-        self._doubts: dict[bytes, str] = {}
+        self._doubts: dict[bytes, list[str]] = {}
         self._doubts_mutex = threading.Lock()
 
     def __repr__(self) -> str:
@@ -93,12 +99,21 @@ class ServerStore(Store):
         """Each copy that the slot has, with the id of the commit that made it."""
 
     @abstractmethod
-    def _commit(self, commit: Commit) -> Sequence[str]:
-        """Apply it, unless it is applied already or the token differs. Return the slot's recent commits."""
+    def _write(self, writes: Sequence[Write]) -> NotApplied | None:
+        """Apply them all, unless one is applied already or is refused."""
 
     @abstractmethod
-    def _remove(self, slot: str, place: Place, id: str) -> bool:
-        """Delete a copy if it is still the one with that id."""
+    def _remove(self, slot: str, place: Place, id: str, lease: str | None) -> bool | LeaseConflict:
+        """Delete a copy if it is still the one with that id. Only the current save is fenced."""
+
+    @abstractmethod
+    def _acquire(self, slot: str, lease: str, holder: str, seconds: float, steal: bool) -> None: ...
+
+    @abstractmethod
+    def _renew(self, slot: str, lease: str, seconds: float) -> bool: ...
+
+    @abstractmethod
+    def _release(self, slot: str, lease: str) -> None: ...
 
     @abstractmethod
     def _keep(self, slot: str, label: str, id: str, packed: Packed) -> str:
@@ -153,32 +168,37 @@ class ServerStore(Store):
         backups: int,
         keep_as: str | None = None,
     ) -> str:
-        check_slot(slot)
-        if keep_as is not None:
-            check_name(keep_as, "label")
+        return self.commit_all([Commit(slot, files, expected, backups, keep_as)])[0]
+
+    def commit_all(self, commits: Sequence[Commit]) -> list[str]:
+        check_commits(commits)
+        if not commits:
+            return []
         writer = self._writers.take()
-        commit = Commit(slot, new_id(writer, expected), pack(files), expected, backups, keep_as)
-        repeated = self._resume(commit)
+        writes = [Write(commit, new_id(writer, commit.expected), pack(commit.files)) for commit in commits]
+        if earlier := self._earlier_ids(writes):
+            writes = [write._replace(id=id) for write, id in zip(writes, earlier, strict=True)]
+        what = f"slot {commits[0].slot!r}" + (f" and {len(commits) - 1} more" if len(commits) > 1 else "")
         try:
-            recent, interrupted = self._persist(f"write slot {slot!r}", lambda: self._commit(commit))
+            refused, interrupted = self._persist(f"write {what}", lambda: self._write(writes))
         except StoreFailed:
-            self._doubt(commit)
+            self._doubt(writes)
             raise
         except SaveError:  # A refusal, which leaves nothing to ask about.
             self._writers.release(writer)
             raise
-        is_applied = commit.id in recent
-        if not is_applied and (repeated or interrupted) and not reaches_back(recent, expected):
+        if refused is None or any(id in refused.recent.get(commit.slot, ()) for commit, id, _ in writes):
+            self._writers.release(writer)
+            return [write.id for write in writes]
+        if (earlier or interrupted) and not _were_never_applied(commits, refused.recent):
             # A conflict would tell the game to make its change again, and that may be the second time.
-            self._doubt(commit)
+            self._doubt(writes)
             raise StoreFailed(
-                f"the answer to a write of slot {slot!r} in {self._address} was lost, and the slot has "
+                f"the answer to a write of {what} in {self._address} was lost, and the slot has "
                 "changed too much since to tell whether it was applied. Read the slot to find out."
             )
         self._writers.release(writer)
-        if not is_applied:
-            raise changed_meanwhile(slot)
-        return commit.id
+        raise refused.reason
 
     def remove(self, slot: str, copy: Copy = None) -> bool:
         check_slot(slot)
@@ -187,16 +207,21 @@ class ServerStore(Store):
         action = f"delete from slot {slot!r}"
         # By id, so that a request sent twice cannot take a newer save with it.
         while id := self._persist(action, lambda: self._ids(slot))[0].get(copy):
-            removed, interrupted = self._persist(action, lambda: self._remove(slot, copy, id))
-            if removed or interrupted:
+            outcome, interrupted = self._persist(action, lambda: self._remove(slot, copy, id, None))
+            if not isinstance(outcome, LeaseConflict):
+                if outcome or interrupted:
+                    return True
+            elif interrupted and self._persist(action, lambda: self._ids(slot))[0].get(copy) != id:
                 return True
+            else:
+                raise outcome
         return False
 
     def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
         check_slot(slot)
         action = f"delete from slot {slot!r}"
-        removed, interrupted = self._persist(action, lambda: self._remove(slot, None, expected))
-        if removed:
+        outcome, interrupted = self._persist(action, lambda: self._remove(slot, None, expected, lease))
+        if outcome is True:
             return
         if interrupted and expected not in (ids := self._persist(action, lambda: self._ids(slot))[0]).values():
             if None not in ids:
@@ -205,7 +230,19 @@ class ServerStore(Store):
                 f"the answer to a delete of slot {slot!r} in {self._address} was lost, and the slot has been "
                 "saved since. Read it to find out what it holds."
             )
-        raise changed_meanwhile(slot)
+        raise outcome or changed_meanwhile(slot)
+
+    def acquire_lease(self, slot: str, lease: str, *, holder: str, seconds: float, steal: bool = False) -> None:
+        check_lease(slot, lease, holder, seconds)
+        self._persist(f"lease slot {slot!r}", lambda: self._acquire(slot, lease, holder, seconds, steal))
+
+    def renew_lease(self, slot: str, lease: str, *, seconds: float) -> bool:
+        check_lease(slot, lease, seconds=seconds)
+        return self._persist(f"lease slot {slot!r}", lambda: self._renew(slot, lease, seconds))[0]
+
+    def release_lease(self, slot: str, lease: str) -> None:
+        check_lease(slot, lease)
+        self._persist(f"release slot {slot!r}", lambda: self._release(slot, lease))
 
     def _persist(self, action: str, attempt: Callable[[], T]) -> tuple[T, bool]:
         """The result of the first attempt that works, and whether an earlier one was interrupted."""
@@ -235,22 +272,20 @@ class ServerStore(Store):
             text = text.replace(secret, "***")
         return " ".join(text.split()).rstrip(".")
 
-    def _doubt(self, commit: Commit) -> None:
-        mark = _fingerprint(commit)
+    def _doubt(self, writes: Sequence[Write]) -> None:
+        key = _fingerprint(writes)
         with self._doubts_mutex:
-            self._doubts[mark] = commit.id
+            self._doubts[key] = [write.id for write in writes]
             if len(self._doubts) > _DOUBTS_REMEMBERED:
                 del self._doubts[next(iter(self._doubts))]
 
-    def _resume(self, commit: Commit) -> bool:
-        """If the caller is repeating a commit that failed here, give it the id that it had then."""
+    def _earlier_ids(self, writes: Sequence[Write]) -> list[str] | None:
+        """If the caller is repeating commits that failed here, the ids that they had then."""
         if not self._doubts:
-            return False
-        mark = _fingerprint(commit)
+            return None
+        key = _fingerprint(writes)
         with self._doubts_mutex:
-            earlier = self._doubts.pop(mark, None)
-        commit.id = earlier or commit.id
-        return earlier is not None
+            return self._doubts.pop(key, None)
 
 
 def address_of(store: ServerStore) -> str:
@@ -258,13 +293,16 @@ def address_of(store: ServerStore) -> str:
     return store._address
 
 
-def is_text(text: str) -> bool:
-    """False for what no slot's name has, and no database can be sent."""
-    return not any(character == "\0" or "\ud800" <= character <= "\udfff" for character in text)
+def _were_never_applied(commits: Sequence[Commit], recent: Mapping[str, Sequence[str]]) -> bool:
+    """One slot that would still list its commit proves it. A new slot is weaker proof: it may have been erased."""
+    listing = [commit for commit in commits if reaches_back(recent.get(commit.slot, ()), commit.expected)]
+    return len(listing) == len(commits) or any(commit.expected is not None for commit in listing)
 
 
-def _fingerprint(commit: Commit) -> bytes:
-    content = hashlib.sha256(ascii((commit.slot, commit.expected, commit.keep_as)).encode())
-    content.update(commit.packed.metadata)
-    content.update(commit.packed.payload)
+def _fingerprint(writes: Sequence[Write]) -> bytes:
+    content = hashlib.sha256()
+    for commit, _, packed in writes:
+        content.update(ascii((commit.slot, commit.expected, commit.keep_as, len(packed.payload))).encode())
+        content.update(packed.metadata)
+        content.update(packed.payload)
     return content.digest()

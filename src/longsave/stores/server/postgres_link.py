@@ -6,6 +6,7 @@ import math
 import os
 import re
 import select
+import struct
 import sys
 from collections.abc import Sequence
 from queue import Empty, SimpleQueue
@@ -13,7 +14,7 @@ from typing import Any, Protocol, TypeAlias
 
 from longsave._extras import needs_extra
 from longsave.errors import InvalidRequest
-from longsave.stores.server.base import Interrupted, Refused
+from longsave.stores.server.base import Failure, Interrupted, Refused
 
 with needs_extra("postgres", "PostgresStore"):
     import psycopg
@@ -29,6 +30,9 @@ Row: TypeAlias = list[bytes | None]
 _PASSING_STATES = ("08", "40", "53300", "55P03", "57P", "23505")
 # libpq gives no SQLSTATE for a connection that was refused.
 _LASTING_REASONS = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf")
+_POOLER_REFUSES_OPTIONS = "unsupported startup parameter"
+_READ_ONLY = b"25006"
+_TYPE_OIDS = {bytes: 17, int: 20, str: 25}
 _SPILLED_PASSWORD = re.compile(r"postgres(ql)?://([^@/]*@[^@?]*@|[^@/?]*/[^@?]*@)")
 _BINARY = pq.Format.BINARY
 
@@ -58,6 +62,8 @@ class OwnPool:
 
     def __init__(self, settings: dict[str, Any], size: int, timeout: float) -> None:
         defaults = {"connect_timeout": math.ceil(timeout), "fallback_application_name": "longsave"}
+        if "," in (settings.get("host") or settings.get("hostaddr") or "") and "PGTARGETSESSIONATTRS" not in os.environ:
+            defaults["target_session_attrs"] = "read-write"  # Or libpq takes the first host, even once it is demoted.
         self._settings: dict[str, Any] = defaults | settings | {"client_encoding": "UTF8"}
         self._size = size
         self._closed = False
@@ -126,6 +132,8 @@ def run(pool: Pool, timeout: float, statement: str, values: Sequence[Value] = ()
     try:
         connection = pool.getconn(timeout)
     except psycopg.Error as error:
+        if _POOLER_REFUSES_OPTIONS in str(error):
+            raise Refused(f"{error}. A pooler takes no `options`: give the store schema= in their place") from None
         passing = isinstance(error, psycopg.OperationalError) and not getattr(pool, "closed", False)
         lasting = not passing or any(reason in str(error) for reason in _LASTING_REASONS)
         raise (Refused if lasting else Interrupted)(str(error)) from None
@@ -133,6 +141,9 @@ def run(pool: Pool, timeout: float, statement: str, values: Sequence[Value] = ()
         if connection.pgconn.parameter_status(b"client_encoding") not in (b"UTF8", b"SQL_ASCII"):
             raise InvalidRequest("the pool's connections do not use UTF-8. Give them client_encoding=UTF8.")
         result = _exchange(connection.pgconn, timeout, statement, values)
+        if result.error_field(pq.DiagnosticField.SQLSTATE) == _READ_ONLY:
+            # After a failover, only a new connection finds the new primary. This one is closed below.
+            raise Failure("the server is read-only, as a standby or a demoted primary is")
     except BaseException as error:
         connection.close()  # An answer may still be on its way, and the next statement must not get it.
         if isinstance(error, psycopg.Error | OSError):
@@ -177,6 +188,14 @@ def _binary(value: Value) -> bytes | None:
     if isinstance(value, int):
         return min(max(value, -(1 << 63)), (1 << 63) - 1).to_bytes(8, signed=True)
     return value.encode() if isinstance(value, str) else value
+
+
+def array(kind: type, values: Sequence[Value]) -> bytes:
+    """A one-dimensional array, in PostgreSQL's binary form."""
+    parts = [struct.pack(">5i", 1, None in values, _TYPE_OIDS[kind], len(values), 1)]
+    for raw in map(_binary, values):
+        parts += [struct.pack(">i", -1)] if raw is None else [struct.pack(">i", len(raw)), raw]
+    return b"".join(parts)
 
 
 def _rows(result: PGresult) -> list[Row]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from longsave._extras import needs_extra
 from longsave.errors import InvalidRequest, TooLarge
-from longsave.stores.server.base import Interrupted, Overtaken, Refused
+from longsave.stores.server.base import Failure, Interrupted, Overtaken, Refused
 from longsave.stores.server.s3_object import Entry, Fetched, Index, assemble, parse
 
 with needs_extra("s3", "S3Store"):
@@ -31,6 +32,22 @@ _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>(\w+)</Code>")
 _PASSING_STATUSES = ("5", "408", "429")
 _ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+_PROBE = "server.probe"
+_CLOCK_CHECKED_EVERY = 600
+
+_runtime_owner: int | None = None  # The process in which obstore has started its threads.
+
+
+def check_not_forked() -> None:
+    """Call this before any request. In a forked child obstore would wait for ever, and could hang the parent too."""
+    global _runtime_owner
+    _runtime_owner = _runtime_owner or os.getpid()
+    if _runtime_owner != os.getpid():
+        raise InvalidRequest(
+            "S3Store cannot work in this process, which was forked from one that had already used S3: its client, "
+            "obstore, does not survive a fork. Make the first call after forking (a store may be created before), "
+            "or start processes with multiprocessing's 'spawn' method."
+        )
 
 
 @dataclass
@@ -81,6 +98,27 @@ class Bucket:
         self._timeout = timeout
         self._views = _Views()
         self._counter: tuple[int, str] | None = None
+        self._honours_conditions = False
+        self._clock: tuple[float, float, float] | None = None
+
+    def now(self) -> float:
+        """The server's time, to within about a second, so that machines whose clocks differ agree on leases."""
+        if self._clock is not None:
+            wall, steady, offset = self._clock
+            passed = time.monotonic() - steady
+            if passed < _CLOCK_CHECKED_EVERY and abs(time.time() - wall - passed) < 0.5:
+                return time.time() + offset
+        before = time.time()
+        self._put(_PROBE, b"probe", "overwrite")
+        try:
+            with _translated():
+                stamp = self._client.head(_PROBE)["last_modified"].timestamp()
+        except FileNotFoundError:
+            raise Overtaken("the probe was deleted") from None
+        least, most = stamp - time.time(), stamp + 1 - before  # The server drops the fraction of a second.
+        offset = 0 if least <= 0 <= most else (least + most) / 2
+        self._clock = time.time(), time.monotonic(), offset
+        return time.time() + offset
 
     @contextmanager
     def view(self, key: str, *, brief: bool) -> Iterator[None]:
@@ -216,11 +254,32 @@ class Bucket:
                 f"{key!r} would be more than the {_MAX_OBJECT_BYTES:,} bytes that S3 takes at once, with its "
                 "backups. Compress the save, or keep fewer backups."
             )
+        if not self._honours_conditions:
+            self._probe()
         try:
             with self._turn(key), _translated():
                 return _etag(self._client.put(key, raw, mode=mode, use_multipart=False)["e_tag"])
         except FileNotFoundError:
             raise Overtaken("the object was deleted while it was being replaced") from None
+
+    def _probe(self) -> None:
+        """Some servers accept a put whose condition fails. There, a stale write would erase a save and its backups."""
+
+        def is_accepted(mode: PutMode) -> bool:
+            with suppress(Overtaken, FileNotFoundError), _translated():
+                self._client.put(_PROBE, b"probe", mode=mode, use_multipart=False)
+                return True
+            return False
+
+        with self._turn(_PROBE):
+            if self._honours_conditions:
+                return
+            if (is_accepted("create") and is_accepted("create")) or is_accepted({"e_tag": f'"{"0" * 32}"'}):
+                raise Refused(
+                    "the server ignores If-Match or If-None-Match on a put, so writers would erase each other's "
+                    "saves. Nothing was written. Use a server that honours both, or PostgresStore"
+                )
+            self._honours_conditions = True
 
     @contextmanager
     def _turn(self, key: str) -> Iterator[None]:
@@ -272,9 +331,10 @@ def _translated() -> Iterator[None]:
     except (exceptions.GenericError, exceptions.JoinError) as error:
         status = _status_of(error)
         passing = status is None or status.startswith(_PASSING_STATUSES) or "RequestTimeout" in str(error)
-        raise (Interrupted if passing else Refused)(_reason(error)) from None
+        raise (Interrupted if passing and status != "501" else Refused)(_reason(error)) from None
     except (exceptions.BaseError, OSError, ValueError) as error:
-        raise Refused(_reason(error)) from None
+        # A provider's own exception may well be a network's, and the request was never sent.
+        raise (Failure if "credential provider" in str(error) else Refused)(_reason(error)) from None
 
 
 def _status_of(error: Exception) -> str | None:

@@ -13,7 +13,7 @@ import msgspec
 
 from longsave.errors import VersionTooNew
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"longsave"
 _HEADER = struct.Struct(">8sIII")
 _BLOCK = 1024
@@ -34,6 +34,12 @@ class Entry(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.metadata + self.payload
 
 
+class Lease(msgspec.Struct, frozen=True):
+    id: str
+    holder: str
+    ends: float
+
+
 class Index(msgspec.Struct, frozen=True, omit_defaults=True):
     nonce: str = ""
     current: Entry | None = None
@@ -41,6 +47,7 @@ class Index(msgspec.Struct, frozen=True, omit_defaults=True):
     kept: dict[str, str] = {}
     recent: tuple[str, ...] = ()
     held_by: str | None = None
+    lease: Lease | None = None
 
     def entries(self) -> Iterator[Entry]:
         return filter(None, (self.current, *self.backups))
@@ -79,8 +86,8 @@ def parse(key: str, etag: str, size: int, start: bytes, fetch: Callable[[int, in
         _, number, length, checksum = _HEADER.unpack_from(start)
         if number > FORMAT:
             raise VersionTooNew(
-                f"the object {key!r} is in format {number}, and this release of longsave knows only format "
-                f"{FORMAT}. Upgrade longsave."
+                f"the object {key!r} is in format {number}, and this release of longsave knows only formats "
+                f"up to {FORMAT}. Upgrade longsave."
             )
         body_at = _HEADER.size + length
         if len(start) < body_at <= size:
@@ -103,7 +110,8 @@ def assemble(index: Index, bodies: list[bytes]) -> tuple[bytes, int]:
     body_at = _HEADER.size + len(raw)
     short = -(body_at + sum(map(len, bodies))) % _BLOCK
     padding = short if index.current is None else 0 if short else 1
-    header = _HEADER.pack(_MAGIC, FORMAT, len(raw), zlib.crc32(raw))
+    # A release that knows no leases must leave a leased slot alone, and may use any other.
+    header = _HEADER.pack(_MAGIC, 1 if index.lease is None else 2, len(raw), zlib.crc32(raw))
     return b"".join((header, raw, *bodies, bytes(padding))), body_at
 
 
