@@ -26,8 +26,7 @@ saves, miner = open_saves(user_dir("Deep Mine"))
 
 
 def load():
-    result = saves.load(SLOT, fallback=True, missing_ok=True)
-    return "Your game is loaded." if result.ok else "This is a new game."
+    return "Your game is loaded." if saves.resume(SLOT).ok else "This is a new game."
 
 
 def dig():

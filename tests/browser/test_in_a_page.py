@@ -4,10 +4,13 @@ import json
 import runpy
 import shutil
 import zipfile
+from pathlib import Path
 
 import pytest
 from support.browser import EXAMPLE, REFUSED, builder
 from support.docs import ROOT
+
+SUITES = ["stores/test_conformance.py", "playthroughs/test_continue.py", "playthroughs/test_keeping_progress.py"]
 
 # A page has no threads, so the cases that start writers at once get them in turn.
 CONFTEST = """
@@ -36,12 +39,14 @@ def pytest_collection_modifyitems(items):
 """
 
 
-def test_the_conformance_suite_passes(tab, site):
+def test_the_suites_for_any_store_and_for_playthroughs_pass(tab, site):
     path = shutil.make_archive(site.folder / "suite", "zip", builder["packages"]("pytest"))
     with zipfile.ZipFile(path, "a") as suite:
         suite.writestr("cases/conftest.py", CONFTEST)
-        suite.write(ROOT / "tests/stores/test_conformance.py", "cases/test_conformance.py")
-        suite.write(ROOT / "tests/support/stored.py", "support/stored.py")
+        for name in SUITES:
+            suite.write(ROOT / "tests" / name, f"cases/{Path(name).name}")
+        for helper in (ROOT / "tests/support").glob("*.py"):
+            suite.write(helper, f"support/{helper.name}")
     code, printed = tab.run("""
         import contextlib, io, sys
         from pyodide.http import pyfetch
@@ -55,6 +60,38 @@ def test_the_conformance_suite_passes(tab, site):
         code, printed.getvalue()
     """)
     assert code == 0, printed
+
+
+def test_all_that_a_game_can_import_is_there(tab):
+    assert (
+        tab.run("""
+        import importlib, pkgutil, longsave
+
+        lacking = set()
+        for module in pkgutil.walk_packages(longsave.__path__, "longsave.", onerror=lambda _: None):
+            try:
+                importlib.import_module(module.name)
+            except ImportError as error:
+                lacking.add((error.name or error.__cause__.name).partition(".")[0])
+        sorted(lacking & {*sys.stdlib_module_names, "longsave"})
+    """)
+        == []
+    )
+
+
+def test_a_python_that_only_imitates_pyodide_is_refused(tab):
+    assert (
+        tab.run("""
+        from unittest import mock
+
+        outcomes = []
+        for imitation in (None, object()):
+            with mock.patch.dict(sys.modules, pyodide_js=imitation):
+                outcomes.append(status(SaveManager, "saves"))
+        outcomes
+    """)
+        == ["INVALID_REQUEST"] * 2
+    )
 
 
 def test_a_full_quota_changes_nothing_wherever_it_strikes(tab):
@@ -151,9 +188,21 @@ def test_autosave_and_the_asyncio_calls_need_no_threads(tab):
         snapshot = await saves.aread("auto-2")
         snapshot["state"]["n"] += 1
         await saves.awrite("auto-2", snapshot)
+        await saves.aupdate("auto-2", lambda snapshot: snapshot["state"].update(m=3))
         await saves.aload("auto-2")
         is_done, saves.slots(), state.value
-    """) == [[True] * 3, ["a", "auto-1", "auto-2"], {"n": 2}]
+    """) == [[True] * 3, ["a", "auto-1", "auto-2"], {"n": 2, "m": 3}]
+
+
+def test_an_autosave_that_finds_no_room_is_raised_by_the_next_tick(tab):
+    assert tab.run("""
+        saves, state = manager()
+        autosave = saves.autosave("auto", every=0, keep=1)
+        autosave.tick()
+        fill_storage()
+        state.value["n"] = 1
+        [status(autosave.tick), status(autosave.tick), saves.resume().slot, state.value]
+    """) == ["OK", "STORE_FAILED", "auto-1", {}]
 
 
 def test_a_disk_store_in_memory_is_refused_with_the_way_out(tab):

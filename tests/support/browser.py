@@ -38,6 +38,7 @@ RUN = """code => {
 }"""
 
 PRELUDE = """
+import sys
 from typing import Any
 
 import js

@@ -23,7 +23,13 @@ def is_lost_at_exit(folder: str | os.PathLike[str]) -> bool:
         return False
     while not os.path.exists(path):
         path = os.path.dirname(path)
-    files = importlib.import_module("pyodide_js").FS
+    try:
+        files = importlib.import_module("pyodide_js").FS
+    except (ImportError, AttributeError):
+        raise InvalidRequest(
+            f"saves in {os.fspath(folder)!r} could vanish with the page: longsave can reach the browser's storage "
+            "only under Pyodide, which this Python is not. Run the game on Pyodide, or pass a Store of your own."
+        ) from None
     return bool(files.lookupPath(path).node.mount.type == files.filesystems.MEMFS)
 
 
