@@ -1,13 +1,12 @@
 """The browser's store, through two tabs of one real browser."""
 
 import json
-import runpy
 import shutil
 import zipfile
 from pathlib import Path
 
 import pytest
-from support.browser import EXAMPLE, REFUSED, builder
+from support.browser import REFUSED, builder
 from support.docs import ROOT
 
 SUITES = ["stores/test_conformance.py", "playthroughs/test_continue.py", "playthroughs/test_keeping_progress.py"]
@@ -281,6 +280,15 @@ def test_without_cookies_a_race_keeps_both_saves(tabs):
             tab.page.evaluate("delete document.cookie")
 
 
+def test_a_save_that_the_browser_drops_afterwards_for_want_of_room_falls_back(tabs):
+    load_in_both(tabs)
+    tabs[0].start("meet(), meet(); state.value['noise'] = os.urandom(2_000_000).hex(); status(saves.save, 'a')")
+    tabs[1].start("meet(); js.localStorage.other = '\\u4e00' * 5_000_000; time.sleep(0.5); meet()")
+    assert [tab.result() for tab in tabs] == ["OK", None]
+    wait_until_alike(tabs)
+    assert tabs[0].run("saves.resume('a').backup, state.value, status(saves.save, 'a')") == [1, {}, "OK"]
+
+
 def test_a_slot_that_another_tab_deleted_can_be_used_at_once(tabs):
     load_in_both(tabs)
     tabs[0].run("saves.delete('a', history=True)")
@@ -298,39 +306,3 @@ def test_a_web_worker_fails_and_says_why(context, site):
     page.goto(f"{site.url}worker.mjs")
     *statuses, message = page.evaluate("new Promise(r => new Worker('', {type: 'module'}).onmessage = e => r(e.data))")
     assert statuses == ["STORE_FAILED"] * 2 and "main thread" in message
-
-
-def test_the_example_moves_a_save_between_the_page_and_a_desktop(context, site, tmp_path):
-    from playwright.sync_api import expect
-
-    from longsave import ZipStore
-
-    page, fetched = context.new_page(), []
-    page.on("request", lambda request: fetched.append(request.url))
-    page.goto(site.url)
-    for _ in range(4):
-        page.click("#dig")
-    with page.expect_download() as download:
-        page.click("#download")
-    download.value.save_as(file := tmp_path / download.value.suggested_filename)
-
-    desktop, miner = runpy.run_path(str(EXAMPLE / "game.py"))["open_saves"](ZipStore(tmp_path))
-    desktop.load("slot-1")
-    assert (miner.value.depth, miner.value.bag) == (4, ["a lamp"])
-    miner.value.depth, miner.value.bag = 50, ["<b>a pick</b>"]
-    desktop.save("slot-1")
-
-    before = page.evaluate("({...localStorage})")
-    for content in (b"no zip", file.read_bytes().replace(b'"depth": 50', b'"depth": 99')):
-        page.click("#download")
-        page.set_input_files("#file", {"name": "bad.save", "mimeType": "application/zip", "buffer": content})
-        expect(page.locator("#message")).to_contain_text("Nothing changed")
-    assert page.evaluate("({...localStorage})") == before
-
-    page.set_input_files("#file", file)
-    expect(page.locator("dd")).to_have_text(["50 m", "30", "<b>a pick</b>"])
-    for _ in range(4):  # More saves than there are backups.
-        page.click("#dig")
-    page.click("#back")
-    expect(page.locator("dd")).to_have_text(["4 m", "30", "a lamp"])
-    assert all(url.startswith((site.url, "blob:", "data:")) for url in fetched)

@@ -38,7 +38,7 @@ RUN = """code => {
 }"""
 
 PRELUDE = """
-import sys
+import os, sys, time
 from typing import Any
 
 import js
