@@ -144,3 +144,13 @@ def test_the_format_can_change_while_players_are_stored(server_store):
     assert gold_in_every_copy(secret, "rook") == [3, 2, 1]
     with pytest.raises(WrongKey):
         SaveManager(server_store).read("rook")
+
+
+def test_a_routine_write_is_one_request(far, server_address, proxy):
+    for _ in range(4):
+        earn(far, "rook")
+    snapshot = far.read("rook")
+    proxy.reset_counts()
+    far.write("rook", snapshot)
+    sync = b"S\0\0\0\4"  # Ends each exchange with PostgreSQL.
+    assert proxy.sent.count(sync if server_address.kind == "postgres" else b" HTTP/1.1\r\n") == 1

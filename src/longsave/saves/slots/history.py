@@ -108,6 +108,8 @@ class History:
         try:
             stored = self._store.read(slot, copy, max_bytes=self._archive.max_file_bytes, metadata_only=True)
         except StoreFailed:
+            if self._store.is_remote:  # That is an outage, and no bad sector to work around.
+                raise
             return Entry(copy, Condition.UNREACHABLE)
         if stored is None:
             return Entry(copy, Condition.DAMAGED)
@@ -135,15 +137,29 @@ class History:
                 return replace(entry, condition=Condition.DAMAGED)
             open_whole(self._archive, stored)
         except StoreFailed:
+            if self._store.is_remote:
+                raise
             return replace(entry, condition=Condition.UNREACHABLE)
         except SaveError as error:
             return replace(entry, condition=Condition.DAMAGED if is_damage(error) else Condition.FOREIGN)
         return replace(entry, condition=Condition.WHOLE)
 
-    def before_commit(self, slot: str, new: Lineage, outgoing: Entry, backups: int, *, rotates: bool) -> list[Entry]:
-        """The history, examined as far as `plan_commit` needs. A routine save reads only the backups that are due."""
-        copies, heir = self._store.history(slot), Entry(None, lineage=new)
-        if rotates and heir.descends_from(outgoing):
+    def before_commit(
+        self, slot: str, new: Lineage, outgoing: Entry, backups: int, *, rotates: bool, is_detached: bool = False
+    ) -> list[Entry]:
+        """The history, examined as far as `plan_commit` needs. A routine save reads only the backups that are due.
+
+        A snapshot's routine write to a server reads none. Only commits change the backups there, and the first
+        one that recorded its ancestry has examined them all.
+        """
+        heir = Entry(None, lineage=new)
+        is_routine = rotates and heir.descends_from(outgoing)
+        if is_routine and self._store.is_remote:
+            is_routine = outgoing.lineage is not None and outgoing.lineage.is_recorded
+            if is_routine and is_detached:
+                return []
+        copies = self._store.history(slot)
+        if is_routine:
             due = backups_in(copies)[backups - 1 :] if backups else []
             if all(heir.descends_from(self.entry(slot, number)) for number in due):
                 return [Entry(copy) for copy in copies]

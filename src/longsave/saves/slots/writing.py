@@ -164,7 +164,9 @@ class SlotWriter:
             dropped = []
         elif dropped and not backups and keep is None:
             keep = Reason.DROPPED
-        history = self._history.before_commit(slot, lineage, current.entry, backups, rotates=keep is None)
+        history = self._history.before_commit(
+            slot, lineage, current.entry, backups, rotates=keep is None, is_detached=draft.is_detached
+        )
         plan = plan_commit(current, history, lineage, keep, backups)
 
         followed = _followed(current, intent)
