@@ -1,6 +1,7 @@
 """`update`, `write_all` and `lease`, as far as the manager decides them."""
 
 import asyncio
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -72,6 +73,7 @@ def test_what_update_refuses(tmp_path):
         (Status.INVALID_REQUEST, "SqliteStore", (["ann", "bob"], pay)),
         (Status.INVALID_REQUEST, "twice", (["ann", "ann"], pay)),
         (Status.INVALID_REQUEST, "coroutines", ("ann", later)),
+        (Status.INVALID_REQUEST, "coroutines", ("ann", lambda snapshot: later(snapshot))),
         (Status.NOT_FOUND, "'cy'", ("cy", earn)),
     ]:
         with refused(status, words, root=tmp_path):
@@ -140,3 +142,71 @@ def test_a_lease_renews_itself_and_a_robbed_holder_cannot_write(store):
         with refused(Status.CONFLICT):
             ours.update("ann", earn)
     assert balances(ours) == {"ann": 2}
+
+
+def test_a_leased_slot_is_not_renamed_and_so_not_duplicated(store):
+    ours, theirs = bank(store, ann=5, bob=0), bank(store)
+    ours.update("ann", earn)
+    with ours.lease("ann"), ours.lease("cy"):
+        for saves, names in [(theirs, ("ann", "dee")), (ours, ("ann", "dee")), (theirs, ("bob", "cy"))]:
+            with refused(Status.CONFLICT, "nothing was renamed"):
+                saves.rename(*names)
+    assert (balances(ours), store.history("ann")) == ({"ann": 6, "bob": 0}, [1])
+
+
+def test_a_manager_has_one_lease_on_a_slot_even_while_the_first_is_being_taken():
+    store = MemoryStore()
+    saves, acquire = bank(store, ann=0), store.acquire_lease
+
+    def with_a_rival(*arguments, **options):
+        store.acquire_lease = acquire
+        with refused(Status.CONFLICT, "already"):
+            saves.lease("ann", steal=True).__enter__()
+        acquire(*arguments, **options)
+
+    store.acquire_lease = with_a_rival
+    with saves.lease("ann"):
+        saves.update("ann", earn)
+    with saves.lease("ann") as again:
+        assert again.held
+
+
+def test_a_lease_outlasts_an_outage_that_is_shorter_than_it():
+    store = MemoryStore()
+    saves, renew, failures, renewed = bank(store), store.renew_lease, [1, 2, 3], threading.Event()
+
+    def flaky(*arguments, **options):
+        if failures and failures.pop():
+            raise StoreFailed("no answer.")
+        try:
+            return renew(*arguments, **options)
+        finally:
+            renewed.set()
+
+    store.renew_lease = flaky
+    with saves.lease("ann", seconds=2) as lease:
+        assert renewed.wait(30) and lease.held
+
+
+@pytest.mark.parametrize("moment", ["entering", "leaving"])
+def test_a_task_that_is_cancelled_while_it_waits_for_a_thread_leaves_no_lease(moment):
+    saves, free = bank(MemoryStore()), threading.Event()
+
+    async def session(loop):
+        if moment == "entering":
+            loop.run_in_executor(None, free.wait)
+            loop.call_soon(asyncio.current_task().cancel)
+        async with saves.lease("ann"):
+            loop.run_in_executor(None, free.wait)
+            loop.call_soon(asyncio.current_task().cancel)
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        loop.call_later(0.1, free.set)
+        with pytest.raises(asyncio.CancelledError):
+            await asyncio.create_task(session(loop))
+        await asyncio.sleep(0.15)
+
+    asyncio.run(main())
+    assert bank(saves.store, ann=1)

@@ -5,7 +5,7 @@ import time
 import pytest
 from support.stored import at_once, copies, files, read, save
 
-from longsave import Conflict, InvalidRequest, LeaseConflict, MemoryStore
+from longsave import Conflict, InvalidRequest, LeaseConflict, MemoryStore, StoreFailed
 from longsave.stores import Commit
 
 LONG, INSTANT = 600, 0.001
@@ -175,3 +175,26 @@ def test_a_lease_whose_answer_was_lost_is_held(server_store, server_address, pro
     take(opened(server_address.through(proxy)), "one")
     assert proxy.sprung == 1
     assert_is_shut_out(server_store, None, "server 'one'")
+
+
+def test_a_write_that_could_arrive_after_anothers_lease_is_not_called_refused(
+    server_store, server_address, proxy, opened
+):
+    far = opened(server_address.through(proxy))
+    commits = [Commit("a", files(2), save(server_store, "a", 1), 2)]
+    proxy.lose_request(rb"\.longsave_write|PUT /\S*/slots/", then=lambda: take(server_store, "one"))
+    with pytest.raises(StoreFailed, match="may still arrive"):
+        far.commit_all(commits)
+    write(server_store, "a", 3, "one")
+    with pytest.raises(LeaseConflict):
+        far.commit_all(commits)
+
+
+def test_on_s3_a_refusal_for_an_expired_lease_fails_any_put_that_is_on_its_way(s3_server, opened):
+    address = s3_server.new_address()
+    store, bucket = opened(address), s3_server.client(address)
+    take(store, "one", seconds=INSTANT)
+    condition = bucket.head("slots/a.save")["e_tag"]
+    with pytest.raises(LeaseConflict):
+        write(store, "a", 1, "one")
+    assert bucket.head("slots/a.save")["e_tag"] != condition

@@ -202,6 +202,8 @@ class S3Store(ServerStore):
                 return None
         found = self._bucket.fetch(key)
         if reason := self._objection(write, found):
+            if isinstance(reason, LeaseConflict) and found.index.lease and found.index.lease.id == write.commit.lease:
+                self._set_lease(write.commit.slot, found, None)  # So that a put that is delayed cannot follow.
             return NotApplied(reason, {write.commit.slot: found.index.recent})
         self._apply(write, found)
         return None

@@ -18,6 +18,7 @@ from longsave.schema.schema import copy_value
 
 T = TypeVar("T")
 
+_NOT_PLAIN = "change and create must be plain functions, not coroutines or values."
 _TRIES = 100
 _LONGEST_PAUSE = 0.1
 _jitter = random.SystemRandom()  # The game may have seeded the shared generator.
@@ -29,8 +30,8 @@ class Update(Generic[T]):
     def __init__(
         self, parts: Parts, slots: Any, change: Callable[..., T], create: Callable[[], Snapshot] | None
     ) -> None:
-        if not callable(change) or inspect.iscoroutinefunction(change) or not (create is None or callable(create)):
-            raise InvalidRequest("change and create must be plain functions, not coroutines or values.")
+        if not callable(change) or not (create is None or callable(create)):
+            raise InvalidRequest(_NOT_PLAIN)
         parts.registry.check()
         self._slots = parts.names.distinct(slots if isinstance(slots, list) else [slots])
         self._parts, self._change, self._create = parts, change, create
@@ -69,6 +70,9 @@ class Update(Generic[T]):
     def _changed(self, loads: list[Load | None]) -> tuple[T, SnapshotWrite]:
         snapshots = [self._created() if load is None else read_snapshot(self._parts, load) for load in loads]
         result = self._change(*snapshots)
+        if inspect.iscoroutine(result):
+            result.close()
+            raise InvalidRequest(_NOT_PLAIN)
         return result, SnapshotWrite(self._parts, dict(zip(self._slots, snapshots, strict=True)), False)
 
     def _created(self) -> Snapshot:

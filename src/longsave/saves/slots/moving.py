@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from longsave.archive.ancestry import Lineage
 from longsave.archive.archive import Opened
-from longsave.errors import InvalidRequest, NotFound, SaveError, StoreFailed, Warn
+from longsave.errors import InvalidRequest, LeaseConflict, NotFound, SaveError, StoreFailed, Warn
 from longsave.limits import Limits
 from longsave.saves.names import in_words
 from longsave.saves.slots import listing
@@ -74,6 +74,8 @@ def _remove_leaving_tombstone(reader: SlotReader, slot: str, copy: str | None, l
 
 def rename(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str, str]:
     """Returns the save's old and new token. A crash leaves it whole under one name, or under both."""
+    for slot in (source, target):
+        _check_not_leased(reader, slot)
     if not collides(source, target):
         return _move(reader, source, target, warn)
     spare = f"renaming-{os.urandom(4).hex()}"  # The two names cannot be in the store together.
@@ -83,6 +85,18 @@ def rename(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[st
     except InvalidRequest:
         _move(reader, spare, source, warn)
         raise
+
+
+def _check_not_leased(reader: SlotReader, slot: str) -> None:
+    """A move that a lease stopped at its last step would leave the player under both names."""
+    lease = os.urandom(16).hex()
+    try:
+        reader.store.acquire_lease(slot, lease, holder="a rename", seconds=1)
+    except InvalidRequest:  # The store has no leases.
+        return
+    except LeaseConflict:
+        raise LeaseConflict(f"slot {slot!r} is leased, so nothing was renamed. Wait for the lease to end.") from None
+    reader.store.release_lease(slot, lease)
 
 
 def _move(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str, str]:

@@ -197,6 +197,12 @@ class ServerStore(Store):
                 f"the answer to a write of {what} in {self._address} was lost, and the slot has "
                 "changed too much since to tell whether it was applied. Read the slot to find out."
             )
+        if (earlier or interrupted) and _may_still_arrive(commits, refused):
+            self._doubt(writes)
+            raise StoreFailed(
+                f"a write of {what} in {self._address} was cut off, and may still arrive once another's lease has "
+                f"ended: {refused.reason}"
+            )
         self._writers.release(writer)
         raise refused.reason
 
@@ -297,6 +303,15 @@ def _were_never_applied(commits: Sequence[Commit], recent: Mapping[str, Sequence
     """One slot that would still list its commit proves it. A new slot is weaker proof: it may have been erased."""
     listing = [commit for commit in commits if reaches_back(recent.get(commit.slot, ()), commit.expected)]
     return len(listing) == len(commits) or any(commit.expected is not None for commit in listing)
+
+
+def _may_still_arrive(commits: Sequence[Commit], refused: NotApplied) -> bool:
+    """A changed token refuses a delayed request for good. Another's lease does so only while it lasts."""
+    return (
+        isinstance(refused.reason, LeaseConflict)
+        and any(commit.lease is None for commit in commits)
+        and all(commit.expected in (None, *refused.recent.get(commit.slot, ())[:1]) for commit in commits)
+    )
 
 
 def _fingerprint(writes: Sequence[Write]) -> bytes:
