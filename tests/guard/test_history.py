@@ -229,7 +229,7 @@ def test_a_misspelt_path_gets_a_suggestion(game, checked):
 
 
 def test_a_fault_in_making_examples_is_mentioned_and_the_saves_are_still_loaded(game, checked, monkeypatch):
-    monkeypatch.setattr("longsave.guard.examples.Examples.make", lambda *_: [][0])
+    monkeypatch.setattr("longsave.guard.examples.making.Examples.make", lambda *_: [][0])
     report = checked("day: int", "date: int", *with_step(""))
     assert (ids(report.failures), ids(report.unchecked)) == (["save:golden"], ["maybe-examples:world:failed"])
 

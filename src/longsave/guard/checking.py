@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import os
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from longsave.data.plain import NODES, children, copy_plain, nodes
+from longsave.data.plain import NODES, TYPE, children, copy_plain, nodes
 from longsave.errors import SaveError, describe
 from longsave.guard.drafts import draft_key_change, draft_migration
+from longsave.guard.examples.dry_run import CHANGING, Aim, Aims
+from longsave.guard.examples.trials import Trials
 from longsave.guard.findings import Findings
 from longsave.guard.game import Files, Game, SaveData
 from longsave.guard.history import DEFAULT_HISTORY, GOLDEN, Release, read_release, release_folders, saves_in, unwrapped
-from longsave.guard.rehearsal import Aim, Aims
 from longsave.guard.report import Level, ReleaseReport, Report
-from longsave.guard.trials import Trials
 from longsave.saves.manager import SaveManager
 from longsave.saves.state.registry import MENU_KEY
-from longsave.schema.migration import Chain
+from longsave.schema.migration import Chain, Step
+from longsave.schema.running import Action, ReadyAction
 from longsave.schema.schema import chain_of, to_data
 from longsave.shapes.data import readers, visit
 from longsave.shapes.diff import What, compare
@@ -40,7 +43,6 @@ def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_H
     for aim in aims.values():
         if not aim.has_hit:
             checks[aim.release].add_miss(aim)
-        checks[aim.release].add_passed_over(aim)
     return Report([each.report() for each in checks.values()])
 
 
@@ -88,7 +90,7 @@ class _Check:
 
     def add_miss(self, aim: Aim) -> None:
         """An action that found nothing to act on, in any release."""
-        text = f"{aim} finds nothing"
+        text = f"{_named(aim.action, aim.step)} finds nothing"
         is_cut_short = self._has_given_up or any(each.was_cut_short for each in self._trials)
         is_certain = aim.is_expected and not aim.is_hidden and not is_cut_short
         if aim.action.verb == "each":
@@ -102,11 +104,18 @@ class _Check:
         level: Level = "failure" if is_certain else "unchecked"
         self._findings.add(level, "path", aim.provider, text, f"{aim.step.from_version}:{aim.action.path}")
 
-    def add_passed_over(self, aim: Aim) -> None:
-        for name, is_certain in sorted(aim.passed_over.items()):
-            text = f"{aim} passes over the subclass {name}. List it too: each({(*aim.action.names, name)!r}, ...)."
-            level: Level = "failure" if is_certain else "unchecked"
-            self._findings.add(level, "subclass", aim.provider, text, f"{aim.step.from_version}:{name}")
+    def _check_subclasses(self, key: str, steps: Iterable[Step], owner: str | None) -> None:
+        """An `each` that changes values leaves a subclass as it was, which no load would notice."""
+        shape = self._release.parts[key].shape
+        for step in steps:
+            by_class = [action for action in step.actions if isinstance(action, ReadyAction) and action.names]
+            for action, (base, known) in itertools.product(by_class, shape.classes.items()):
+                for name in map(shape.stored_name, known.subclasses if shape.stored_name(base) in action.names else ()):
+                    its_own = [inner for each in by_class if name in each.names for inner in each.inner]
+                    if name not in action.names and (level := _passing_over(action, its_own)) is not None:
+                        text = f"passes over the subclass {name}. List it too: each({(*action.names, name)!r}, ...)."
+                        detail = f"{step.from_version}:{name}"
+                        self._findings.add(level, "subclass", owner, f"{_named(action, step)} {text}", detail)
 
     def _find_saves(self) -> None:
         folder = self._release.folder
@@ -174,9 +183,16 @@ class _Check:
         self._findings.add_changes(key, changes)
         if not any(change.certain for change in changes):
             self._check_converters(key)
+            if frozen.shape != today.reader.shape:  # The change looks harmless, and the loader must agree.
+                self._try([key])
 
     def _try(self, keys: list[str]) -> set[str] | None:
         """Try examples of these providers. Returns the keys that the whole save's steps leave, if that is known."""
+        for key in keys:
+            self._check_subclasses(key, self._game.chain.route(self._release.version) if key != MENU_KEY else (), None)
+            if key in self._game.parts:
+                version, steps = self._release.parts[key].version, self._game.parts[key].schema.migrations
+                self._check_subclasses(key, [step for step in steps if step.from_version >= version], key)
         try:
             trials = Trials(self._game, self._release, keys, list(self._saves.values()), self._aims, self._findings)
             self._trials.append(trials)
@@ -212,6 +228,19 @@ class _Check:
             return
         if dropped and not self._findings.has_failure(What.LOST_FIELD, What.RENAMED_FIELD):
             self._findings.add("failure", "save", None, f"the save {name} does not load whole: {dropped[0]}", name)
+
+
+def _named(action: ReadyAction, step: Step) -> str:
+    return f"{action!r}, in {type(step).__name__}({step.from_version}),"
+
+
+def _passing_over(action: ReadyAction, its_own: list[Action]) -> Level | None:
+    """How bad it is that an `each` skips a class for which the step has only `its_own` actions."""
+    paths = {getattr(inner, "path", None) for inner in its_own}
+    verbs = {getattr(a, "verb", None) for a in action.inner if getattr(a, "path", None) not in (TYPE, *paths)}
+    if None in paths or not (verbs & {*CHANGING} or (None in verbs and not its_own)):
+        return None
+    return "failure" if verbs & {"convert", "remap"} else "unchecked"
 
 
 def _converted_scalars(shape: Shape, data: Any) -> Counter[tuple[str, Any]]:

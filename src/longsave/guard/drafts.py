@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from longsave.guard.examples.links import Links, held_by, held_in
 from longsave.guard.findings import name_of
-from longsave.guard.links import Links, held_by, held_in
 from longsave.shapes.data import field_step
 from longsave.shapes.diff import Change, What
 from longsave.shapes.shape import Member, Shape, Type
@@ -62,7 +62,7 @@ def _lines(shape: Shape, change: Change, seen: list[str], is_migrated: bool) -> 
         return
     if change.what in (What.HOOK, What.CONVERTER):
         return
-    family = [] if where.owner is None else [where.owner, *shape.classes[where.owner].subclasses]
+    family = [] if where.owner not in shape.classes else [where.owner, *shape.classes[where.owner].subclasses]
     owners, is_always_named = _paths_to(shape, family) if family else ([""], False)
     if is_always_named:
         for key in family:

@@ -3,17 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from longsave.archive.ancestry import Lineage
+from longsave.archive.archive import Head
+from longsave.archive.manifest import Manifest
 from longsave.codec.model import Model
+from longsave.data.document import Document
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
 from longsave.errors import InvalidRequest, NotFound, SaveError, as_save_error
 from longsave.guard.fingerprints import fingerprint
 from longsave.saves.manager import SaveManager, parts_of, reconfigured
-from longsave.saves.state.registry import MENU_KEY, Registration
+from longsave.saves.state.registry import MENU_KEY, Registration, Registry
+from longsave.saves.state.upgrading import Part as Stored
+from longsave.saves.state.upgrading import SaveMigration, Upgrader
+from longsave.schema.migration import Chain
 from longsave.schema.schema import Schema, model_of
 from longsave.shapes.extract import ShapeReader
 from longsave.stores import FolderStore, MemoryStore, ZipStore
@@ -48,7 +56,7 @@ class Game:
         registry.check()
         self.parts = {entry.key: Part(entry) for entry in [*registry.in_order(), *filter(None, [registry.menu])]}
         self.chain = parts.config.chain
-        self._archive = parts.archive
+        self._archive, self._format = parts.archive, parts.config.formats[0]
         self.limits = self._archive.limits
         self.seals = parts.config.signer is not None
         self.needs_seals = parts.config.verifier is not None
@@ -81,6 +89,23 @@ class Game:
         except Exception as error:
             raise as_save_error(error) from error
         return dropped
+
+    def migrate_whole(self, save: SaveData, version: int, steps: list[SaveMigration]) -> SaveData:
+        """What the loader makes of a save with these steps. With no provider registered, it carries all of it."""
+        upgrader = Upgrader(Registry(None), self.limits, Chain(self.chain.version, steps, SaveMigration), None, "skip")
+        parts = {key: Stored(part["version"], Document.of_plain(part["data"]), key) for key, part in save.items()}
+        now, lineage = datetime.now(UTC), Lineage.unrecorded("example", bytes(6), 1, 1)
+        manifest = Manifest(lineage=lineage, created_at=now, written_at=now, generation=1, version=version, entries=())
+        carried = upgrader.build(Head(self._format, manifest), parts, lambda _: None).carried
+        return {key: {"version": part.version, "data": part.document.plain()} for key, part in carried.items()}
+
+    def refusal_of(self, key: str, data: Any) -> SaveError | None:
+        """Why the loader refuses a provider's data of today's version. No hook runs, as the data is invented."""
+        try:
+            self.parts[key].model.parse(data, self.limits, lambda _: None, hooks=False)
+        except SaveError as error:
+            return error
+        return None
 
     def open(self, files: Files) -> tuple[int | None, SaveData]:
         """A save's version, and its plain data with that of the menu."""

@@ -161,9 +161,9 @@ def _site_inside(shape: Shape, member: Member, site: str, step: str) -> str:
     return (member.name if member.name in shape.classes else site) + step
 
 
-def visit(shape: Shape, top: list[Any]) -> Iterator[tuple[str, Member, Spot, bool]]:
+def visit(shape: Shape, top: list[Any], root: Type = ()) -> Iterator[tuple[str, Member, Spot, bool]]:
     """Each value in `top[0]`, which this shape wrote, nearest first: its site, member, spot, and if it is new."""
-    waiting, seen = deque([("", Spot(top, 0, shape.root, ""))]), set()
+    waiting, seen = deque([("", Spot(top, 0, root or shape.root, ""))]), set()
     known: dict[tuple[Any, ...], list[Member]] = {}
     while waiting:
         site, spot = waiting.popleft()

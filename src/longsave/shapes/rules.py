@@ -48,7 +48,7 @@ def _rule(contract: Contract, kind: Codec | None, fingerprint: Callable[[Any], s
 
 
 def _held_by(place: Any) -> str:
-    return " | ".join(str(route.kind) for route in place.members.values())
+    return " | ".join(str(route.codec) for route in place.members.values())
 
 
 def _storable(value: Any) -> Any:

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from longsave.data.plain import NODES, TYPE, VALUE, nodes
+from longsave.guard.examples.links import Links
 from longsave.shapes.data import open_member, visit, writes
 from longsave.shapes.rules import keeps, near_edges
-from longsave.shapes.shape import MAPPINGS, SEQUENCES, Member, Shape
+from longsave.shapes.shape import MAPPINGS, SEQUENCES, Member, Shape, Type
 
 INVENTED_TEXT = "example"
 
@@ -51,10 +52,11 @@ class Samples:
     """What was seen at each site.
 
     A record's home is the nearest collection that holds it, or else its nearest place. `links` are the sites that
-    are no record's home, and `linked` the classes seen there. Some save has several of a `plentiful` class.
+    are no record's home. A `plentiful` class is one that is linked to, and of which some save has several.
     """
 
     def __init__(self, shape: Shape, saves: list[Any]) -> None:
+        self.shape, self._cycles = shape, Links(shape)
         self.values: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
         self.members: dict[str, dict[Member, None]] = defaultdict(dict)
         self.homes: set[str] = set()
@@ -81,8 +83,11 @@ class Samples:
                     self._keep(site, member, value)
             self.homes.update(firsts.values())
         self.links = record_sites.keys() - self.homes
-        self.linked = {key for site in self.links for key in record_sites[site]}
+        self.plentiful &= {key for site in self.links for key in record_sites[site]}
         self.links |= {twin for site in self.links for twin in _in_relatives(shape, site)} - self.homes
+
+    def may_be_link(self, site: str, type: Type, around: tuple[str, ...]) -> bool:
+        return site not in self.homes and self._cycles.may_be_link(site, type, around)
 
     def _keep(self, site: str, member: Member, value: Any) -> None:
         kept = self.values[site, member.name]

@@ -1,0 +1,1 @@
+"""Making data that an old release could have written, and giving it to the real loader."""
