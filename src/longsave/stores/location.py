@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 
 from longsave.stores.names import check_name
@@ -18,4 +19,9 @@ def user_dir(game: str, studio: str | None = None) -> Path:
     check_name(game, "game name")
     if studio is not None:
         check_name(studio, "studio name")
-    return platformdirs.user_data_path(game, studio or False)
+    folder = platformdirs.user_data_path(game, studio or False)
+    # Newer releases of platformdirs follow XDG_DATA_HOME on macOS, where only a start from a terminal has it.
+    # A player who has saves there already keeps them.
+    if sys.platform == "darwin" and not (folder.is_dir() and any(folder.iterdir())):
+        return Path.home() / "Library" / "Application Support" / game
+    return folder
