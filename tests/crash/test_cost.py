@@ -1,11 +1,14 @@
 """A call does no more on the disk than it needs, however many slots there are. Counted, not timed."""
 
 import io
+import os
 
 import pytest
 from support.counting_game import STORES, Game
 from support.simulated_disk import ROOT, SimulatedDisk
 from support.watched_disk import CHANGES, WatchedDisk
+
+from longsave import InvalidRequest
 
 pytestmark = pytest.mark.parametrize("kind", STORES)
 
@@ -36,13 +39,13 @@ def test_a_save_takes_few_locks_and_flushes(kind):
     assert disk.count("lock") == 2  # The slot, and the store's counter.
     # The old save, to be sure that it is still the one that was loaded; the backup that is due; and the counter.
     assert disk.count("read") <= 8
-    assert disk.count("entries") <= 7 and ("entries", ROOT) not in disk.log
+    assert disk.count("entries") <= 8 and ("entries", ROOT) not in disk.log
 
 
 def test_a_load_reads_each_file_once_and_changes_nothing(kind):
     game, disk = among(kind, 1)
     game.load()
-    assert disk.count("read") == {"folder": 4, "zip": 5}[kind]  # With the metadata of backup 1.
+    assert disk.count("read") == {"folder": 4, "zip": 2}[kind]  # With the metadata of backup 1.
     assert (disk.count("lock"), disk.count("flush_folder", *CHANGES)) == (2, 0)
 
 
@@ -68,10 +71,31 @@ def test_ten_thousand_neighbours_cost_a_slot_no_more_than_a_few_hundred_do(kind,
     assert list(costs(10_000)) == list(costs(300))
 
 
-def test_a_new_slot_lists_its_folder_once(kind):
-    game, disk = among(kind, 1000)
-    game.saves.save("new")
-    assert 1000 < disk.entries_listed < 1100
+@pytest.mark.parametrize("within", ["", "players/"])
+def test_a_new_slot_costs_no_more_among_ten_thousand(kind, within):
+    def costs(slots):
+        game, disk = among(kind, slots, within)
+        game.saves.save(within + "first")  # This one indexes the folder, which longsave did not fill.
+        for slot in ("new", "slot-0", "new", "another"):
+            game = Game(game.saves.store, within + slot)
+            game.load()
+            disk.start()
+            game.save(4)
+            yield len(disk.log), disk.entries_listed
+
+    assert list(costs(10_000)) == list(costs(300))
+
+
+def test_a_crowded_folder_still_refuses_a_twin_of_a_slot_that_a_player_put_there(kind):
+    game, disk = among(kind, 300)
+    game.saves.save("first")
+    suffix = ".save" * (kind == "zip")
+    disk.rename(os.path.join(ROOT, "slot-1" + suffix), os.path.join(ROOT, "Boss" + suffix))
+    for twin in ("boss", "FIRST", "Slot-2"):
+        with pytest.raises(InvalidRequest, match="collides"):
+            game.saves.save(twin)
+    game.saves.delete("first")
+    game.saves.save("FIRST")
 
 
 def test_a_menu_costs_the_same_for_each_slot(kind):

@@ -4,6 +4,7 @@
 """
 
 import itertools
+import json
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -20,14 +21,18 @@ NEW = 9
 
 @dataclass
 class Case:
-    """`spared` are the backups that must survive, newest first. `aside` is where the old save must end up."""
+    """`spared` are the backups that must survive, newest first. With `is_backed_up`, the old save becomes one.
+
+    `kept` are the kept saves that there must be once the new save is in place, and the only ones before that.
+    """
 
     prepare: Callable
     act: Callable
     old: object
     new: object = NEW
     spared: list = field(default_factory=list)
-    aside: str | None = None
+    is_backed_up: bool = False
+    kept: list = field(default_factory=list)
     backups: int = 2
     slot: str = "slot"
 
@@ -71,6 +76,16 @@ def new_game(game):
     game.save(NEW)
 
 
+def reset(game):
+    game.load()
+    game.saves.reset()
+    game.save(NEW)
+
+
+def keep(game):
+    assert game.saves.store.keep("slot", "0001-edited", game.saves.store.read("slot", 2, max_bytes=1 << 20).files)
+
+
 def force(game):
     game.save(NEW, force=True)
 
@@ -82,15 +97,17 @@ def delete(game):
 CASES = {
     "first save": Case(saved(), save, NOTHING),
     "first save, nested": Case(saved(), save, NOTHING, slot="eu/ann/slot"),
-    "first backup": Case(saved(1), save, 1, aside="backup"),
-    "backups rotating": Case(saved(1, 2, 3), save, 3, spared=[2], aside="backup"),
-    "backups with gaps": Case(with_gaps, save, 6, spared=[2, 1], aside="backup", backups=5),
+    "first backup": Case(saved(1), save, 1, is_backed_up=True),
+    "backups rotating": Case(saved(1, 2, 3), save, 3, spared=[2], is_backed_up=True),
+    "backups with gaps": Case(with_gaps, save, 6, spared=[2, 1], is_backed_up=True, backups=5),
     "backups off": Case(saved(1), save, 1, backups=0),
-    "with an attachment": Case(with_a_screenshot, save, 1, aside="backup"),
-    "a new game": Case(saved(1, 2, 3), new_game, 3, spared=[2], aside="kept"),
-    "forced save": Case(saved(1, 2, 3), force, 3, spared=[2, 1], aside="kept"),
-    "forced over damage": Case(damaged, force, DAMAGED, spared=[2, 1], aside="kept"),
-    "save after fallback": Case(damaged, fall_back_and_save, DAMAGED, spared=[2, 1], aside="kept"),
+    "with an attachment": Case(with_a_screenshot, save, 1, is_backed_up=True),
+    "a new game": Case(saved(1, 2, 3), new_game, 3, spared=[2], is_backed_up=True, kept=[3]),
+    "a new game after a reset": Case(saved(1, 2, 3), reset, 3, spared=[2, 1], kept=[3]),
+    "keeping a copy": Case(saved(1, 2, 3), keep, 3, 3, spared=[2, 1], kept=[1]),
+    "forced save": Case(saved(1, 2, 3), force, 3, spared=[2, 1], kept=[3]),
+    "forced over damage": Case(damaged, force, DAMAGED, spared=[2, 1], kept=[DAMAGED, 2]),
+    "save after fallback": Case(damaged, fall_back_and_save, DAMAGED, spared=[2, 1], kept=[DAMAGED]),
     "delete": Case(saved(1, 2, 3), delete, 3, NOTHING, spared=[2, 1]),
 }
 
@@ -134,8 +151,14 @@ def check(kind, case, tree, has_returned, *, play_on=True):
 
     backups = game.backups()
     assert [level for level in backups if level in case.spared] == case.spared
-    if loaded == case.new and case.aside is not None:
-        assert (backups[0] if case.aside == "backup" else game.kept()[0 if case.old is DAMAGED else -1]) == case.old
+    if loaded == case.new and case.is_backed_up:
+        assert backups[0] == case.old
+    if has_returned or loaded != case.old:
+        assert set(game.kept()) == set(case.kept)
+    assert set(game.kept()) <= set(case.kept)
+    for label in saves.store.history(slot):
+        if str(label).endswith("-deleted"):
+            assert json.loads(saves.store.read(slot, label, max_bytes=1 << 20).files["metadata.deleted"])
     if loaded == case.new and case.old is DAMAGED:
         kept = saves.store.read(slot, saves.kept(slot)[0].rpartition("/")[2], max_bytes=1 << 20)
         assert kept.problem is None and b"Book" in kept.files["hero.json"]
@@ -165,7 +188,7 @@ def is_caught(kind, case, found):
     try:
         for tree, has_returned in reversed(visible(found)):
             check(kind, case, tree, has_returned, play_on=False)
-    except (AssertionError, SaveError, IndexError, KeyError):
+    except (AssertionError, SaveError, LookupError, ValueError):
         return True
     return False
 
@@ -188,11 +211,16 @@ def test_every_state_is_the_old_save_or_the_new(kind, name):
 
 # Flushes that a later one would stand in for in that one case. The same line of the store is needed in another:
 # before the old save leaves (which making _backup also flushes), and after closing a gap (here, the last gap).
+# The rest are those of a copy that is kept just before the commit. "keeping a copy" needs each of them.
 DOUBLED = {
     ("folder", "first backup"): [5],
     ("folder", "with an attachment"): [7],
     ("folder", "backups with gaps"): [7],
     ("zip", "backups with gaps"): [3],
+    ("folder", "a new game"): [7],
+    ("folder", "forced over damage"): [7],
+    ("zip", "a new game"): [2, 4],
+    ("zip", "forced over damage"): [4],
 }
 
 

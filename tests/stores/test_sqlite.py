@@ -110,7 +110,7 @@ def test_a_read_only_folder_loads_and_refuses_to_save(store):
             os.setuid(65534)
         guest = SqliteStore("/" if os.geteuid() == 65534 else store.root)
         assert copies(guest, "a") == {None: "1"}
-        with pytest.raises(StoreFailed, match="readonly"):
+        with pytest.raises(StoreFailed, match=r"Permission denied|readonly"):
             save(guest, "a", 2)
 
     assert succeeded(in_child(play))

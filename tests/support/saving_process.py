@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from longsave import Conflict
 from support.counting_game import STORES, Game
 
-_SLOW_TO_IMPORT = ["filelock", "zipfile", "pytest"]
+_SLOW_TO_IMPORT = ["zipfile", "pytest"]
 
 
 @contextmanager

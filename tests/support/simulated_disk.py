@@ -9,12 +9,13 @@ It promises as little as docs/durability.md says that we assume:
 """
 
 import errno
+import io
 import itertools
 import os
-from contextlib import nullcontext
 from pathlib import PurePath
 
 from longsave.stores.local.disk import Disk
+from longsave.stores.local.locks import note_open
 
 TOP = 0
 HOME = os.path.abspath(os.sep + "home")
@@ -33,6 +34,7 @@ class SimulatedDisk(Disk):
         self._certain = {n: dict(node) for n, node in enumerate(self._nodes) if isinstance(node, dict)}
         self._pending = []  # Each is {(folder, name): the node there now, or None}.
         self._unflushed = set()
+        self._changes = {}  # By folder, how often its names have changed.
         self.after_each_step = lambda: None
         self.steps_to_live = None
         self.flushes, self.skipped_flush = 0, None
@@ -84,7 +86,8 @@ class SimulatedDisk(Disk):
     def overwrite(self, path, data):
         """Such a file is only a hint, and tests of its own damage it. Tearing it here would multiply the states."""
         folder, name = self._place(path)
-        self._nodes[folder][name] = self._certain[folder][name] = self._add(bytes(data))
+        rest = b"" if self._find(path) is None else self.read(path, len(data))
+        self._nodes[folder][name] = self._certain[folder][name] = self._add(bytes(data) + rest)
 
     def flush_folder(self, folder):
         node = self._existing(folder)
@@ -120,8 +123,18 @@ class SimulatedDisk(Disk):
     def is_link(self, path):
         return False
 
-    def lock(self, path):
-        return nullcontext()
+    def is_folder(self, path):
+        return self.entries(path, at_most=0) is not None
+
+    def stamp(self, path):
+        node = self._find(path)
+        return None if node is None else (node, self._changes.get(node, 0))
+
+    def lock(self, path, is_needed):
+        if not self.is_folder(os.path.dirname(path)):
+            raise FileNotFoundError(errno.ENOENT, "no such folder", path)
+        note_open(path, file := io.BytesIO())
+        return file
 
     def _add(self, content):
         number = len(self._nodes)
@@ -157,6 +170,8 @@ class SimulatedDisk(Disk):
         self._live_a_step()
         _apply(change, self._nodes)
         self._pending.append(change)
+        for folder, _ in change:
+            self._changes[folder] = self._changes.get(folder, 0) + 1
         self.after_each_step()
 
     def _will_flush(self):

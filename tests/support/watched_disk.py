@@ -19,6 +19,9 @@ class WatchedDisk:
         self.fails, self.happens_anyway = lambda number, operation, arguments: False, False
         self.error = lambda: OSError(errno.EIO, os.strerror(errno.EIO))
 
+    def holds_lock(self, path):
+        return self._inner.holds_lock(path)  # This does not touch the disk.
+
     def __getattr__(self, operation):
         def watched(*arguments, **options):
             perform = getattr(self._inner, operation)
@@ -31,6 +34,8 @@ class WatchedDisk:
                     elif operation == "write":
                         perform(arguments[0], arguments[1][: len(arguments[1]) // 2])
                 raise self.error()
+            if operation == "lock":  # No variable may hold a lock.
+                return perform(*arguments)
             result = perform(*arguments, **options)
             self.entries_listed += len(result or ()) if operation == "entries" else 0
             self.bytes_read += len(result) if operation == "read" else 0

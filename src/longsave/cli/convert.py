@@ -25,13 +25,14 @@ from longsave.formats.json import Json
 from longsave.saves.slots.history import Reason
 from longsave.saves.slots.writing import Draft
 from longsave.stores.local.base import LocalStore
-from longsave.stores.local.folder import FolderStore
-from longsave.stores.local.zip import ZipStore
+from longsave.stores.local.folder import FolderSlots
+from longsave.stores.local.zip import ZipSlots
 from longsave.stores.names import WORK_FOLDER
 from longsave.stores.protocol import Store
+from longsave.stores.sqlite import SqliteSlots
 
 _FORMAT = r"(json|bin)(\.gz|\.zst)?(\.enc)?"
-_KINDS: dict[str, type[LocalStore]] = {"folder": FolderStore, "zip": ZipStore}
+_KINDS: dict[str, type[LocalStore]] = {"folder": FolderSlots, "zip": ZipSlots}
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def _destination(text: str, source: Save | Root, kind: str | None) -> Save | Roo
             raise click.UsageError(f"{place} is inside {source}. Choose a destination outside it.")
     # The kind that was asked for, else the kind that is there already.
     chosen = [store for store in place.stores if isinstance(store, _KINDS[kind])] if kind else list(place.stores)
-    if not chosen:
+    if kind and any(isinstance(store, SqliteSlots) and store.slots() for store in place.stores):
         raise click.UsageError(f"{place} keeps its slots in a database. Leave out --store, or choose another folder.")
     used = [store for store in chosen if len(chosen) > 1 and store.slots()]
     return replace(place, stores=tuple(used or chosen))

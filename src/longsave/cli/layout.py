@@ -6,7 +6,7 @@ import os
 import re
 from pathlib import Path
 
-from longsave.stores.local.folder import FolderStore
+from longsave.stores.local.folder import FolderSlots
 from longsave.stores.names import (
     BACKUP_FOLDER,
     KEPT_FOLDER,
@@ -72,12 +72,12 @@ def extensions_in(folder: Path) -> list[str]:
 def has_lost_its_metadata(folder: Path) -> bool:
     """As opposed to a folder of slots, or of anything else."""
     root = root_of(folder, itself=False)
-    return folder.relative_to(root).as_posix() in slots_without_metadata(FolderStore(root))
+    return folder.relative_to(root).as_posix() in slots_without_metadata(FolderSlots(root))
 
 
 def slots_without_metadata(store: Store) -> list[str]:
     """Slots that the store does not list, and that their backups give away."""
-    if not isinstance(store, FolderStore):
+    if not isinstance(store, FolderSlots):
         return []
     slots = []
     for folder, inner, _ in os.walk(store.root / BACKUP_FOLDER):

@@ -20,8 +20,8 @@ from longsave.cli.layout import (
 from longsave.guard.text import in_natural_order
 from longsave.saves.names import name_of
 from longsave.stores.local.base import LocalStore
-from longsave.stores.local.folder import FolderStore
-from longsave.stores.local.zip import ZipStore
+from longsave.stores.local.folder import FolderSlots
+from longsave.stores.local.zip import ZipSlots
 from longsave.stores.names import (
     BACKUP_FOLDER,
     DATABASE_FILE,
@@ -30,7 +30,7 @@ from longsave.stores.names import (
 )
 from longsave.stores.protocol import Copy, Leftover, Store
 from longsave.stores.server.base import ServerStore, address_of
-from longsave.stores.sqlite import SqliteStore
+from longsave.stores.sqlite import SqliteSlots
 from longsave.stores.urls import open_store
 
 ZIP_SUFFIX = ".save"
@@ -56,7 +56,7 @@ class Save:
             name = f"{BACKUP_FOLDER}/{self.slot}_{self.copy:04}"
         else:
             name = f"{BACKUP_FOLDER}/{name_of(self.slot, self.copy)}" if self.copy else self.slot
-        return self.base + name + (ZIP_SUFFIX if isinstance(self.store, ZipStore) else "")
+        return self.base + name + (ZIP_SUFFIX if isinstance(self.store, ZipSlots) else "")
 
     def at(self, copy: Copy) -> Save:
         return replace(self, copy=copy, file=None)
@@ -116,7 +116,7 @@ def locate(text: str, backup: int | None = None) -> Place:
 def _existing(text: str) -> Place:
     place = resolve(text)
     if isinstance(place, Save) and isinstance(place.store, LocalStore) and not os.path.exists(text):
-        for save in (place, replace(place, store=ZipStore(place.store.root))):
+        for save in (place, replace(place, store=ZipSlots(place.store.root))):
             if save.store.read(save.slot, save.copy, max_bytes=0, metadata_only=True) or save.history():
                 return save
         raise click.ClickException(f"{text}: there is no such file or folder.")
@@ -173,11 +173,11 @@ def root_at(text: str) -> Root:
     path = Path(os.path.realpath(text))
     root = root_of(path, itself=True)
     prefix = "".join(f"{part}/" for part in path.relative_to(root).parts)
-    return Root((FolderStore(root), ZipStore(root)), _base(root, text), prefix)
+    return Root((FolderSlots(root), ZipSlots(root)), _base(root, text), prefix)
 
 
 def root_of_store(store: Store) -> Root:
-    if isinstance(store, LocalStore | SqliteStore):
+    if isinstance(store, LocalStore | SqliteSlots):
         return Root((store,), _base(store.root, "." if store.root.is_relative_to(Path.cwd()) else str(store.root)))
     return Root((store,), _base_of_store(store))
 
@@ -189,11 +189,17 @@ def _in_database(path: Path, typed: str) -> Save | Root | None:
         root = path = path.parent
     if not (root / DATABASE_FILE).is_file():
         return None
-    store, base, name = SqliteStore(root), _base(root, typed), path.relative_to(root).as_posix()
+    store, base, name = SqliteSlots(root), _base(root, typed), path.relative_to(root).as_posix()
     click.get_current_context().call_on_close(store.close)
-    if root == path or store.slots(f"{name}/"):
-        return Root((store,), base, "" if root == path else f"{name}/")
-    return Save(store, base, *slot_and_copy(name))
+    # A game that has changed its kind of store has slots of both kinds, until it has saved each again.
+    on_disk, prefix = (FolderSlots(root), ZipSlots(root)), "" if root == path else f"{name}/"
+    if root == path or store.slots(prefix):
+        return Root((store, *on_disk), base, prefix)
+    if name.endswith(ZIP_SUFFIX) and not store.slots(name):
+        return None
+    slot, copy = slot_and_copy(name)
+    is_elsewhere = not store._holds(slot) and any(each._holds(slot) or each.history(slot) for each in on_disk)
+    return None if is_elsewhere else Save(store, base, slot, copy)
 
 
 def _on_server(text: str) -> Save | Root:
@@ -228,7 +234,7 @@ def _on_disk(path: Path, typed: str) -> Save:
     is_zip = path.suffix == ZIP_SUFFIX and not path.is_dir()
     bare = path.with_suffix("") if is_zip else path
     root = root_of_history(bare) or root_of(bare, itself=False)
-    store = ZipStore(root) if is_zip else FolderStore(root)
+    store = ZipSlots(root) if is_zip else FolderSlots(root)
     return Save(store, _base(root, typed), *slot_and_copy(bare.relative_to(root).as_posix()))
 
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 import unicodedata
+import zlib
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
 
 from longsave.errors import InvalidRequest
 from longsave.stores.protocol import Commit, Leftover
@@ -19,6 +22,7 @@ MAX_BACKUPS = 9998  # Four digits, and one number spare for the backup that is d
 _MAX_NAME_BYTES = 200  # File systems allow 255; the rest is for suffixes.
 _MAX_SLOT_BYTES = 800
 _UNSAFE_CHARACTER = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f\ud800-\udfff]')
+_TO_ESCAPE = re.compile(rf"{_UNSAFE_CHARACTER.pattern}|%|[. ]\Z")
 _DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *(\..*)?", re.IGNORECASE)
 _LEFTOVER_SUFFIXES = tuple(leftover.value.casefold() for leftover in Leftover)
 
@@ -39,6 +43,26 @@ def is_text(text: str) -> bool:
     return not any(character == "\0" or "\ud800" <= character <= "\udfff" for character in text)
 
 
+class Files(dict[str, bytes]):
+    """A save's files, as read from a disk. A Mac may have decomposed their names, so either form finds them."""
+
+    def __missing__(self, name: str) -> bytes:
+        composed = unicodedata.normalize("NFC", name)
+        for other, raw in self.items() if not name.isascii() else ():
+            if unicodedata.normalize("NFC", other) == composed:
+                return raw
+        raise KeyError(name)
+
+    def __contains__(self, name: object) -> bool:
+        return self.get(name) is not None if isinstance(name, str) else False
+
+    def get(self, name: str, default: Any = None) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+
 def name_problem(name: str) -> str | None:
     """Why `name` cannot be a file or folder everywhere, or None if it can."""
     if not name.strip():
@@ -54,12 +78,41 @@ def name_problem(name: str) -> str | None:
     return None
 
 
+def is_reserved(segment: str) -> bool:
+    folded = fold(segment)
+    return folded in (BACKUP_FOLDER, KEPT_FOLDER, WORK_FOLDER) or folded.endswith(_LEFTOVER_SUFFIXES)
+
+
 def segment_problem(segment: str) -> str | None:
     """Like `name_problem`, for one part of a slot's path."""
-    folded = fold(segment)
-    if folded in (BACKUP_FOLDER, KEPT_FOLDER, WORK_FOLDER) or folded.endswith(_LEFTOVER_SUFFIXES):
-        return "is reserved for backups and saves under way"
-    return name_problem(segment)
+    return "is reserved for backups and saves under way" if is_reserved(segment) else name_problem(segment)
+
+
+def escaped(name: str) -> str:
+    """A safe name for a file that a player has named: "Boss: 2" is "Boss%3A 2". A safe name stays as it is."""
+    if not name_problem(name):
+        return name
+    safe = _TO_ESCAPE.sub(_percent_encoded, name)
+    if not safe.strip() or _DEVICE.fullmatch(safe):
+        safe = re.sub("^.", _percent_encoded, safe)
+    if len(raw := safe.encode()) > _MAX_NAME_BYTES:
+        return f"{raw[: _MAX_NAME_BYTES - 10].decode(errors='ignore')}%~{zlib.crc32(raw):08x}"
+    return safe
+
+
+def unescaped(name: str) -> str:
+    """The name that `escaped` turns into this one. It is this one, if there is no other."""
+    raw = re.sub(rb"%([0-9A-F]{2})", lambda found: bytes([int(found[1], 16)]), name.encode())
+    original = raw.decode(errors="surrogateescape")
+    return original if escaped(original) == name else name
+
+
+def is_shortened(name: str) -> bool:
+    return re.search(r"%~[0-9a-f]{8}$", name) is not None
+
+
+def _percent_encoded(found: re.Match[str]) -> str:
+    return "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogateescape"))
 
 
 def check_name(name: str, what: str) -> None:
@@ -67,6 +120,7 @@ def check_name(name: str, what: str) -> None:
         raise InvalidRequest(f"the {what} {name!r} {problem}. Use letters, digits, spaces, '-' and '_'.")
 
 
+@lru_cache(maxsize=64)  # Each call of a store checks, and a save makes several.
 def check_slot(slot: str) -> None:
     for segment in slot.split("/"):
         if problem := segment_problem(segment):

@@ -22,21 +22,25 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from longsave.errors import CorruptData, StoreFailed
 from longsave.limits import too_many_bytes
 from longsave.stores.leases import LiveLease, check_fence, check_lease, refusal
 from longsave.stores.local.database import Database
-from longsave.stores.local.folder import FolderStore
+from longsave.stores.local.folder import FolderSlots
+from longsave.stores.local.takeover import TakingOver
 from longsave.stores.names import check_commits, check_name, check_no_collision, check_slot, fold, is_metadata, is_text
 from longsave.stores.protocol import Commit, Copy, Leftover, Store, Stored, changed_meanwhile
 
 __all__ = ["SqliteStore"]
+
+T = TypeVar("T")
 
 _TABLES = """
 CREATE TABLE copies (
@@ -58,14 +62,11 @@ _IS_OLD = "place != 0 AND typeof(place) IN ('integer', 'text')"  # A damaged row
 _PAGES_FREED_AT_ONCE = 4096
 
 
-class SqliteStore(Store):
-    """Every slot in one SQLite database inside the folder `root`, shared by any number of threads and processes.
-
-    Nothing is made until the first write. The file stays open between calls.
-    """
+class SqliteSlots(Store):
+    """The slots in the database."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self._folder = FolderStore(root)
+        self._folder = FolderSlots(root)
         self._database = Database(str(self.root), _TABLES)
         self._in_doubt: dict[tuple[str, str | None], tuple[list[Commit], list[str]]] = {}
 
@@ -103,23 +104,27 @@ class SqliteStore(Store):
     def read(self, slot: str, copy: Copy = None, *, max_bytes: int, metadata_only: bool = False) -> Stored | None:
         check_slot(slot)
         token = None
+
+        def fetch(db: sqlite3.Connection) -> Stored | None:
+            nonlocal token
+            if (row := _find(db, slot, copy)) is None:
+                return None
+            id, token = row
+            files = _files(db, id, max_bytes, metadata_only)
+            return Stored({}, token, too_many_bytes(max_bytes)) if files is None else Stored(files, token)
+
         try:
-            with self._database.transaction(f"read slot {slot!r}", write=False) as db:
-                if (row := _find(db, slot, copy)) is None:
-                    return None
-                id, token = row
-                files = _files(db, id, max_bytes, metadata_only)
+            return self._read(slot, fetch)
         except CorruptData as error:
             # Bad pages within one save leave its backups readable, and its token lets a commit move it aside.
             if token is None:
                 raise
             return Stored({}, token, error)
-        return Stored({}, token, too_many_bytes(max_bytes)) if files is None else Stored(files, token)
 
     def history(self, slot: str) -> list[int | str]:
         check_slot(slot)
-        with self._database.transaction(f"read slot {slot!r}", write=False) as db:
-            return [place for (place,) in db.execute(f"SELECT place FROM copies WHERE slot = ? AND {_IS_OLD}", [slot])]
+        query = f"SELECT place FROM copies WHERE slot = ? AND {_IS_OLD}"
+        return self._read(slot, lambda db: [place for (place,) in db.execute(query, [slot])])
 
     def commit(
         self,
@@ -136,11 +141,13 @@ class SqliteStore(Store):
         check_commits(commits)
         if not commits:
             return []
-        first, tokens = commits[0], None
+        first, tokens = commits[0], list[str]()
         key = first.slot, first.expected
         try:
-            with self._database.transaction(f"write slot {first.slot!r}", write=True) as db:
-                tokens = self._recover(db, commits) or [_apply(db, commit) for commit in commits]
+            self._write(
+                first.slot,
+                lambda db: tokens.extend(self._recover(db, commits) or [_apply(db, commit) for commit in commits]),
+            )
         except StoreFailed:
             if tokens:  # The last flush can fail after the commit has taken effect.
                 self._in_doubt[key] = [replace(commit, files=dict(commit.files)) for commit in commits], tokens
@@ -166,29 +173,38 @@ class SqliteStore(Store):
     def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
         check_slot(slot)
         check_name(label, "label")
-        with self._database.transaction(f"write slot {slot!r}", write=True) as db:
+
+        def insert(db: sqlite3.Connection) -> bool:
             if _find(db, slot, label):
                 raise changed_meanwhile(slot)
             _insert(db, slot, label, files)
-        return True
+            return True
+
+        return self._write(slot, insert)
 
     def remove(self, slot: str, copy: Copy = None) -> bool:
         check_slot(slot)
-        with self._database.transaction(f"delete from slot {slot!r}", write=self._database.exists()) as db:
+
+        def erase(db: sqlite3.Connection) -> bool:
             if (row := _find(db, slot, copy)) is None:
                 return False
             if copy is None:
                 check_fence(slot, _live_lease(db, slot), None)
             _erase(db, row[0])
-        return True
+            return True
+
+        return self._change(f"delete from slot {slot!r}", erase)
 
     def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
         check_slot(slot)
-        with self._database.transaction(f"delete from slot {slot!r}", write=self._database.exists()) as db:
+
+        def erase(db: sqlite3.Connection) -> None:
             check_fence(slot, _live_lease(db, slot), lease)
             if (row := _find(db, slot, None)) is None or row[1] != expected:
                 raise changed_meanwhile(slot)
             _erase(db, row[0])
+
+        self._change(f"delete from slot {slot!r}", erase)
 
     def next_order(self, at_least: int) -> int:
         # A counter in the database would cost each save a second transaction, with all its flushes.
@@ -196,27 +212,95 @@ class SqliteStore(Store):
 
     def acquire_lease(self, slot: str, lease: str, *, holder: str, seconds: float, steal: bool = False) -> None:
         check_lease(slot, lease, holder, seconds)
-        with self._database.transaction(f"lease slot {slot!r}", write=True) as db:
+
+        def acquire(db: sqlite3.Connection) -> None:
             if (live := _live_lease(db, slot)) and live.id != lease and not steal:
                 raise refusal(slot, live)
             db.execute("REPLACE INTO leases VALUES (?, ?, ?, ?)", [slot, lease, holder, time.time() + seconds])
 
+        self._database.transaction(f"lease slot {slot!r}", acquire, write=True)
+
     def renew_lease(self, slot: str, lease: str, *, seconds: float) -> bool:
         check_lease(slot, lease, seconds=seconds)
-        with self._database.transaction(f"lease slot {slot!r}", write=self._database.exists()) as db:
+
+        def renew(db: sqlite3.Connection) -> bool:
             now, statement = time.time(), "UPDATE leases SET ends = ? WHERE slot = ? AND id = ? AND ends > ?"
             return db.execute(statement, [now + seconds, slot, lease, now]).rowcount > 0
 
+        return self._change(f"lease slot {slot!r}", renew)
+
     def release_lease(self, slot: str, lease: str) -> None:
         check_lease(slot, lease)
-        with self._database.transaction(f"release slot {slot!r}", write=self._database.exists()) as db:
-            db.execute("DELETE FROM leases WHERE slot = ? AND id = ?", [slot, lease])
+        statement = "DELETE FROM leases WHERE slot = ? AND id = ?"
+        self._change(f"release slot {slot!r}", lambda db: db.execute(statement, [slot, lease]).close())
+
+    def _read(self, slot: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        return self._database.transaction(f"read slot {slot!r}", work, write=False)
+
+    def _write(self, slot: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        return self._database.transaction(f"write slot {slot!r}", work, write=True)
+
+    def _change(self, action: str, work: Callable[[sqlite3.Connection], T]) -> T:
+        """A write that adds nothing, and so is no reason to make the file."""
+        return self._database.transaction(action, work, write=self._database.exists())
 
     def _listing(self, query: str, prefix: str) -> list[Any]:
         if not is_text(prefix):
             return []
-        with self._database.transaction("list the slots", write=False) as db:
-            return db.execute(f"{query} AND {_HAS_PREFIX} AND typeof(slot) = 'text'", {"prefix": prefix}).fetchall()
+        return self._rows(f"{query} AND {_HAS_PREFIX} AND typeof(slot) = 'text'", prefix=prefix)
+
+    def _rows(self, query: str, **values: str) -> list[Any]:
+        return self._database.transaction(
+            "list the slots", lambda db: db.execute(query, values).fetchall(), write=False
+        )
+
+    # What a takeover needs. `Holder` says what each must do.
+
+    def _is_empty(self) -> bool:
+        return not self._rows("SELECT 1 FROM copies LIMIT 1")
+
+    def _holds(self, slot: str) -> bool:
+        return self._read(slot, lambda db: _find(db, slot, None)) is not None
+
+    def _history_length(self, slot: str) -> int:
+        return len(SqliteSlots.history(self, slot))
+
+    def _check_name_is_free(self, slot: str) -> None:
+        check_no_collision(slot, self._read(slot, lambda db: _neighbours(db, slot)))
+
+    def _refuses_takeover(self, slot: str) -> bool:
+        """The other kinds have no leases."""
+        return self._read(slot, lambda db: _live_lease(db, slot)) is not None
+
+    def _exclusively(self, slot: str, work: Callable[[], T]) -> T:
+        return self._write(slot, lambda _: work())
+
+    def _export(self, slot: str, copy: Copy) -> Stored | None:
+        stored = SqliteSlots.read(self, slot, copy, max_bytes=sys.maxsize)
+        if stored is not None and stored.problem is not None:
+            raise stored.problem
+        return stored
+
+    def _adopt(
+        self, slot: str, history: Iterable[tuple[int | str, Mapping[str, bytes]]], files: Mapping[str, bytes] | None
+    ) -> None:
+        def insert(db: sqlite3.Connection) -> None:
+            check_no_collision(slot, _neighbours(db, slot))
+            if db.execute("SELECT 1 FROM copies WHERE slot = ?", [slot]).fetchone():
+                raise changed_meanwhile(slot)
+            for copy, earlier in history:
+                _insert(db, slot, copy, earlier)
+            if files is not None:
+                _insert(db, slot, _CURRENT, files)
+
+        self._write(slot, insert)
+
+
+class SqliteStore(TakingOver, SqliteSlots):
+    """Every slot in one SQLite database inside the folder `root`, shared by any number of threads and processes.
+
+    Nothing is made until the first write. The file stays open between calls.
+    """
 
 
 def _find(db: sqlite3.Connection, slot: str, copy: Copy) -> tuple[int, str] | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
@@ -101,9 +101,8 @@ def _check_not_leased(reader: SlotReader, slot: str) -> None:
 
 def _move(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str, str]:
     store = reader.store
-    with ExitStack() as locks:
+    with store.lock(min(source, target), write=False), store.lock(max(source, target), write=False):
         for slot in sorted({source, target}):
-            locks.enter_context(store.lock(slot, write=False))
             reader.recovery.recover(slot, warn)
         current = reader.peek(source) if listing.exists(reader, source, None) else None
         if current is None:

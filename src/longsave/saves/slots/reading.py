@@ -60,9 +60,12 @@ class SlotReader:
         with self.store.lock(slot, write=False):
             chosen = self.recovery.verdict(slot).chosen if copy is None else copy
             stored = self.stored(slot, chosen, metadata_only=metadata_only)
-            if stored is None and copy is None and self.history.is_lost(slot):
-                raise CorruptData("its files are gone, though the game did not delete it. Its backups are left.")
-            return stored
+            return self._unless_lost(slot, stored) if copy is None else stored
+
+    def _unless_lost(self, slot: str, stored: Stored | None) -> Stored | None:
+        if stored is None and self.history.is_lost(slot):
+            raise CorruptData("its files are gone, though the game did not delete it. Its backups are left.")
+        return stored
 
     def head(self, slot: str, copy: Copy = None) -> Head | None:
         """From the metadata alone, at a cost that the size of the save does not affect."""
@@ -123,6 +126,8 @@ class SlotReader:
 
     def _repaired(self, slot: str, warn: Warn) -> Stored | None:
         with self.store.lock(slot, write=False):
+            if not self.store.leftovers(slot):
+                return self._unless_lost(slot, self.stored(slot))
             with suppress(StoreFailed):  # A folder that is read-only or full still loads.
                 self.recovery.recover(slot, warn)
             return self.peek(slot)

@@ -104,8 +104,10 @@ class SlotWriter:
             currents = [self._inspect(each.slot, each.intent, warn) for each in requests]
             return self._commit(requests, [*map(self._prepare, requests, lineages, currents)], warn)
 
-        with ExitStack() as locks:
-            for slot in sorted(each.slot for each in requests):
+        # Ctrl-C can leave a lock on an ExitStack held. A store with lock files takes only one slot at a time.
+        first, *others = sorted(each.slot for each in requests)
+        with self._store.lock(first, write=True), ExitStack() as locks:
+            for slot in others:
                 locks.enter_context(self._store.lock(slot, write=True))
             is_usual = not any(each.intent.replaces_anything or self._store.leftovers(each.slot) for each in requests)
             # On a server no lock keeps others out, so a save that overwrites may have to look again.

@@ -5,15 +5,19 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
+import traceback
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from typing import TypeVar
 from urllib.parse import quote
 
 from longsave.errors import CorruptData, SaveError, StoreFailed, TooLarge, VersionTooNew
 from longsave.stores.local import steps
 from longsave.stores.local.disk import Disk
 from longsave.stores.names import DATABASE_FILE, WORK_FOLDER
+
+T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"lsav")
 VERSION = 1
@@ -46,30 +50,31 @@ class Database:
         with self._reporting("look for the saves"):
             return self._identity() is not None
 
-    @contextmanager
-    def transaction(self, action: str, *, write: bool) -> Iterator[sqlite3.Connection]:
-        """All or nothing, and durable when it ends. One inside another is part of it.
+    def transaction(self, action: str, work: Callable[[sqlite3.Connection], T], *, write: bool) -> T:
+        """Do `work`: all or nothing, and durable when this returns. A transaction inside another is part of it.
 
-        A reader makes no file: where there is none, it sees empty tables.
+        A reader makes no file: where there is none, it sees empty tables. This is no context manager, because
+        Ctrl-C can cut one off before it tidies up, and the next save would then join a transaction that never ends.
         """
         with self._mutex, self._reporting(action):
             if self._open and self._open[0].in_transaction:
-                yield self._open[0]
-                return
+                return work(self._open[0])
             connection = self._connect(write)
             try:
                 connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                yield connection
+                result = work(connection)
                 connection.execute("COMMIT")
             except BaseException as error:
                 if isinstance(error, SaveError):
                     connection.rollback()
                 else:
+                    traceback.clear_frames(error.__traceback__)  # A cursor in one would keep the file locked.
                     self.close()  # This rolls back too, and forgets pages that may be bad.
                 raise
             if write:
                 with suppress(OSError):
                     self._last_seen = self._identity()
+            return result
 
     def _connect(self, write: bool) -> sqlite3.Connection:
         found = self._identity()
@@ -125,11 +130,11 @@ class Database:
         disk, work = Disk(), os.path.join(self._root, WORK_FOLDER)
         steps.make_folders(disk, self._root)
         disk.make_folder(work)
-        with disk.lock(os.path.join(work, "database.lock")):
+        with disk.lock(os.path.join(work, "database.lock"), lambda: False):
             if self._identity() is not None:
                 return
             steps.remove_tree(disk, self.path + "-journal")  # It would be played back into the new file.
-            with steps.scratch(disk, os.path.join(work, "database.new")) as staged:
+            with steps.Scratch(disk, os.path.join(work, "database.new")) as staged:
                 with closing(sqlite3.connect(staged, isolation_level=None)) as connection:
                     connection.executescript(
                         f"{_SETTINGS}; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = OFF; BEGIN; "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import io
 import itertools
 import os
 import stat
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from typing import TypeVar
 
-from longsave.stores.local.locks import locked
+from longsave.stores.local.locks import is_held, locked
 
 T = TypeVar("T")
 
@@ -20,23 +21,24 @@ T = TypeVar("T")
 _BUSY_ON_WINDOWS = (5, 32, 33)
 _RETRY_DELAYS = (0.001, 0.004, 0.015, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 0.8)  # Two seconds in all.
 _NO_SUCH_FLUSH = (errno.EINVAL, errno.ENOTSUP)
+_NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 _LONG_FOR_WINDOWS = 240
 _INVALID_NAME = 123
 _JUNCTION = 0xA0000003
 
 
-def patiently(operation: Callable[[], T]) -> T:
+def patiently(operation: Callable[..., T], *arguments: object) -> T:
     """Run `operation`, retrying for a short while if Windows says that the file is in use."""
     for delay in _RETRY_DELAYS:
         try:
-            return operation()
+            return operation(*arguments)
         except OSError as error:
             # open() goes through the C runtime, which reports all three as a bare EACCES.
             denied = sys.platform == "win32" and isinstance(error, PermissionError)
             if not denied and getattr(error, "winerror", None) not in _BUSY_ON_WINDOWS:
                 raise
         time.sleep(delay)
-    return operation()
+    return operation(*arguments)
 
 
 def _native(path: str) -> str:
@@ -100,15 +102,23 @@ class Disk:
 
     def size(self, path: str) -> int | None:
         """A file's length (for a folder, any number), or None if nothing is there."""
-        try:
-            return patiently(lambda: os.stat(_native(path))).st_size
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        found = _status(os.stat, path)
+        return None if found is None else found.st_size
+
+    def is_folder(self, path: str) -> bool:
+        found = _status(os.stat, path)
+        return found is not None and stat.S_ISDIR(found.st_mode)
+
+    def stamp(self, path: str) -> tuple[int, ...] | None:
+        """Changes when a name in a folder does, and differs from one file to another. None if nothing is there."""
+        found = _status(os.stat, path)
+        return found and (found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_nlink, found.st_size)
 
     def read(self, path: str, start: int = 0, length: int = -1) -> bytes:
         def once() -> bytes:
-            with open(_native(path), "rb") as file:
-                file.seek(start)
+            with open(_native(path), "rb", 0 if length < 0 else io.DEFAULT_BUFFER_SIZE) as file:
+                if start:
+                    file.seek(start)
                 return file.read(length)
 
         return patiently(once)
@@ -156,12 +166,28 @@ class Disk:
 
     def is_link(self, path: str) -> bool:
         """Whether `path` leads elsewhere, so that what seems to be in it must be left alone."""
-        try:
-            found = patiently(lambda: os.lstat(_native(path)))
-        except (FileNotFoundError, NotADirectoryError):
-            return False
-        return stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) == _JUNCTION
+        found = _status(os.lstat, path)
+        return found is not None and (stat.S_ISLNK(found.st_mode) or getattr(found, "st_reparse_tag", 0) == _JUNCTION)
 
-    def lock(self, path: str) -> AbstractContextManager[None]:
-        """Exclude other threads and processes. The system lets go when the holder dies."""
-        return locked(_native(path))
+    def lock(self, path: str, is_needed: Callable[[], bool]) -> AbstractContextManager[object]:
+        """Exclude other threads and processes. The file is removed afterwards, unless it `is_needed`."""
+        try:
+            return locked(_native(path), is_needed)
+        except PermissionError:
+            if sys.platform != "win32":
+                raise
+        # There, a lock file that is being removed looks like a folder that denies writing. This raises for the latter.
+        os.close(os.open(_native(os.path.join(os.path.dirname(path), "writable")), os.O_RDWR | os.O_CREAT))
+        return patiently(lambda: locked(_native(path), is_needed))
+
+    def holds_lock(self, path: str) -> bool:
+        return is_held(_native(path))
+
+
+def _status(ask: Callable[[str], os.stat_result], path: str) -> os.stat_result | None:
+    try:
+        return patiently(ask, _native(path))
+    except OSError as error:
+        if error.errno not in _NOT_THERE:
+            raise
+    return None

@@ -7,22 +7,27 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from unicodedata import normalize
 
 from longsave.errors import InvalidRequest
 from longsave.limits import too_many_bytes
 from longsave.stores.local import steps
 from longsave.stores.local.base import LocalStore
-from longsave.stores.names import collision, fold, is_metadata
+from longsave.stores.local.layout import OUR_JSON, ZIP_SUFFIX
+from longsave.stores.local.litter import is_litter, may_be_finders
+from longsave.stores.local.takeover import TakingOver
+from longsave.stores.names import Files, is_metadata
 from longsave.stores.protocol import Leftover, Stored
 
 _BLOCK = 1 << 24
 _FILES_IN_A_SAVE = 100
-_LIKE_A_BACKUP = re.compile(r"(.+)_[0-9]{4}")
+_NOT_OURS = (ZIP_SUFFIX, ".txt", ".md")
+_LIKE_A_PROVIDERS_FILE = re.compile(r".*\.(json|bin)(\.(gz|zst|enc))*")
 
 
-class FolderStore(LocalStore):
-    """Each slot is a folder under `root`: easy to read and diff, and shared with Workes.SaveSystem.
+class FolderSlots(LocalStore):
+    """The slots that are folders.
 
     No system replaces a folder in one step, so a commit puts the whole new save beside the old as
     `<slot>_tmp`, and recovery finishes the swap if it is interrupted.
@@ -30,60 +35,84 @@ class FolderStore(LocalStore):
 
     _suffix = ""
 
-    def leftovers(self, slot: str) -> list[Leftover]:
-        with self.lock(slot, write=False):
-            return [each for each in Leftover if self._disk.size(self._path(slot, each)) is not None]
-
     def promote(self, slot: str, leftover: Leftover, *, backups: int, keep_as: str | None = None) -> None:
-        with self.lock(slot, write=True):
-            source, current = self._path(slot, leftover), self._path(slot)
-            self._check_label_is_free(slot, keep_as)
-            if self._disk.size(current) is None:
-                steps.rename_all(self._disk, [(source, current)], os.path.dirname(current))
-            else:
+        with self._reporting("write", slot), self.lock(slot, write=True):
+            name, is_save = self._find(slot)
+            source, current = self._layout.path(name, leftover), self._layout.target(name)
+            self._check_label_is_free(name, keep_as)
+            if is_save:
                 self._disk.flush_folder(os.path.dirname(current))  # A killed writer may not have.
-                self._replace(slot, source, backups, keep_as)
+                self._replace(name, source, backups, keep_as)
+            else:
+                self._clear_the_way(name)
+                steps.rename_all(self._disk, [(source, current)], os.path.dirname(current))
 
-    def _slot_in(self, folder: str, name: str, is_folder: bool) -> str | None:
+    def _leftovers(self, slot: str) -> list[Leftover]:
+        target = self._layout.target(slot)
+        found = {
+            each: self._disk.entries(target + each.value)
+            for each in Leftover
+            if self._disk.is_folder(target + each.value)
+        }
+        if not found or any(map(_any_metadata, found.values())) or self._is_save(slot) or self._history.has_saves(slot):
+            return list(found)
+        # With no save near it, it is the start of one only if it holds nothing else.
+        return [each for each, names in found.items() if all(map(_LIKE_A_PROVIDERS_FILE.fullmatch, names or ()))]
+
+    def _slot_in(self, parent: str, name: str, is_folder: bool) -> str | None:
+        layout = self._layout
         if not is_folder:
-            return None
+            # A link leads nowhere in the middle of a swap.
+            is_link = not name.endswith(ZIP_SUFFIX) and self._disk.is_link(layout.path(parent + name))
+            return name if is_link and self._leftovers(parent + name) else None
         slot = next((name.removesuffix(each.value) for each in Leftover if name.endswith(each.value)), name)
         # One that has gone since it was listed may be in the middle of a swap.
         for moment in (name, *[slot, slot + Leftover.INCOMING.value] * 2, slot):
-            if entries := self._disk.entries(os.path.join(folder, moment)):
-                return slot if _has_metadata(entries) or self._has_lost_metadata(folder, moment, entries) else None
+            if (entries := self._disk.entries(layout.path(parent + moment))) is not None:
+                if self._has_metadata(parent + moment, entries):
+                    return slot
+                is_damaged = self._has_lost_metadata(parent + slot, entries if moment == slot else {})
+                if is_damaged or self._disk.size(layout.path(parent + moment)) is not None:
+                    return slot if is_damaged else None
         return None
 
-    def _has_lost_metadata(self, folder: str, name: str, entries: dict[str, bool]) -> bool:
-        """Only a backup tells such a save from a folder of screenshots."""
-        slot = os.path.relpath(os.path.join(folder, name), self._root).replace(os.sep, "/")
-        return not any(entries.values()) and self._disk.size(self._path(slot, 1)) is not None
+    def _is_save(self, slot: str) -> bool:
+        entries = self._disk.entries(self._layout.path(slot))
+        return entries is not None and (self._has_metadata(slot, entries) or self._has_lost_metadata(slot, entries))
 
-    def _is_in_place(self, slot: str) -> bool:
-        if not _has_metadata(self._disk.entries(self._path(slot))):
+    def _has_metadata(self, folder: str, entries: Mapping[str, bool]) -> bool:
+        """Beside another kind's saves, a "metadata.json" is as likely a mod's, and "metadata.save" is a zip slot."""
+        names = [name for name, is_folder in entries.items() if is_metadata(name) and not is_folder]
+        if not self._is_guest:
+            return bool(names)
+        if names == ["metadata.json"]:
+            path = os.path.join(self._layout.path(folder), names[0])
+            with suppress(FileNotFoundError):
+                return bool(self._disk.size(path)) and OUR_JSON in self._disk.read(path, 0, _BLOCK)
+        return any(not name.endswith(_NOT_OURS) for name in names)
+
+    def _has_lost_metadata(self, slot: str, entries: Mapping[str, bool]) -> bool:
+        """Only its history tells such a save from a folder of screenshots. One that holds slots is neither."""
+        if not self._history.has_saves(slot) or self._has_zips(self._layout.path(slot)):
             return False
-        while slot := slot.rpartition("/")[0]:
-            if _has_metadata(self._disk.entries(self._path(slot), at_most=_FILES_IN_A_SAVE)):
-                return False
-        return True
+        return not any(entries.values()) or not any(self._listing.walk(slot + "/"))
 
-    def _check_room_for(self, slot: str) -> None:
-        siblings = self._check_is_own(slot)
-        # The backups of "a_0001/b" would lie inside the first backup of "a".
-        parent, _, name = slot.rpartition("/")
-        for sibling in [each for each in siblings if each[-5:-4] == "_"]:
-            if (like := _LIKE_A_BACKUP.fullmatch(sibling)) and fold(like[1]) == fold(name):
-                for other in self._walk(f"{parent}/{sibling}/".lstrip("/")):
-                    raise collision(slot, other)
-        while parent:
-            if (like := _LIKE_A_BACKUP.fullmatch(parent)) and like[1] in self._walk("", like[1]):
-                raise collision(slot, like[1])
-            parent = parent.rpartition("/")[0]
+    def _is_inside_a_save(self, slot: str) -> bool:
+        while slot := slot.rpartition("/")[0]:
+            if _any_metadata(self._disk.entries(self._layout.path(slot), at_most=_FILES_IN_A_SAVE)):
+                return True
+        return False
+
+    def _copies(self, slot: str) -> list[int | str]:
+        # For zip files, "_backup/a_0001" holds the backups of the slots under "a_0001/".
+        copies = super()._copies(slot)
+        return [copy for copy in copies if not (self._is_guest and self._has_zips(self._layout.path(slot, copy)))]
+
+    def _has_zips(self, folder: str) -> bool:
+        return any(name.endswith(ZIP_SUFFIX) for name, _ in self._files(folder, deep=True))
 
     def _read(self, path: str, max_bytes: int, metadata_only: bool) -> Stored | None:
-        if self._disk.size(path) is None:
-            return None
-        files = {}
+        files = Files()
         for name, file in self._files(path, deep=not metadata_only):
             if metadata_only and not is_metadata(name):
                 continue
@@ -93,7 +122,9 @@ class FolderStore(LocalStore):
                 token = "" if metadata_only else self._token(path)
                 return Stored({}, token or "", too_many_bytes(max_bytes).within(name))
             files[name] = self._disk.read(file) if size else b""  # Opening a pipe would wait for ever.
-        return Stored(files, _token_of((name, [raw]) for name, raw in files.items()))
+        if not files and self._disk.size(path) is None:
+            return None
+        return Stored(files, "" if metadata_only else _token_of((name, [raw]) for name, raw in files.items()))
 
     def _token(self, path: str) -> str | None:
         if self._disk.size(path) is None:
@@ -108,7 +139,8 @@ class FolderStore(LocalStore):
         for name, is_folder in (self._disk.entries(folder) or {}).items():
             path = os.path.join(folder, name)
             if not is_folder:
-                yield within + name, path
+                if not (may_be_finders(name) and is_litter(self._disk, folder, name)):
+                    yield within + name, path
             elif deep and not self._disk.is_link(path):
                 yield from self._files(path, deep=True, within=f"{within}{name}/")
 
@@ -130,28 +162,49 @@ class FolderStore(LocalStore):
 
     def _swap(self, slot: str, staged: str, backups: int, keep_as: str | None) -> None:
         # The new save must outlast a power cut before the old one leaves its place.
-        incoming = self._path(slot, Leftover.INCOMING)
+        incoming = self._layout.path(slot, Leftover.INCOMING)
         folder = os.path.dirname(incoming)
         steps.rename_all(self._disk, [(staged, incoming)], folder)
         try:
             self._replace(slot, incoming, backups, keep_as)
         except OSError:
             with suppress(OSError):
-                if self._disk.size(self._path(slot)) is not None:
+                if self._layout.exists(slot):
                     steps.undo(self._disk, [(staged, incoming)], folder)
             raise
 
     def _replace(self, slot: str, source: str, backups: int, keep_as: str | None) -> None:
-        current = self._path(slot)
-        with ExitStack() as stack:
-            if backups or keep_as:
-                shifts, aside = stack.enter_context(self._way_aside(slot, backups, keep_as))
-            else:
-                shifts, aside = [], stack.enter_context(self._scratch(slot, "old"))
+        layout, current = self._layout, self._layout.target(slot)
+
+        def move(shifts: steps.Renames, aside: str) -> None:
             steps.rename_all(self._disk, [*shifts, (current, aside), (source, current)], os.path.dirname(current))
 
+        def drop() -> None:
+            with layout.scratch(slot, "old", current) as trash:
+                move([], trash)
 
-def _has_metadata(entries: Mapping[str, bool] | None) -> bool:
+        def copy_and_drop(shifts: steps.Renames, aside: str) -> None:
+            with layout.scratch(slot, "old", aside) as copy:
+                old = self._read_all(current)
+                self._stage(copy, old.files if old else {})
+                steps.rename_all(self._disk, [*shifts, (copy, aside)], os.path.dirname(aside))
+            drop()
+
+        if not backups and keep_as is None:
+            drop()
+        elif layout.link_above(current) is None and layout.link_above(layout.path(slot, keep_as or 1)) is None:
+            self._history.make_way(slot, backups, keep_as, move)
+        else:
+            if keep_as is None and self._token(layout.path(slot, 1)) == self._token(current):
+                self._history.discard(slot, 1)  # An interrupted commit made it. Rotating it would push out another.
+            self._history.make_way(slot, backups, keep_as, copy_and_drop)
+
+
+class FolderStore(TakingOver, FolderSlots):
+    """Each slot is a folder under `root`: easy to read and diff, and shared with Workes.SaveSystem."""
+
+
+def _any_metadata(entries: Mapping[str, bool] | None) -> bool:
     return any(is_metadata(name) and not is_folder for name, is_folder in (entries or {}).items())
 
 
@@ -165,5 +218,5 @@ def _token_of(files: Iterable[tuple[str, Iterable[bytes]]]) -> str:
             quick = zlib.crc32(block, quick)
             if is_metadata(name):
                 strong.update(block)
-        marks.append((name, quick, strong.hexdigest()))
+        marks.append((normalize("NFC", name), quick, strong.hexdigest()))
     return hashlib.sha256(ascii(sorted(marks)).encode()).hexdigest()

@@ -6,8 +6,7 @@ They rely on no order between changes that are not flushed, but for changes to o
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from longsave.stores.local.disk import Disk
 
@@ -50,15 +49,22 @@ def undo(disk: Disk, renames: Renames, flushed: str) -> None:
         disk.flush_folder(flushed)
 
 
-@contextmanager
-def scratch(disk: Disk, path: str) -> Iterator[str]:
-    """A path with nothing at it, before and after."""
-    remove_tree(disk, path)
-    try:
-        yield path
-    finally:
+class Scratch:
+    """A path with nothing at it, before and after.
+
+    It is no generator, because one that Ctrl-C has cut off tidies up when it is collected, in some later save.
+    """
+
+    def __init__(self, disk: Disk, path: str) -> None:
+        self._disk, self.path = disk, path
+
+    def __enter__(self) -> str:
+        remove_tree(self._disk, self.path)
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
         with suppress(OSError):
-            remove_tree(disk, path)
+            remove_tree(self._disk, self.path)
 
 
 def remove_tree(disk: Disk, path: str) -> None:
@@ -71,5 +77,6 @@ def _remove(disk: Disk, path: str) -> None:
         if is_folder:
             _remove(disk, os.path.join(path, name))
         else:
-            disk.remove(os.path.join(path, name))
+            with suppress(FileNotFoundError):  # On macOS, "._name" goes when "name" does.
+                disk.remove(os.path.join(path, name))
     disk.remove(path)
