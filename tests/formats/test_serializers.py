@@ -183,7 +183,7 @@ def test_a_provider_that_is_not_encoded_again_does_not_bring_back_old_global_met
         ("dumps", lambda data, context: json.dumps(data), "returned a str"),
         ("dumps", lambda data, context: 1 / 0, "ZeroDivisionError"),
         ("dumps", lambda data, context: json.dumps(data, sort_keys=True).encode(), "key order"),
-        ("loads", lambda raw, context: json.loads(raw, parse_int=float), r"at \['b'\]\[0\]"),
+        ("loads", lambda raw, context: json.loads(raw, parse_int=float), r"at b\[0\]"),
         ("write_metadata", lambda context: context.metadata.update(count=1), "only strings"),
     ],
 )

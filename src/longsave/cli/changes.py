@@ -7,8 +7,8 @@ from typing import Any
 
 from rich.text import Text
 
-from longsave.cli.differences import ABSENT, AT, Change, differences, step_text
 from longsave.cli.output import Piece, json_text, print_lines, styled
+from longsave.data.differences import ABSENT, AT, Change, differences, step_text
 from longsave.data.flat import flatten
 
 Part = tuple[int | None, Any]

@@ -13,7 +13,6 @@ import click
 
 from longsave.cli.access import Access, access_options
 from longsave.cli.changes import VERSION, Part, compare_part, print_changes
-from longsave.cli.differences import ABSENT, Change
 from longsave.cli.lone import read_lone
 from longsave.cli.output import json_option, print_data, safe, say, warn
 from longsave.cli.places import Place, Save, backup_option, locate, locate_save, one_save
@@ -21,6 +20,7 @@ from longsave.cli.problems import about, explain
 from longsave.cli.slots import find, reader_of
 from longsave.cli.view import MENU, chosen_key, provider_option
 from longsave.data.collector import collector_paused
+from longsave.data.differences import ABSENT, Change
 from longsave.data.document import Document
 from longsave.data.flat import flatten, link
 from longsave.data.plain import copy_plain, escape

@@ -13,7 +13,7 @@ from typing import Any
 
 from longsave.archive.format import Format, with_overhead
 from longsave.cli.access import Access
-from longsave.cli.differences import differences
+from longsave.data.differences import differences
 from longsave.data.document import Document
 from longsave.data.expand import expand
 from longsave.errors import Conflict, CorruptData, InvalidRequest, WrongKey

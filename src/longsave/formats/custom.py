@@ -6,9 +6,10 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from longsave.data.differences import differences
 from longsave.data.document import Document
 from longsave.data.flat import check_tree, flatten, is_utf8, link
-from longsave.data.plain import NODES, Exact, copy_plain
+from longsave.data.plain import Exact, copy_plain
 from longsave.errors import CorruptData, InvalidRequest, ProviderFailed, SaveError, describe
 from longsave.formats.binary import Binary, BinaryCodec
 from longsave.formats.json import Json, JsonCodec
@@ -50,12 +51,17 @@ class CustomCodec(FileCodec):
                 raise TypeError("its metadata may hold only strings, with no lone surrogates")
             stored = context if for_provider else replace(context, metadata={}, global_metadata={})
             again = self._serializer.loads(raw, stored)
+            # Comparing the text is several times quicker, and it differs only if a value, a type or an order does.
+            changes = [] if repr(again) == repr(tree) else differences(tree, again)
+            paths = [change.path for change in changes if not _is_same_number(change.old, change.new)]
+            if not paths:
+                check_tree(again, context.limits)
         except Exception as error:
             raise ProviderFailed(f"the serializer {self._name} failed on {context.key!r}: {describe(error)}") from error
-        if (path := _first_difference(tree, again)) is not None:
+        if paths:
             raise ProviderFailed(
                 f"the serializer {self._name} does not read back what it wrote for {context.key!r}, at "
-                f"{path or 'the root'}. It must keep every value, type and key order."
+                f"{paths[0] or 'the root'}. It must keep every value, type and key order."
             )
         return raw
 
@@ -80,17 +86,6 @@ class CustomCodec(FileCodec):
         return check_tree(tree, context.limits)
 
 
-def _first_difference(ours: Any, theirs: Any) -> str | None:
-    if type(ours) is Exact and isinstance(theirs, float):
-        return None if Decimal(repr(theirs)) == Decimal(ours.text) else ""
-    if type(ours) is not type(theirs):
-        return ""
-    if type(ours) not in NODES:
-        return None if repr(ours) == repr(theirs) else ""
-    keys = list(ours) if type(ours) is dict else list(range(len(ours)))
-    if len(ours) != len(theirs) or (type(ours) is dict and keys != list(theirs)):
-        return ""
-    for key in keys:
-        if (path := _first_difference(ours[key], theirs[key])) is not None:
-            return f"[{key!r}]{path}"
-    return None
+def _is_same_number(old: Any, new: Any) -> bool:
+    """A serializer may drop the zeros at the end of a number that .NET wrote, but no other digit."""
+    return type(old) is Exact and isinstance(new, float) and Decimal(repr(new)) == Decimal(old.text)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
-from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from longsave.data.plain import NODES, TYPE, children, copy_plain, nodes
+from longsave.data.plain import TYPE
 from longsave.errors import SaveError, describe
 from longsave.guard.drafts import draft_key_change, draft_migration
 from longsave.guard.examples.dry_run import CHANGING, Aim, Aims
@@ -19,15 +18,13 @@ from longsave.guard.findings import Findings
 from longsave.guard.game import Files, Game, SaveData
 from longsave.guard.history import DEFAULT_HISTORY, GOLDEN, Release, read_release, release_folders, saves_in, unwrapped
 from longsave.guard.report import Level, ReleaseReport, Report
+from longsave.guard.values import check_converters, check_dtypes, has_structured_array
 from longsave.saves.manager import SaveManager
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.migration import Chain, Step
 from longsave.schema.running import Action, ReadyAction
-from longsave.schema.schema import chain_of, to_data
-from longsave.shapes.data import readers, visit
+from longsave.schema.schema import chain_of
 from longsave.shapes.diff import What, compare
-from longsave.shapes.shape import Shape, label
-from longsave.types.base import brief
 
 
 def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_HISTORY) -> Report:
@@ -54,6 +51,7 @@ class _Check:
         self._findings = Findings(release.accepted)
         self._files: dict[str, Files] = {}
         self._saves: dict[str, SaveData] = {}
+        self._with_arrays: set[str] = set()
         self._drafts: list[str] = []
         self._trials: list[Trials] = []
         self._has_given_up = False
@@ -133,6 +131,7 @@ class _Check:
         for name, files in self._files.items():
             with suppress(SaveError):  # Loading it will say why.
                 version, save = self._game.open(files)
+                self._with_arrays |= {name} if has_structured_array(save) else set()
                 if version == self._release.version:
                     self._saves[name] = save
                 if version == self._game.chain.version:
@@ -182,7 +181,8 @@ class _Check:
             return
         self._findings.add_changes(key, changes)
         if not any(change.certain for change in changes):
-            self._check_converters(key)
+            if today.schema.converters and (golden := self._saves.get(GOLDEN, {}).get(key)) is not None:
+                check_converters(today, frozen.shape, golden["data"], self._game.limits, self._findings)
             if frozen.shape != today.reader.shape:  # The change looks harmless, and the loader must agree.
                 self._try([key])
 
@@ -204,30 +204,17 @@ class _Check:
             return None
         return trials.keys_after
 
-    def _check_converters(self, key: str) -> None:
-        """A shape does not show what a Converter does, so see that the golden save's values survive today's."""
-        today, golden = self._game.parts[key], self._saves.get(GOLDEN, {}).get(key)
-        if golden is None or not today.schema.converters:
-            return
-        frozen = self._release.parts[key].shape
-        with suppress(SaveError):  # Loading it will say why.
-            value = today.model.parse(copy_plain(golden["data"]), self._game.limits, lambda _: None, hooks=False)
-            again = to_data(value, today.schema)
-            before, after = (
-                _converted_scalars(*pair) for pair in ((frozen, golden["data"]), (today.reader.shape, again))
-            )
-            for name, scalar in [lost for lost in before - after if lost[0] in today.reader.shape.classes][:1]:
-                text = f"the golden save has a {name} stored with {brief(scalar)}, which today's Converter changes."
-                self._findings.add("failure", "meaning", key, text, name)
-
     def _check_save(self, name: str, files: Files) -> None:
         try:
-            dropped = self._game.try_loading(files)
+            states, dropped = self._game.try_loading(files)
         except SaveError as error:
             self._findings.add("failure", "save", None, f"the save {name} does not load: {error}", name)
             return
         if dropped and not self._findings.has_failure(What.LOST_FIELD, What.RENAMED_FIELD):
             self._findings.add("failure", "save", None, f"the save {name} does not load whole: {dropped[0]}", name)
+        for key, state in states.items() if name in self._with_arrays else ():
+            with suppress(SaveError):
+                check_dtypes(self._game.parts[key], state, self._findings)
 
 
 def _named(action: ReadyAction, step: Step) -> str:
@@ -241,14 +228,3 @@ def _passing_over(action: ReadyAction, its_own: list[Action]) -> Level | None:
     if None in paths or not (verbs & {*CHANGING} or (None in verbs and not its_own)):
         return None
     return "failure" if verbs & {"convert", "remap"} else "unchecked"
-
-
-def _converted_scalars(shape: Shape, data: Any) -> Counter[tuple[str, Any]]:
-    """The scalars inside converted values, whatever their order, as a set has none."""
-    found: Counter[tuple[str, Any]] = Counter()
-    for _, member, spot, is_new in visit(shape, [data]):
-        if is_new and shape.codec_of(member) == "converted":
-            content = [readers(shape, spot)[1].value]
-            scalars = [child for node in nodes(content) for child in children(node) if type(child) not in NODES]
-            found.update((label(member.name), scalar) for scalar in scalars)
-    return found

@@ -62,13 +62,13 @@ def _lines(shape: Shape, change: Change, seen: list[str], is_migrated: bool) -> 
         return
     if change.what in (What.HOOK, What.CONVERTER):
         return
-    family = [] if where.owner not in shape.classes else [where.owner, *shape.classes[where.owner].subclasses]
-    owners, is_always_named = _paths_to(shape, family) if family else ([""], False)
+    classes = [] if where.owner not in shape.classes else [where.owner, *shape.classes[where.owner].subclasses]
+    owners, is_always_named = _paths_to(shape, classes) if classes else ([""], False)
     if is_always_named:
-        for key in family:
+        for key in classes:
             yield f"each({_quoted(shape.stored_name(key))}, {_action(shape, change, where.steps)}),", _AFTER_EVERY_PATH
         return
-    is_nested = any(key in Links(shape).reached_from(key) for key in family[:1])
+    is_nested = any(key in Links(shape).reached_from(key) for key in classes[:1])
     note = "  # If it holds its like, and not just links, use __migrate__." if is_nested else ""
     for path in seen[:_MOST_PATHS] if is_migrated else [owner + where.steps for owner in owners]:
         depth = 2 * len(path.replace("[", ".").strip(".").split(".")) + (change.what is not What.RENAMED_FIELD)
@@ -99,14 +99,14 @@ def _blank(shape: Shape, type: Type) -> str:
     return "None" if "None" in names else next((_BLANKS[name] for name in names if name in _BLANKS), "...")
 
 
-def _paths_to(shape: Shape, family: list[str]) -> tuple[list[str], bool]:
+def _paths_to(shape: Shape, classes: list[str]) -> tuple[list[str], bool]:
     """The paths to these classes, leaving out likely links, and whether `each` would find them all."""
     found: dict[str, bool] = {}
     links, visits = Links(shape), 0
     waiting: deque[tuple[str, Member, tuple[str, ...]]] = deque((*held, ()) for held in held_in(shape, shape.root, ""))
     while waiting and len(found) < _MOST_PATHS and visits < _MOST_VISITS:
         path, member, around = waiting.popleft()
-        if member.name in family:
+        if member.name in classes:
             found[path] = found.get(path, True) and member.tagged
         visits += 1
         inside = (*around, member.name)

@@ -77,18 +77,17 @@ class Game:
             raise (stored and stored.problem) or NotFound(f"{path} is not there.")
         return stored.files
 
-    def try_loading(self, files: Files) -> list[str]:
-        """Make a save's objects as a load would, or raise. Returns a notice for each stored field that is dropped."""
+    def try_loading(self, files: Files) -> tuple[dict[str, Any], list[str]]:
+        """The providers' states as a load makes them, and a notice for each stored field that it drops."""
         upgrader = self._upgrader
         dropped: list[str] = []
         try:
             opened = self._archive.open(files)
-            upgrader.build(opened.head, upgrader.parse(opened), dropped.append)
+            return upgrader.build(opened.head, upgrader.parse(opened), dropped.append).states, dropped
         except SaveError:
             raise
         except Exception as error:
             raise as_save_error(error) from error
-        return dropped
 
     def migrate_whole(self, save: SaveData, version: int, steps: list[SaveMigration]) -> SaveData:
         """What the loader makes of a save with these steps. With no provider registered, it carries all of it."""

@@ -1,4 +1,4 @@
-"""What plain data means under a shape. This mirrors how a `Place` picks a member, without any class."""
+"""What plain data means under a shape. The classes of an old release are gone, so no loader can say."""
 
 from __future__ import annotations
 
@@ -90,6 +90,7 @@ def tagged_reader(shape: Shape, type: Type, name: str) -> Member | None:
     keys = [key for key, known in shape.classes.items() if (known.name or key) == name != "dict"]
     if keys:
         return Member(keys[0], tagged=True)
+    # A name like this that the shape lacks may also be that of a lost class. Only the shape that wrote it can tell.
     return _built_in(name, True, wide.nan) if "." in name or name.islower() else None
 
 
@@ -110,7 +111,7 @@ def readers(shape: Shape, spot: Spot) -> tuple[list[Member], Spot]:
         return [member] if member else [], spot._replace(holder=data, key=VALUE) if VALUE in data else spot
     if type(data) is dict and VALUE in data:
         members = shape.declared(spot.type)
-        boxed = [m for m in members if shape.codec_of(m) == "converted" or "." in m.name or m.name == "bytearray"]
+        boxed = [m for m in members if shape.codec_of(m) in ("converted", "bytearray") or "." in shape.codec_of(m)]
         return boxed[:1], spot._replace(holder=data, key=VALUE)
     return untagged_readers(shape, spot.type, _plain_type(data), spot.is_key), spot
 

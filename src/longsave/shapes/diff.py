@@ -149,7 +149,7 @@ class Comparison:
         if member.tagged:
             name = self.old.stored_name(member.name)
             found = tagged_reader(self.new, new, name)
-            if found is None and member.name in self.old.classes:
+            if member.name in self.old.classes and (found is None or found.name not in self.new.classes):
                 yield self.lost_class(name, new, where)
                 return
             choices = [[found] if found else []]

@@ -67,7 +67,9 @@ class Inspection:
     ) -> tuple[Member | None, list[Change]]:
         """The member that takes the data. A value that is as the old release wrote it must still mean the same."""
         name = spot.value.get(TYPE) if type(spot.value) is dict else None
-        if not candidates and type(name) is str and (origin is None or origin.member.name in origin.shape.classes):
+        was_a_class = origin is not None and origin.member.name in origin.shape.classes
+        is_a_class = any(member.name in self._shape.classes for member in candidates)
+        if type(name) is str and (not is_a_class if was_a_class else origin is None and not candidates):
             return None, [diff.lost_class(name, spot.type, where)]
         if len(candidates) > 1 and all(self._shape.codec_of(member) == "record" for member in candidates):
             stored = {key: () for key in data if not is_mark(key)}

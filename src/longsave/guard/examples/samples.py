@@ -112,11 +112,10 @@ def _is_shapeless(shape: Shape, member: Member, data: Any) -> bool:
 
 def _in_relatives(shape: Shape, site: str) -> Iterator[str]:
     """The same field, in the other classes that have it from the same base."""
-    owner, _, steps = site.partition(".")
+    owner, _, steps = site.rpartition(".")
     for base, known in shape.classes.items():
-        family = (base, *known.subclasses)
-        if owner in family and steps.partition("[")[0] in known.fields:
-            yield from (f"{key}.{steps}" for key in family)
+        if owner in (base, *known.subclasses) and steps.partition("[")[0] in known.fields:
+            yield from (f"{key}.{steps}" for key in (base, *known.subclasses))
 
 
 def is_container(member: Member) -> bool:
