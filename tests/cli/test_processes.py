@@ -17,19 +17,11 @@ needs_terminal = pytest.mark.skipif(sys.platform == "win32", reason="needs a pse
 
 
 def test_inspect(saves):
-    saves.play()
+    playthrough = saves.play().info("slot-1").save_id
     heading, line, _, total = process("inspect", "saves").out.splitlines()
-    assert heading.split() == ["Slot", "Saved", "Size", "Format", "Versions", "Backups", "Kept", "Health"]
-    assert line.startswith("slot-1  just now") and line.split()[-8:] == [
-        "json",
-        "player",
-        "v1,",
-        "world",
-        "v1",
-        "2",
-        "0",
-        "ok",
-    ]
+    assert " ".join(heading.split()) == "Slot Playthrough Saved Size Format Versions Backups Kept Health"
+    assert line.startswith(f"slot-1  {playthrough[:8]}     just now")
+    assert " ".join(line.split()[-8:]) == "json player v1, world v1 2 0 ok"
     assert total.startswith("1 slot, ")
 
 

@@ -70,7 +70,7 @@ def test_inspect_describes_a_save(saves):
     assert report["files"]["player.json"] == len(saves.file("player.json"))
     text = run("inspect", saves.path()).out
     assert re.search(r"Health +damaged", text) and re.search(r"world.json +missing +world +1", text)
-    assert re.search(r"backup 2 +just now .* ok +" + saves.path("_backup/slot-1_0002"), text)
+    assert re.search(r"backup 2 +\w{8} +earlier +just now .* ok +" + saves.path("_backup/slot-1_0002"), text)
 
 
 @pytest.mark.parametrize(
@@ -106,9 +106,9 @@ def test_a_backup_that_lost_its_metadata_is_damaged(saves):
 
 def test_a_narrow_terminal_cuts_only_the_versions(folder):
     folder.play()
-    printed = run("inspect", "saves", env={"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "70"}).out
+    printed = run("inspect", "saves", env={"FORCE_COLOR": "1", "TERM": "xterm", "NO_COLOR": "1", "COLUMNS": "82"}).out
     heading, line = printed.splitlines()[:2]
-    assert len(heading) == (69 if detect_legacy_windows() else 70)  # There rich leaves the last column free.
+    assert len(heading) == (81 if detect_legacy_windows() else 82)  # There rich leaves the last column free.
     assert "player v1" in line and "…" in line and line.endswith("ok")
 
 

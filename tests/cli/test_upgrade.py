@@ -28,10 +28,10 @@ def test_it_goes_on_past_a_bad_slot_and_a_dry_run_foretells_it(saves):
     cli_game.second_release(saves.store).save("d")
     saves.hand_edit(name="b")
     before = everything("saves")
-    rehearsed = run("upgrade", "saves", *APP, "--dry-run", "--json", exits=1).json
+    planned = run("upgrade", "saves", *APP, "--dry-run", "--json", exits=1).json
     assert everything("saves") == before
-    assert run("upgrade", "saves", *APP, "--json", exits=1).json == rehearsed
-    assert counts(rehearsed) == (2, 1, 1) and rehearsed["saves"][0]["migrated"] == {"player": [1, 2]}
+    assert run("upgrade", "saves", *APP, "--json", exits=1).json == planned
+    assert counts(planned) == (2, 1, 1) and planned["saves"][0]["migrated"] == {"player": [1, 2]}
     game = cli_game.second_release(saves.store)
     assert game.load("c").migrated == {} and game.player.value.title == "Rook"
     assert saves.load(game.kept("c")[0]).level == 4

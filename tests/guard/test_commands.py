@@ -49,9 +49,9 @@ def test_a_rename_fails_until_it_has_its_migration(store, longsave, tmp_path):
     assert 'rename("enemies[*].hp", "health"),' in broken.stdout
 
     options = 'version=2, migrations=[Migration(1, noisy, rename("enemies[*].hp", "health"))]'
-    mended = longsave("check", "--json", name="health", options=options, store=store)
-    assert mended.returncode == 0
-    assert [(each["name"], each["ok"], each["findings"]) for each in json.loads(mended.stdout)["releases"]] == [
+    fixed = longsave("check", "--json", name="health", options=options, store=store)
+    assert fixed.returncode == 0
+    assert [(each["name"], each["ok"], each["findings"]) for each in json.loads(fixed.stdout)["releases"]] == [
         ("1.0", True, [])
     ]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["game.py", "pyproject.toml", "save-history"]

@@ -97,7 +97,7 @@ STEPS = []
 saves = SaveManager(MemoryStore())
 saves.track("world", Schema(World, version=1 + len(STEPS), migrations=STEPS), default=start)
 """
-FAMILY = """
+SUBCLASSES = """
 class Entity:
     def __init__(self, world):
         self.world = world
@@ -120,7 +120,7 @@ saves = SaveManager(MemoryStore())
 saves.track("world", Schema(World, version=1 + len(STEPS), migrations=STEPS, types=[Entity, Player, Buff]))
 """
 SPRITES = edited(
-    FAMILY,
+    SUBCLASSES,
     "class Entity:",
     "import pygame\n\nclass Entity(pygame.sprite.Sprite):",
     "self.world = world",
@@ -173,13 +173,13 @@ CASES = {
         [],
     ),
     "a hero who is also in the list": (HERO, (*LIFE, "    potions: int = 2\n", "", *steps(DRINK)), [], []),
-    "a subclass with a link back, and a typed link to it": (FAMILY, steps(""), [], []),
-    "a typed link renamed": (FAMILY, ("target:", "who:", *steps("rename('buff.target', 'who')")), [], []),
+    "a subclass with a link back, and a typed link to it": (SUBCLASSES, steps(""), [], []),
+    "a typed link renamed": (SUBCLASSES, ("target:", "who:", *steps("rename('buff.target', 'who')")), [], []),
     "a group with no annotation": (SPRITES, steps(""), [], []),
-    "each, without the subclass": (FAMILY, steps(f"each('Entity', {TENFOLD})"), ["subclass:world:1:Player"], []),
-    "each, with the subclass": (FAMILY, steps(f"each(('Entity', 'Player'), {TENFOLD})"), [], []),
-    "each, once for each class": (FAMILY, steps(f"each('Entity', {TENFOLD}), each('Player', {TENFOLD})"), [], []),
-    "each, with a function": (FAMILY, steps("each('Entity', lambda old: None)"), [], ["subclass:world:1:Player"]),
+    "each, without the subclass": (SUBCLASSES, steps(f"each('Entity', {TENFOLD})"), ["subclass:world:1:Player"], []),
+    "each, with the subclass": (SUBCLASSES, steps(f"each(('Entity', 'Player'), {TENFOLD})"), [], []),
+    "each, once for each class": (SUBCLASSES, steps(f"each('Entity', {TENFOLD}), each('Player', {TENFOLD})"), [], []),
+    "each, with a function": (SUBCLASSES, steps("each('Entity', lambda old: None)"), [], ["subclass:world:1:Player"]),
     "links into a list": (TYPED, ("hp: int", "life: int", *steps("rename('units[*].hp', 'life')")), [], []),
     "links into a list, by hand": (TYPED, ("hp: int", "life: int", *steps(BY_HAND)), [], []),
 }

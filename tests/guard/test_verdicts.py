@@ -402,9 +402,9 @@ def test_a_change_with_a_migration(name, history, tmp_path):
     ],
     ids=lambda edits: edits[1].strip() or "removed",
 )
-def test_the_drafted_migration_mends_the_change(edits, history, tmp_path):
+def test_the_drafted_migration_fixes_the_change(edits, history, tmp_path):
     source = edited(GAME, *edits)
     (draft,) = guard.check(load_module(tmp_path, source).saves, history).releases[0].drafts
     name = "SAVE_STEPS" if "SaveMigration(" in draft else "\nSTEPS"
-    mended = load_module(tmp_path, edited(source, f"{name} = []", f"{name} = [\n{draft}\n]"))
-    assert_verdict(guard.check(mended.saves, history), None)
+    fixed = load_module(tmp_path, edited(source, f"{name} = []", f"{name} = [\n{draft}\n]"))
+    assert_verdict(guard.check(fixed.saves, history), None)

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import click
 
 from longsave.cli.output import print_json, progress, say, warn
-from longsave.cli.places import Save
 from longsave.cli.problems import explain
+from longsave.cli.storage.places import Save
 from longsave.errors import SaveError, Status, StoreFailed, describe
 from longsave.guard.text import count
 

@@ -13,17 +13,17 @@ from typing import Any
 import click
 
 from longsave.cli.batch import INTERRUPTED
-from longsave.cli.convert import convert
-from longsave.cli.diff import diff
-from longsave.cli.edit import edit
-from longsave.cli.inspect import inspect
-from longsave.cli.mend import accept, restore
+from longsave.cli.commands.convert import convert
+from longsave.cli.commands.diff import diff
+from longsave.cli.commands.edit import edit
+from longsave.cli.commands.inspect import inspect
+from longsave.cli.commands.releases import check, freeze
+from longsave.cli.commands.repair import accept, restore
+from longsave.cli.commands.show import show
+from longsave.cli.commands.upgrade import upgrade
+from longsave.cli.commands.verify import verify
 from longsave.cli.output import safe
 from longsave.cli.problems import explain, without_passwords
-from longsave.cli.releases import check, freeze
-from longsave.cli.show import show
-from longsave.cli.upgrade import upgrade
-from longsave.cli.verify import verify
 from longsave.errors import SaveError
 
 _PIPE_CLOSED = 141  # What a shell reports for a program that SIGPIPE ended.
@@ -80,7 +80,7 @@ def _is_closed_pipe(error: Exception) -> bool:
 )
 @click.version_option(package_name="longsave")
 def main() -> None:
-    """Look into, mend and convert game saves, and check that a game still loads its old ones.
+    """Look into, repair and convert game saves, and check that a game still loads its old ones.
 
     A save is named by its path: a slot's folder, a .save file, a backup, a kept save, or one file of a save. On a
     server it is URL#slot. Every command that writes keeps what it replaces.

@@ -16,7 +16,7 @@ from longsave.schema.schema import Schema, as_schema, log_warning, model_of
 from longsave.shapes.data import field_named, readers, visit
 from longsave.shapes.diff import Change, compare
 from longsave.shapes.extract import ShapeReader
-from longsave.shapes.shape import Definition, Shape, label, shape_from_data, shape_to_data
+from longsave.shapes.shape import BASE_TYPE, Definition, Shape, label, shape_from_data, shape_to_data
 from longsave.types.records.record import Record
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _held_by(columns: Columnar, shape: Shape) -> Shape:
     classes = {
         key: Definition("absent", known.name, subclasses=known.subclasses)
         for key, known in shape.classes.items()
-        if key not in held and known.kind not in ("alias", "family")
+        if key not in held and known.kind not in ("alias", BASE_TYPE)
     }
     return Shape(shape.root, {**shape.classes, **classes}, (), shape.pascal)
 

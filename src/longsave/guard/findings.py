@@ -15,7 +15,7 @@ _MOST_PATHS_SHOWN = 3
 
 
 class Findings:
-    """`changes` has, for each provider, what a migration must mend, and the paths where that was seen."""
+    """`changes` has, for each provider, what a migration must fix, and the paths where that was seen."""
 
     def __init__(self, accepted: frozenset[str]) -> None:
         self._accepted = accepted

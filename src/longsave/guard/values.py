@@ -72,6 +72,5 @@ def _spelled(dtype: Any) -> str:
         return dtype.lstrip("<>|")
     if "base" in dtype:
         return f"{_spelled(dtype['base'])}{dtype['shape']}"
-    return (
-        f"({', '.join(f'{name}: {_spelled(of)}' for name, of in zip(dtype['names'], dtype['formats'], strict=True))})"
-    )
+    fields = zip(dtype["names"], map(_spelled, dtype["formats"]), strict=True)
+    return f"({', '.join(map(': '.join, fields))})"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, Exact, is_mark
-from longsave.shapes.shape import ANY, ANYTHING, MAPPINGS, SEQUENCES, UNKNOWN, Member, Shape, Type
+from longsave.shapes.shape import ANY, ANYTHING, BASE_TYPE, MAPPINGS, SEQUENCES, UNKNOWN, Member, Shape, Type
 from longsave.types.naming import loosely
 
 _NATIVE = {type(None): "None", bool: "bool", int: "int", float: "float", str: "str", list: "list", dict: "dict"}
@@ -76,7 +76,7 @@ def untagged_readers(shape: Shape, type: Type, plain: type, as_key: bool = False
     """The members that may take data of this type which carries no name."""
     if (wide := open_member(shape, type)) is not None:
         return [_built_in(_NATIVE[plain], nan=wide.nan)]
-    members = [member for member in shape.declared(type) if shape.codec_of(member) != "family"]
+    members = [member for member in shape.declared(type) if shape.codec_of(member) != BASE_TYPE]
     if as_key and [member.name for member in members] == ["int"]:
         return members
     natural = [member for member in members if not member.tagged and plain in writes(shape, member)]

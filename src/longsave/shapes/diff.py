@@ -21,7 +21,19 @@ from longsave.shapes.data import (
     writes,
 )
 from longsave.shapes.rules import follows, spell_rule, spell_rules
-from longsave.shapes.shape import ANY, ANYTHING, MAPPINGS, UNKNOWN, Definition, Member, Rule, Shape, Type, label
+from longsave.shapes.shape import (
+    ANY,
+    ANYTHING,
+    BASE_TYPE,
+    MAPPINGS,
+    UNKNOWN,
+    Definition,
+    Member,
+    Rule,
+    Shape,
+    Type,
+    label,
+)
 from longsave.types.naming import loosely
 
 # The text kinds whose data another can parse too, by the name of the one that reads.
@@ -98,7 +110,7 @@ class Comparison:
     def run(self) -> Iterator[Change]:
         yield from self._types(self.old.root, self.new.root, Where())
         yield from self._classes()
-        held = [key for key, known in self.old.classes.items() if known.kind not in ("absent", "alias", "family")]
+        held = [key for key, known in self.old.classes.items() if known.kind not in ("absent", "alias", BASE_TYPE)]
         for key in held if self._strict else self.old.loose:
             if all(key != paired for paired, _ in self._paired):
                 yield from self._member(Member(key, tagged=True), ANYTHING, ANYTHING, Where(is_anywhere=True).at(key))

@@ -45,6 +45,7 @@ class Member(Struct, frozen=True, omit_defaults=True):
 Type: TypeAlias = tuple[Member, ...]
 
 ANY = "Any"
+BASE_TYPE = "family"  # The word that frozen releases have.
 UNKNOWN = "longsave.Unknown"
 ANYTHING: Type = (Member(ANY),)
 SEQUENCES = ("list", "tuple", "set", "frozenset", "collections.deque")
@@ -63,8 +64,8 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     """One of the game's classes, or an alias that refers to itself.
 
     `name` is what `$type` calls it, where that is not its key. `type` is what a converted class is stored as,
-    or what an alias stands for. A `family` only admits subclasses. An `absent` class is one that a suspended
-    value has no instance of. `code` is a fingerprint of its `__check__` or its converter.
+    or what an alias stands for. A `family` is a base type, which only admits subclasses. An `absent` class is one
+    that a suspended value has no instance of. `code` is a fingerprint of its `__check__` or its converter.
     """
 
     kind: Literal["record", "enum", "flag", "converted", "family", "alias", "absent"]
@@ -100,7 +101,7 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     def admitted(self, type: Type) -> list[Member]:
         """All that a value there can be: the declared members, then their subclasses."""
         declared = self.declared(type)
-        found = {member.name: member for member in declared if self.codec_of(member) != "family"}
+        found = {member.name: member for member in declared if self.codec_of(member) != BASE_TYPE}
         for member in declared:
             for key in self.classes[member.name].subclasses if member.name in self.classes else ():
                 found.setdefault(key, Member(key, tagged=True, rules=member.rules))

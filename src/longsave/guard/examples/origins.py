@@ -66,7 +66,7 @@ class Origins:
             if id(old) in self._by_id:
                 self._by_id[id(new)] = self._by_id[id(old)]
 
-    def settle(self, data: Any) -> set[Site]:
+    def changed_sites(self, data: Any) -> set[Site]:
         """Given the data after the migrations, the sites where they replaced or removed a value."""
         left = nodes(data)
         held = (value for node in left for value in (*children(node), *(node if type(node) is dict else ())))

@@ -93,7 +93,7 @@ class Trials:
                 save[key] = {"version": self._release.parts[key].version, "data": example.data}
             self._values += len(origins.all) + _COST_OF_A_TRIAL
             trials.append(trial := self._migrate(save, origins))
-            self._run.touched |= set() if trial.errors else origins.settle(trial.migrated)
+            self._run.touched |= set() if trial.errors else origins.changed_sites(trial.migrated)
         return makers, trials
 
     def _migrate(self, save: SaveData, origins: Origins) -> _Trial:
@@ -176,7 +176,7 @@ class Trials:
                 except SaveError as error:
                     self._step_failed(heir, error, origins)
                     continue
-                self._run.touched |= origins.settle([data])
+                self._run.touched |= origins.changed_sites([data])
                 inspection = Inspection(today.reader, origins, self._run, was_refused=True, may_retry=False)
                 changes = inspection.changes([data], ANYTHING, Where(is_anywhere=True).at(name))
                 self._findings.add_changes(heir, map(self._unless_reached, changes))

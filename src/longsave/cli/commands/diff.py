@@ -11,14 +11,14 @@ from typing import Any
 
 import click
 
-from longsave.cli.access import Access, access_options
 from longsave.cli.changes import VERSION, Part, compare_part, print_changes
-from longsave.cli.lone import read_lone
 from longsave.cli.output import json_option, print_data, safe, say, warn
-from longsave.cli.places import Place, Save, backup_option, locate, locate_save, one_save
 from longsave.cli.problems import about, explain
-from longsave.cli.slots import find, reader_of
-from longsave.cli.view import MENU, chosen_key, provider_option
+from longsave.cli.storage.access import Access, access_options
+from longsave.cli.storage.lone import read_lone
+from longsave.cli.storage.places import Place, Save, backup_option, locate, locate_save, one_save, reader_of
+from longsave.cli.storage.slots import find
+from longsave.cli.storage.view import MENU, chosen_key, provider_option
 from longsave.data.collector import collector_paused
 from longsave.data.differences import ABSENT, Change
 from longsave.data.document import Document
@@ -106,7 +106,7 @@ def _sides(old: str, new: str | None, provider: str | None, backup: int | None, 
 
 def _predecessor(save: Save, access: Access) -> Copy:
     """The copy that this save replaced: a backup, or a kept save after a migration or an edit."""
-    history, reader = save.history(), reader_of(save, access.lenient)
+    history, reader = save.history(), reader_of(save.store, access.lenient)
     with suppress(SaveError):
         if (head := reader.head(save.slot)) is not None:
             for other in history:

@@ -10,8 +10,8 @@ from longsave.cli.app import app_option, game_output_aside, load_app
 from longsave.cli.batch import Outcome, run_batch
 from longsave.cli.borrowed import in_memory, on_store
 from longsave.cli.output import json_option
-from longsave.cli.places import Root, Save, locate, root_of_store
 from longsave.cli.problems import from_the_game
+from longsave.cli.storage.places import Root, Save, locate, root_of_store
 from longsave.saves.manager import parts_of
 from longsave.saves.results import SlotName
 
@@ -34,7 +34,7 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
     if isinstance(place, Path) or (isinstance(place, Save) and place.copy is not None):
         raise click.UsageError(f"{place} is not a store or a slot. Only current saves are upgraded.")
     if isinstance(place, Root):
-        saves = Root(place.stores, place.base, place.prefix + prefix).saves()
+        saves = Root(place.stores, place.base, place.prefix + prefix).saves(parts_of(manager).archive)
     else:
         saves = [place] if place.slot.startswith(prefix) else []
 

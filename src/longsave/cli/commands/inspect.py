@@ -9,20 +9,23 @@ from typing import Any
 import click
 from rich.filesize import decimal
 
-from longsave.cli.access import Access, access_options
-from longsave.cli.health import cautions, examine, verdict
-from longsave.cli.lone import read_lone
+from longsave.archive.ancestry import Lineage
 from longsave.cli.output import Piece, age, json_option, json_text, print_json, print_table, progress, say, when
-from longsave.cli.places import Root, Save, backup_option, locate
 from longsave.cli.problems import about, explain
-from longsave.cli.slots import Found
+from longsave.cli.storage.access import Access, access_options
+from longsave.cli.storage.health import cautions, examine, verdict
+from longsave.cli.storage.lone import read_lone
+from longsave.cli.storage.places import Root, Save, backup_option, locate, reader_of
+from longsave.cli.storage.slots import Found
 from longsave.errors import NotFound
 from longsave.guard.text import count
+from longsave.saves.slots.history import is_tombstone
 from longsave.stores.names import is_metadata
 from longsave.stores.protocol import Copy, Leftover
 
 _MOST_PROVIDERS = 4
 _LONGEST_MENU = 200
+_ID_SHOWN = 8
 
 
 @click.command(short_help="List a store's slots, or describe one save.")
@@ -46,20 +49,21 @@ def inspect(path: str, backup: int | None, as_json: bool, access: Access) -> Non
 
 def _store(root: Root, access: Access, as_json: bool) -> None:
     reports, rows, faults = [], [], 0
-    with progress(root.saves(), "Reading") as saves:
+    with progress(root.saves(access.strict), "Reading") as saves:
         for save in saves:
             found, history = examine(save, access), [each.copy for each in save.history()]
             backups, kept = (sum(isinstance(copy, kind) for copy in history) for kind in (int, str))
             faults += found.problem is not None
             reports.append({**_report(found), "backups": backups, "kept": kept})
             saved, size, health = _age_size_health(found)
-            rows.append([save.slot, saved, size, _format(found), _versions(found), str(backups), str(kept), health])
+            facts = [_format(found), _versions(found), str(backups), str(kept)]
+            rows.append([save.slot, _playthrough(found), saved, size, *facts, health])
     if as_json:
         print_json({"path": str(root), "slots": reports})
     elif not rows:
         say(f"There are no saves in {root}.")
     else:
-        headings = ["Slot", "Saved", "Size", "Format", "Versions", "Backups", "Kept", "Health"]
+        headings = ["Slot", "Playthrough", "Saved", "Size", "Format", "Versions", "Backups", "Kept", "Health"]
         print_table(headings, rows, right=["Size", "Backups", "Kept"], elastic="Versions")
         say()
         total = decimal(sum(report["size"] for report in reports))
@@ -73,13 +77,16 @@ def _save(save: Save, access: Access, as_json: bool) -> None:
     if isinstance(found.problem, NotFound) and not others:
         with about(str(save)):
             raise found.problem
-    history = (examine(other, access) for other in others)
+    deleted = _deleted(save, access)
+    is_deleted = isinstance(found.problem, NotFound) and bool(deleted)
+    history = ((each := examine(other, access), _relation(each, found, deleted)) for other in others)
     if as_json:
-        reports = [_report(each) for each in history]
-        print_json({**_report(found), "files": _sizes(found), "history": reports})
+        reports = [{**_report(each), "relation": relation} for each, relation in history]
+        print_json({**_report(found), "deleted": is_deleted, "files": _sizes(found), "history": reports})
         return
     say((str(save), "bold"))
-    print_table(["", ""], [[(label, "dim"), value] for label, value in _facts(found)])
+    facts = [("Health", "deleted by the game")] if is_deleted else _facts(found)
+    print_table(["", ""], [[(label, "dim"), value] for label, value in facts])
     if sizes := _sizes(found):
         entries = {} if found.head is None else {each.file_name: each for each in found.head.manifest.entries or ()}
         rows: list[list[Piece]] = []
@@ -91,8 +98,38 @@ def _save(save: Save, access: Access, as_json: bool) -> None:
         print_table(["File", "Size", "Provider", "Version"], rows, right=["Size", "Version"])
     if others:
         say()
-        rows = [[_kind(each.save.copy), *_age_size_health(each), str(each.save)] for each in history]
-        print_table(["Copy", "Saved", "Size", "Health", "Path"], rows, right=["Size"])
+        rows = [
+            [_kind(each.save.copy), _playthrough(each), relation or "", *_age_size_health(each), str(each.save)]
+            for each, relation in history
+        ]
+        print_table(["Copy", "Playthrough", "Relation", "Saved", "Size", "Health", "Path"], rows, right=["Size"])
+
+
+def _deleted(save: Save, access: Access) -> list[Lineage]:
+    """What the slot's tombstones say of the saves that the game deleted."""
+    history = reader_of(save.store, access.strict).history
+    tombstones = history.entries(save.slot, list(filter(is_tombstone, save.store.history(save.slot))))
+    return [each.lineage for each in tombstones if each.lineage is not None]
+
+
+def _relation(copy: Found, current: Found, deleted: list[Lineage]) -> str | None:
+    """How a copy stands to the slot's save. None if either cannot be read."""
+    ours, theirs = (None if each.head is None else each.head.manifest.lineage for each in (copy, current))
+    if ours is not None and theirs is not None and theirs.descends_from(ours):
+        return "same" if ours.descends_from(theirs) else "earlier"
+    if ours is not None and any(each.descends_from(ours) for each in deleted):
+        return "deleted"
+    if ours is None or theirs is None:
+        return None
+    if ours.playthrough != theirs.playthrough:
+        return "other playthrough"
+    if ours.descends_from(theirs):
+        return "further"
+    return "other branch" if ours.is_recorded and theirs.is_recorded else "unknown"
+
+
+def _playthrough(found: Found) -> str:
+    return "" if found.head is None else found.head.manifest.lineage.playthrough[:_ID_SHOWN]
 
 
 def _lone(path: Path, typed: str, access: Access, as_json: bool) -> None:
@@ -123,7 +160,9 @@ def _facts(found: Found) -> Iterable[tuple[str, Piece]]:
         manifest = found.head.manifest
         yield "Saved", when(manifest.written_at)
         yield "Started", when(manifest.created_at)
-        yield "Save id", manifest.lineage.playthrough
+        yield "Playthrough", manifest.lineage.playthrough
+        if manifest.lineage.is_recorded:
+            yield "Saves", f"{manifest.lineage.saves:,} in this playthrough"
         if manifest.has_checksums:
             yield "Generation", str(manifest.generation)
         yield "Version", "none" if manifest.version is None else str(manifest.version)
@@ -147,6 +186,7 @@ def _report(found: Found) -> dict[str, Any]:
         "format": _format(found) or None,
         "size": sum(_sizes(found).values()),
         "save_id": manifest and manifest.lineage.playthrough,
+        "saves": manifest.lineage.saves if manifest and manifest.lineage.is_recorded else None,
         "created_at": manifest and manifest.created_at.isoformat(),
         "written_at": manifest and manifest.written_at.isoformat(),
         "generation": manifest and manifest.generation,

@@ -9,20 +9,19 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from longsave.archive.archive import Archive, Head, Opened, open_whole
+from longsave.archive.archive import Head, Opened, open_whole
 from longsave.archive.content import Content
 from longsave.archive.format import Format
 from longsave.archive.manifest import Altered
-from longsave.cli.access import Access
 from longsave.cli.output import say, warn
-from longsave.cli.places import Save
-from longsave.errors import BadSignature, InvalidRequest, NotFound, RecoveryFailed, SaveError, StoreFailed
+from longsave.cli.storage.access import Access
+from longsave.cli.storage.places import Save, reader_of
+from longsave.errors import BadSignature, CorruptData, InvalidRequest, NotFound, RecoveryFailed, SaveError, StoreFailed
 from longsave.formats.json import Json
 from longsave.saves.slots.history import Reason, labels_in, next_label
 from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
-from longsave.saves.slots.reading import SlotReader
 from longsave.saves.slots.writing import Draft, SlotWriter
 from longsave.stores.names import MAX_BACKUPS
 from longsave.stores.protocol import Stored
@@ -53,16 +52,14 @@ class Found:
         return self.head is not None and self.head.manifest.seal is not None
 
 
-def reader_of(save: Save, archive: Archive) -> SlotReader:
-    # The game's number of backups is unknown here, so finishing its interrupted save must drop none.
-    return SlotReader(save.store, archive, MAX_BACKUPS, None)
-
-
 def find(save: Save, access: Access) -> Found:
     """What a load would find. Nothing is changed."""
-    reader = reader_of(save, access.strict)
+    reader = reader_of(save.store, access.strict)
     try:
-        return _opened(save, reader.peek(save.slot, save.copy), access)
+        stored = reader.peek(save.slot, save.copy)
+        if stored is None and save.copy is None and reader.history.is_lost(save.slot):
+            return Found(save, None, problem=CorruptData("its files are gone, and the game did not delete it."))
+        return _opened(save, stored, access)
     except (StoreFailed, InvalidRequest):
         raise
     except SaveError as error:
@@ -71,12 +68,12 @@ def find(save: Save, access: Access) -> Found:
 
 
 def find_to_replace(save: Save, access: Access) -> Found:
-    """The save in place, once an interrupted one is settled."""
+    """The save in place, once an interrupted one is recovered."""
     if save.copy is not None:
         raise InvalidRequest("backups and kept saves are never changed. `longsave restore` makes one the save again.")
     with save.store.lock(save.slot, write=False):
         with suppress(RecoveryFailed):  # `find` meets it again.
-            reader_of(save, access.strict).recovery.recover(save.slot, warn)
+            reader_of(save.store, access.strict).recovery.recover(save.slot, warn)
         return find(save, access)
 
 
@@ -151,7 +148,7 @@ def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Acce
         raise BadSignature("it is sealed, and the save that would replace it is not.")
     if reason is not Reason.CONVERTED:  # It is other progress than its source, which sync must be able to tell.
         draft = replace(draft, playthrough=Playthrough.after(source.head.manifest))
-    reader = reader_of(save, access.strict)
+    reader = reader_of(save.store, access.strict)
     with save.store.lock(save.slot, write=True):
         before = save.store.history(save.slot)
         if source.head.is_legacy:  # A manifest of guessed keys would hide its files from the game.

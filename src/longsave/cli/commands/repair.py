@@ -6,12 +6,19 @@ import click
 
 from longsave.archive.archive import is_damage
 from longsave.archive.manifest import Altered
-from longsave.cli.access import Access, access_options
-from longsave.cli.health import examine
 from longsave.cli.output import say, when
-from longsave.cli.places import Save, backup_option, locate_save, resolve
 from longsave.cli.problems import about
-from longsave.cli.slots import Found, check_rewritable, draft_of, find_to_replace, put, reader_of, say_where_kept
+from longsave.cli.storage.access import Access, access_options
+from longsave.cli.storage.health import examine
+from longsave.cli.storage.places import Save, backup_option, locate_save, reader_of, resolve
+from longsave.cli.storage.slots import (
+    Found,
+    check_rewritable,
+    draft_of,
+    find_to_replace,
+    put,
+    say_where_kept,
+)
 from longsave.errors import CorruptData, NotFound, SaveError, StoreFailed
 from longsave.saves.slots.fallback import earlier_saves, stand_ins
 from longsave.saves.slots.history import Reason
@@ -78,7 +85,7 @@ def restore(path: str, backup: int | None, to: str | None, access: Access) -> No
 
 def _newest_good_copy(save: Save, access: Access) -> Found:
     """Of the same playthrough, among those that a load could fall back to."""
-    current, reader = examine(save, access), reader_of(save, access.strict)
+    current, reader = examine(save, access), reader_of(save.store, access.strict)
     if current.head is None and current.problem is not None and is_damage(current.problem):
         try:  # With no metadata to say which playthrough it was, a load's fallback knows best.
             fetched = reader.fetch(save.slot, None, lambda opened: opened, lambda _: None, fallback=True, repair=False)

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import click
 
-from longsave.cli.layout import (
+from longsave.archive.archive import Archive
+from longsave.cli.storage.access import Access
+from longsave.cli.storage.layout import (
     extensions_in,
     has_lost_its_metadata,
     root_of,
@@ -18,7 +20,11 @@ from longsave.cli.layout import (
     slots_without_metadata,
 )
 from longsave.guard.text import in_natural_order
+from longsave.limits import Limits
 from longsave.saves.names import name_of
+from longsave.saves.slots.history import backups_in, is_tombstone, labels_in
+from longsave.saves.slots.listing import slots_in
+from longsave.saves.slots.reading import SlotReader
 from longsave.stores.local.base import LocalStore
 from longsave.stores.local.folder import FolderSlots
 from longsave.stores.local.zip import ZipSlots
@@ -62,11 +68,10 @@ class Save:
         return replace(self, copy=copy, file=None)
 
     def history(self) -> list[Save]:
-        """Leftovers, backups and kept saves, the newest of each first."""
+        """Interrupted commits, backups and kept saves, the newest of each first. A tombstone is no save."""
         copies = self.store.history(self.slot)
-        backups = sorted(copy for copy in copies if isinstance(copy, int))
-        kept = sorted((copy for copy in copies if isinstance(copy, str)), key=lambda c: -int(c.partition("-")[0]))
-        ordered: list[Copy] = [*self.store.leftovers(self.slot), *backups, *kept]
+        kept = [label for label in labels_in(copies) if not is_tombstone(label)]
+        ordered: list[Copy] = [*self.store.leftovers(self.slot), *backups_in(copies), *kept]
         return list(map(self.at, ordered))
 
 
@@ -81,11 +86,12 @@ class Root:
     def __str__(self) -> str:
         return (self.base + self.prefix).rstrip("#/") or "."
 
-    def saves(self) -> list[Save]:
+    def saves(self, archive: Archive) -> list[Save]:
+        """With the slots whose files are lost, which `archive` tells from deleted ones by their backups."""
         found = [
             Save(store, self.base, slot)
             for store in self.stores
-            for slot in {*store.slots(self.prefix), *slots_without_metadata(store)}
+            for slot in {*slots_in(reader_of(store, archive), self.prefix), *slots_without_metadata(store)}
             if slot.startswith(self.prefix)
         ]
         return sorted(found, key=lambda save: in_natural_order(save.slot))
@@ -99,6 +105,11 @@ backup_option = click.option(
 )
 
 
+def reader_of(store: Store, archive: Archive) -> SlotReader:
+    # The game's number of backups is unknown here, so finishing its interrupted save must drop none.
+    return SlotReader(store, archive, MAX_BACKUPS, None)
+
+
 def is_url(text: str) -> bool:
     return _URL.match(text) is not None
 
@@ -106,6 +117,8 @@ def is_url(text: str) -> bool:
 def locate(text: str, backup: int | None = None) -> Place:
     """What is there. A slot counts as there if any copy of it is."""
     place = _existing(text)
+    if isinstance(place, Save) and isinstance(place.copy, str) and is_tombstone(place.copy):
+        raise click.ClickException(f"{place} only records that the game deleted a save. It holds none.")
     if backup is None:
         return place
     if not isinstance(place, Save) or place.copy is not None:
@@ -130,9 +143,9 @@ def locate_save(text: str, command: str, backup: int | None = None) -> Save:
     return one_save(place)
 
 
-def saves_at(place: Save | Root) -> list[Save]:
+def saves_at(place: Save | Root, archive: Archive) -> list[Save]:
     """At least one, as a mistyped folder must not pass for an empty store."""
-    saves = place.saves() if isinstance(place, Root) else [place]
+    saves = place.saves(archive) if isinstance(place, Root) else [place]
     if not saves:
         raise click.ClickException(f"there are no saves in {place}.")
     return saves
@@ -140,7 +153,8 @@ def saves_at(place: Save | Root) -> list[Save]:
 
 def one_save(place: Save | Root) -> Save:
     if isinstance(place, Root):
-        raise click.UsageError(f"{place} is a store. Name one of its saves, such as {saves_at(place)[0]}.")
+        first = saves_at(place, Access((), Limits()).strict)[0]
+        raise click.UsageError(f"{place} is a store. Name one of its saves, such as {first}.")
     return place
 
 

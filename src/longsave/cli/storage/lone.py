@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from longsave.archive.format import Format, with_overhead
-from longsave.cli.access import Access
+from longsave.cli.storage.access import Access
 from longsave.data.differences import differences
 from longsave.data.document import Document
 from longsave.data.expand import expand

@@ -12,12 +12,12 @@ from pathlib import Path
 import click
 
 from longsave.archive.format import Format
-from longsave.cli.access import KEY_FILE, Access, access_options, encrypt_with, key_in_file
 from longsave.cli.batch import Outcome, run_batch
-from longsave.cli.lone import COMPRESSIONS, read_lone, write_lone
 from longsave.cli.output import json_option
-from longsave.cli.places import ZIP_SUFFIX, Root, Save, is_url, locate, resolve, root_at, saves_at
-from longsave.cli.slots import Found, check_rewritable, draft_of, find, find_to_replace, format_as_written, put
+from longsave.cli.storage.access import KEY_FILE, Access, access_options, encrypt_with, key_in_file
+from longsave.cli.storage.lone import COMPRESSIONS, read_lone, write_lone
+from longsave.cli.storage.places import ZIP_SUFFIX, Root, Save, is_url, locate, resolve, root_at, saves_at
+from longsave.cli.storage.slots import Found, check_rewritable, draft_of, find, find_to_replace, format_as_written, put
 from longsave.errors import InvalidRequest
 from longsave.formats.binary import Binary
 from longsave.formats.encryption import Encrypt
@@ -103,7 +103,7 @@ def convert(
         raise click.UsageError(f"the files of a save share one format. Name {place}, or use show for one file.")
     if isinstance(place, Path) and (kind is not None or is_url(destination or "")):
         raise click.UsageError(f"{source} is a file on its own, and can only become another file.")
-    saves: Sequence[Save | Path] = [Path(source)] if isinstance(place, Path) else saves_at(place)
+    saves: Sequence[Save | Path] = [Path(source)] if isinstance(place, Path) else saves_at(place, access.strict)
     target = None if destination is None or isinstance(place, Path) else _destination(destination, place, kind)
 
     def convert_one(save: Save | Path) -> Outcome:

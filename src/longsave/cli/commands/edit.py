@@ -13,15 +13,15 @@ from msgspec.structs import replace
 
 from longsave.archive.content import Content
 from longsave.archive.manifest import Menu
-from longsave.cli.access import Access, access_options
 from longsave.cli.changes import compare_part, print_changes
 from longsave.cli.editor import edit_text
-from longsave.cli.lone import read_lone, write_lone
 from longsave.cli.output import json_text, say, warn
-from longsave.cli.places import Save, locate, one_save
 from longsave.cli.problems import about
-from longsave.cli.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
-from longsave.cli.view import MENU, chosen_key, linked, parse_text, provider_option, view_of
+from longsave.cli.storage.access import Access, access_options
+from longsave.cli.storage.lone import read_lone, write_lone
+from longsave.cli.storage.places import Save, locate, one_save
+from longsave.cli.storage.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
+from longsave.cli.storage.view import MENU, chosen_key, linked, parse_text, provider_option, view_of
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.flat import flatten

@@ -7,13 +7,13 @@ from typing import Any
 
 import click
 
-from longsave.cli.access import Access, access_options
-from longsave.cli.lone import decode_lone, read_lone
 from longsave.cli.output import print_data
-from longsave.cli.places import backup_option, locate, one_save
 from longsave.cli.problems import about
-from longsave.cli.slots import Found, find
-from longsave.cli.view import chosen_key, provider_option, view_of
+from longsave.cli.storage.access import Access, access_options
+from longsave.cli.storage.lone import decode_lone, read_lone
+from longsave.cli.storage.places import backup_option, locate, one_save
+from longsave.cli.storage.slots import Found, find
+from longsave.cli.storage.view import chosen_key, provider_option, view_of
 from longsave.data.flat import flatten
 from longsave.stores.names import is_metadata
 

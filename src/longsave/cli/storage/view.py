@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from longsave.archive.archive import Opened
-from longsave.cli.access import Access
-from longsave.cli.places import Save
+from longsave.cli.storage.access import Access
+from longsave.cli.storage.places import Save
 from longsave.data.flat import BIG_INT, REF, ROOT, SHARED, TEXT, check_tree, flatten, is_flattened, link
 from longsave.data.plain import copy_plain, escape, nodes, number
 from longsave.errors import CorruptData, NotFound

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from longsave.archive.archive import is_damage
 from longsave.archive.manifest import Altered
-from longsave.cli.access import Access
-from longsave.cli.lone import decode_lone
 from longsave.cli.output import Piece
-from longsave.cli.places import Save
-from longsave.cli.slots import Found, find
+from longsave.cli.storage.access import Access
+from longsave.cli.storage.lone import decode_lone
+from longsave.cli.storage.places import Save
+from longsave.cli.storage.slots import Found, find
 from longsave.data.collector import collector_paused
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
@@ -56,7 +56,7 @@ def cautions(found: Found) -> list[str]:
     if found.head is not None and not found.head.manifest.has_checksums:
         notes.append(f"{save} has no checksums, so damage to it may go unnoticed.")
     if save.copy is None and found.problem is None and save.store.leftovers(save.slot):
-        notes.append(f"a save to {save} was interrupted. The next load settles it, and gets what was checked here.")
+        notes.append(f"a save to {save} was interrupted. The next load recovers it, and gets what was checked here.")
     return notes
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 import click
 
 from longsave.archive.manifest import Manifest, sealed_digest
-from longsave.cli.access import KEY_FILE, Access, access_options, key_in_file
 from longsave.cli.app import game_output_aside, load_app
 from longsave.cli.batch import FAILED, Outcome, run_batch
 from longsave.cli.borrowed import in_memory, on_store
-from longsave.cli.health import cautions, examine
-from longsave.cli.lone import read_lone
 from longsave.cli.output import json_option
-from longsave.cli.places import Save, locate, saves_at
 from longsave.cli.problems import explain, from_the_game
+from longsave.cli.storage.access import KEY_FILE, Access, access_options, key_in_file
+from longsave.cli.storage.health import cautions, examine
+from longsave.cli.storage.lone import read_lone
+from longsave.cli.storage.places import Save, locate, saves_at
 from longsave.saves.results import SlotName
 from longsave.signing import Verifier
 
@@ -46,7 +46,7 @@ def verify(
         raise click.UsageError("--subject and --min-sequence need --public-key-file.")
     if public is not None and app is not None:
         raise click.UsageError("with --app, the game's own verifier checks seals. Leave out --public-key-file.")
-    saves = [each for path in paths for each in _to_verify(path, backups)]
+    saves = [each for path in paths for each in _to_verify(path, backups, access)]
     if (app is not None or public is not None) and any(isinstance(save, Path) for save in saves):
         raise click.UsageError("--app and --public-key-file are for saves, not for a file on its own.")
     manager = None if app is None else load_app(app)
@@ -77,12 +77,12 @@ def verify(
     run_batch(saves, check, doing="Verifying", wording={"ok": "ok"}, as_json=as_json, advise=advise)
 
 
-def _to_verify(path: str, backups: bool) -> Iterator[Save | Path]:
+def _to_verify(path: str, backups: bool, access: Access) -> Iterator[Save | Path]:
     place = locate(path)
     if isinstance(place, Path):
         yield Path(path)
         return
-    for save in saves_at(place):
+    for save in saves_at(place, access.strict):
         yield save
         if backups and save.copy is None:
             yield from (each for each in save.history() if isinstance(each.copy, int))

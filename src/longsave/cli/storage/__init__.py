@@ -1,0 +1,1 @@
+"""Finding, reading and replacing saves without the game's code."""
