@@ -219,7 +219,14 @@ class SlotWriter:
         return order
 
     def _commit(self, requests: Sequence[Request], prepared: Sequence[_Prepared], warn: Warn) -> list[LastRead]:
-        written = self._send(requests, [self._rescue(each.packed, each.plan) for each in prepared])
+        packed = [self._rescue(each.packed, each.plan) for each in prepared]
+        try:
+            written = self._send(requests, packed)
+        except Conflict:
+            for each in prepared:  # Or every try at a busy slot would add kept saves, and make the next one slower.
+                if each.plan.rescues:
+                    self._history.prune(each.packed.commit.slot, each.plan.prune)
+            raise
         for each in prepared:
             slot, plan = each.packed.commit.slot, each.plan
             self._history.prune(slot, plan.prune)
