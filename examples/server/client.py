@@ -9,7 +9,7 @@ import sys
 import uuid
 
 import msgspec
-from messages import Checkpoint, Confirm, Hunt, Join, Reply, Request
+from messages import Checkpoint, Confirm, Give, Hunt, Join, Leave, Reply, Request
 
 from longsave import SaveError, ZipStore
 
@@ -40,13 +40,17 @@ class Connection:
         raise Refused(reply.error)
 
 
-def play(server: Connection, disk: ZipStore, name: str, hunts: int) -> Reply:
+def play(server: Connection, disk: ZipStore, name: str, hunts: int, tip: str | None) -> Reply:
     held = disk.read(name, max_bytes=32_000)
     server.ask(Join(name, held and dict(held.files)))
     for _ in range(hunts):
         server.ask(Hunt(uuid.uuid4().hex))
     disk.commit(name, server.ask(Checkpoint()).save, expected=held and held.token, backups=0)
-    return server.ask(Confirm())
+    reply = server.ask(Confirm())
+    if tip is not None:
+        reply = server.ask(Give(uuid.uuid4().hex, tip, 5))
+    server.ask(Leave())
+    return reply
 
 
 def main() -> None:
@@ -54,10 +58,11 @@ def main() -> None:
     parser.add_argument("name", help="lower-case letters and digits")
     parser.add_argument("--port", type=int, default=8750)
     parser.add_argument("--hunts", type=int, default=3)
+    parser.add_argument("--tip", metavar="NAME", help="a player to give 5 gold to")
     parser.add_argument("--folder", default="heroes", help="where the sealed save is kept")
     options = parser.parse_args()
     try:
-        reply = play(Connection(options.port), ZipStore(options.folder), options.name, options.hunts)
+        reply = play(Connection(options.port), ZipStore(options.folder), options.name, options.hunts, options.tip)
     except (Refused, SaveError, OSError) as error:
         sys.exit(f"Cannot play. {error}")
     print(f"{options.name} has {reply.gold} gold and {reply.kills} kills.")

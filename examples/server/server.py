@@ -2,8 +2,9 @@
 
     GAME_STORE=postgresql://... GAME_SEAL_KEY=<64 hexadecimal digits> python server.py --port 8750
 
-A player's gold is in the store. Their hero is on their own disk, as a save that the server sealed; the store
-holds only the sequence number below which such a save is refused.
+A player's hero is on their own disk, as a save that the server sealed. Their account in the store holds the sequence
+number below which such a save is refused, and is leased, so that the hero is played on one server at a time. Their
+gold is in a slot of its own with no lease, so that any server can pay them. Giving gold needs PostgreSQL.
 
 It takes the player's name on trust, and so listens on loopback only. Put your own login in `Session.join`.
 """
@@ -13,20 +14,18 @@ import asyncio
 import contextlib
 import logging
 import os
-import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
-from messages import Checkpoint, Confirm, Files, Hunt, Join, Reply, Request
+from messages import Checkpoint, Confirm, Files, Give, Hunt, Join, Leave, Reply, Request
 
 from longsave import (
     BadSignature,
-    Conflict,
     InvalidRequest,
+    LeaseConflict,
     Limits,
     MemoryStore,
-    NotFound,
     SaveError,
     SaveManager,
     Snapshot,
@@ -36,14 +35,25 @@ from longsave import (
 from longsave.signing import KeyPair, Verifier, keypair, seal
 
 BOUNTY = 10
-HUNTS_REMEMBERED = 100
+IDS_REMEMBERED = 100
 HERO_LIMITS = Limits(max_bytes=32_000)  # A hero comes from the player, who may send anything.
 
 
 @dataclass
-class Account:
+class Wallet:
     gold: int = 0
-    paid_hunts: list[str] = field(default_factory=list)
+    requests: list[str] = field(default_factory=list)
+
+    def is_first_time(self, id: str) -> bool:
+        """After StoreFailed the client asks again, and the first write may have been committed."""
+        if id in self.requests:
+            return False
+        self.requests = [*self.requests, id][-IDS_REMEMBERED:]
+        return True
+
+
+@dataclass
+class Account:
     last_sealed: int = 0
     min_sequence: int = 0
 
@@ -53,88 +63,89 @@ class Hero:
     kills: int = 0
 
 
-class Accounts:
-    def __init__(self, store: Store) -> None:
-        self._saves = SaveManager(store)
-        self._account = self._saves.track("account", Account)
-
-    async def read(self, name: str) -> Account:
-        return (await self._snapshot(name))[self._account]
-
-    async def update(self, name: str, change: Callable[[Account], None]) -> Account:
-        """Apply `change` to the newest account, again if another server gets in between."""
-        while True:
-            snapshot = await self._snapshot(name)
-            change(snapshot[self._account])
-            try:
-                await self._saves.awrite(f"players/{name}", snapshot)
-                return snapshot[self._account]
-            except Conflict:
-                await asyncio.sleep(random.uniform(0, 0.02))
-
-    async def _snapshot(self, name: str) -> Snapshot:
-        try:
-            return await self._saves.aread(f"players/{name}")
-        except NotFound:
-            return Snapshot({self._account: Account()})
-
-
 class Session:
     """One player's connection."""
 
-    def __init__(self, accounts: Accounts, keys: KeyPair) -> None:
-        self._accounts, self._keys = accounts, keys
-        self._name, self._hero, self._sequence = "", Hero(), 0
+    def __init__(self, wallets: SaveManager, accounts: SaveManager, keys: KeyPair) -> None:
+        self._wallets, self._accounts, self._keys = wallets, accounts, keys
+        self._name, self._hero, self._sequence, self._gold = "", Hero(), 0, 0
         self._hunts: list[str] = []
+        self._lease = contextlib.AsyncExitStack()
 
     async def answer(self, request: Request) -> Reply:
+        save = None
         match request:
             case Join() if not self._name:
-                return await self.join(request.name, request.save)
+                await self.join(request.name, request.save)
             case Hunt() if self._name:
-                return await self.hunt(request.id)
+                await self.hunt(request.id)
+            case Give() if self._name:
+                await self.give(request.id, request.to, request.gold)
             case Checkpoint() if self._name:
-                return await self.checkpoint()
+                save = await self.checkpoint()
             case Confirm() if self._name:
-                return self._reply(await self._refuse_saves_before(self._name, self._sequence))
-        raise InvalidRequest("Join comes first, and only once.")
+                await self._refuse_saves_before(self._name, self._sequence)
+            case Leave():
+                await self.leave()
+            case _:
+                raise InvalidRequest("Join comes first, and only once.")
+        return Reply(self._gold, self._hero.kills, save)
 
-    async def join(self, name: str, save: Files | None) -> Reply:
-        account = await self._accounts.read(name)
-        hero, sequence = Hero(), 0
-        if save is not None:
-            verifier = Verifier(self._keys.public, subject=name, min_sequence=account.min_sequence)
-            heroes = SaveManager(MemoryStore(), verifier=verifier, limits=HERO_LIMITS, backups=0)
-            heroes.track("hero", Hero)
-            heroes.store.commit("hero", save, expected=None, backups=0)
-            snapshot = heroes.read("hero")
-            hero, sequence = snapshot["hero"], snapshot.info.seal.sequence
-        elif account.min_sequence:
-            raise BadSignature("this player has a hero, and cannot start again without it.")
-        if sequence > account.min_sequence:  # Its Confirm never came.
-            account = await self._refuse_saves_before(name, sequence)
-        self._name, self._hero, self._sequence = name, hero, sequence
-        return self._reply(account)
+    async def join(self, name: str, save: Files | None) -> None:
+        async with contextlib.AsyncExitStack() as lease:
+            await lease.enter_async_context(self._accounts.lease(f"accounts/{name}"))
+            account = await self._change_account(name, lambda account: None)
+            hero, sequence = Hero(), 0
+            if save is not None:
+                verifier = Verifier(self._keys.public, subject=name, min_sequence=account.min_sequence)
+                heroes = SaveManager(MemoryStore(), verifier=verifier, limits=HERO_LIMITS, backups=0)
+                heroes.track("hero", Hero)
+                heroes.store.commit("hero", save, expected=None, backups=0)
+                snapshot = heroes.read("hero")
+                hero, sequence = snapshot["hero"], snapshot.info.seal.sequence
+            elif account.min_sequence:
+                raise BadSignature("this player has a hero, and cannot start again without it.")
+            if sequence > account.min_sequence:  # Its Confirm never came.
+                await self._refuse_saves_before(name, sequence)
+            self._gold = await self._wallets.aupdate(
+                f"wallets/{name}", lambda ours: ours["wallet"].gold, create=lambda: Snapshot({"wallet": Wallet()})
+            )
+            self._name, self._hero, self._sequence, self._hunts = name, hero, sequence, []
+            self._lease = lease.pop_all()
 
-    async def hunt(self, id: str) -> Reply:
-        def pay(account: Account) -> None:
-            # After StoreFailed the client asks again, and the first write may have landed.
-            if id not in account.paid_hunts:
-                account.gold += BOUNTY
-                account.paid_hunts = [*account.paid_hunts, id][-HUNTS_REMEMBERED:]
+    async def leave(self) -> None:
+        self._name = ""
+        await self._lease.aclose()
 
-        account = await self._accounts.update(self._name, pay)
+    async def hunt(self, id: str) -> None:
+        def pay(ours: Snapshot) -> int:
+            wallet: Wallet = ours["wallet"]
+            if wallet.is_first_time(id):
+                wallet.gold += BOUNTY
+            return wallet.gold
+
+        self._gold = await self._wallets.aupdate(f"wallets/{self._name}", pay)
         if id not in self._hunts:
             self._hero.kills += 1
-            self._hunts = [*self._hunts, id][-HUNTS_REMEMBERED:]
-        return self._reply(account)
+            self._hunts = [*self._hunts, id][-IDS_REMEMBERED:]
 
-    async def checkpoint(self) -> Reply:
+    async def give(self, id: str, to: str, gold: int) -> None:
+        def move(ours: Snapshot, theirs: Snapshot) -> int:
+            wallet: Wallet = ours["wallet"]
+            if wallet.is_first_time(id):
+                if wallet.gold < gold:
+                    raise InvalidRequest(f"you have only {wallet.gold} gold.")
+                wallet.gold -= gold
+                theirs["wallet"].gold += gold
+            return wallet.gold
+
+        self._gold = await self._wallets.aupdate([f"wallets/{self._name}", f"wallets/{to}"], move)
+
+    async def checkpoint(self) -> Files:
         def count(account: Account) -> None:
             account.last_sealed += 1
 
-        account = await self._accounts.update(self._name, count)
-        sequence = self._sequence = account.last_sealed
+        sequence = self._sequence = (await self._change_account(self._name, count)).last_sealed
         heroes = SaveManager(
             MemoryStore(),
             signer=lambda digest: seal(digest, self._keys.secret, sequence=sequence, subject=self._name),
@@ -142,16 +153,20 @@ class Session:
         heroes.track("hero", Hero)
         heroes.write("hero", Snapshot({"hero": self._hero}))
         # min_sequence stays as it is: until this is on the player's disk, the save before it is all they have.
-        return self._reply(account, dict(heroes.store.read("hero", max_bytes=HERO_LIMITS.max_bytes).files))
+        return dict(heroes.store.read("hero", max_bytes=HERO_LIMITS.max_bytes).files)
 
-    async def _refuse_saves_before(self, name: str, sequence: int) -> Account:
+    async def _refuse_saves_before(self, name: str, sequence: int) -> None:
         def raise_it(account: Account) -> None:
             account.min_sequence = max(account.min_sequence, sequence)
 
-        return await self._accounts.update(name, raise_it)
+        await self._change_account(name, raise_it)
 
-    def _reply(self, account: Account, save: Files | None = None) -> Reply:
-        return Reply(account.gold, self._hero.kills, save)
+    async def _change_account(self, name: str, change: Callable[[Account], None]) -> Account:
+        def apply(snapshot: Snapshot) -> Account:
+            change(snapshot["account"])
+            return snapshot["account"]
+
+        return await self._accounts.aupdate(f"accounts/{name}", apply, create=lambda: Snapshot({"account": Account()}))
 
 
 async def talk(session: Session, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -165,6 +180,8 @@ async def talk(session: Session, reader: asyncio.StreamReader, writer: asyncio.S
             except StoreFailed as error:
                 logging.error("%s", error)  # It names the store, which is not the player's business.
                 reply = Reply(error="STORE_FAILED: try again.")
+            except LeaseConflict:
+                reply = Reply(error="CONFLICT: this hero is being played elsewhere.")
             except SaveError as error:
                 reply = Reply(error=f"{error.status.name}: {error}")
             writer.write(msgspec.json.encode(reply) + b"\n")
@@ -172,8 +189,18 @@ async def talk(session: Session, reader: asyncio.StreamReader, writer: asyncio.S
 
 
 async def serve(store: Store, keys: KeyPair, port: int) -> None:
-    accounts = Accounts(store)
-    listener = await asyncio.start_server(lambda *ends: talk(Session(accounts, keys), *ends), "127.0.0.1", port)
+    wallets, accounts = SaveManager(store), SaveManager(store)
+    wallets.track("wallet", Wallet)
+    accounts.track("account", Account)
+
+    async def connected(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        session = Session(wallets, accounts, keys)
+        try:
+            await talk(session, reader, writer)
+        finally:
+            await session.leave()
+
+    listener = await asyncio.start_server(connected, "127.0.0.1", port)
     print(f"Listening on port {listener.sockets[0].getsockname()[1]}", flush=True)
     async with listener:
         await listener.serve_forever()

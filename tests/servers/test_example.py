@@ -77,18 +77,39 @@ def test_a_player_moves_between_servers_and_cannot_roll_back(server_address, tmp
         refusal = play(one)
         assert "BAD_SIGNATURE" in refusal and "rolled back" in refusal
 
-        def hunt(number):
-            ask = connect((one, other)[number % 2])
-            ask("Join", name="wren")
-            return [ask("Hunt", id=f"{number}-{n}")["gold"] for n in range(3)]
+        here, there = connect(one), connect(other)
+        assert here("Join", name="wren") == {}
+        for ask in (there, connect(one)):
+            assert ask("Join", name="wren") == {"error": "CONFLICT: this hero is being played elsewhere."}
+        here("Leave")
+        assert there("Join", name="wren") == {}
 
-        assert sorted(gold for each in at_once(hunt, range(4)) for gold in each) == list(range(10, 130, 10))
+
+def test_players_on_two_servers_pay_each_other(postgres_server, connect, tmp_path):
+    address = postgres_server.new_address()
+    with game_server(address) as one, game_server(address) as other:
+        players = {"rook": connect(one), "wren": connect(other)}
+        for name, ask in players.items():
+            ask("Join", name=name)
+            ask("Hunt", id="first")
+
+        def pay_twice_and_repeat_each(order):
+            payer, payee, gold = order
+            return [players[payer]("Give", id=id, to=payee, gold=gold) for id in "aabb"]
+
+        assert "error" not in str(at_once(pay_twice_and_repeat_each, [("rook", "wren", 3), ("wren", "rook", 4)]))
+        for gift in ({"to": "wren", "gold": 99}, {"to": "wren", "gold": -1}, {"to": "rook"}, {"to": "nobody"}):
+            assert "error" in players["rook"]("Give", **{"id": "bad", "gold": 1} | gift)
+        command = [sys.executable, "-B", EXAMPLE / "client.py", "pike", "--port", str(one), "--tip", "wren"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True) == "pike has 25 gold and 3 kills.\n"
+        assert [ask("Hunt", id="first")["gold"] for ask in players.values()] == [12, 13]
 
 
 def test_an_edited_borrowed_or_missing_hero_is_refused(port, connect):
     ask = connect(port)
     ask("Join", name="pike")
     save = checkpoint(ask, "first")
+    ask("Leave")
     edited = base64.b64decode(save["hero.json"]).replace(b'"kills": 1', b'"kills": 9')
     for name, shown, reason in [
         ("pike", save | {"hero.json": base64.b64encode(edited).decode()}, "changed"),
@@ -104,8 +125,10 @@ def test_a_client_that_crashes_before_it_confirms_is_not_stranded(port, connect)
     ask = connect(port)
     ask("Join", name="tern")
     old, new = checkpoint(ask, "first"), checkpoint(ask, "second", confirm=False)
-    assert connect(port)("Join", name="tern", save=old)["kills"] == 1
-    assert connect(port)("Join", name="tern", save=new)["kills"] == 2
+    for save, kills in ((old, 1), (new, 2)):
+        ask("Leave")
+        assert ask("Join", name="tern", save=save)["kills"] == kills
+    ask("Leave")
     assert "rolled back" in connect(port)("Join", name="tern", save=old)["error"]
 
 
