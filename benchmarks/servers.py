@@ -1,4 +1,4 @@
-"""`SaveManager.write` on PostgreSQL and S3, against a bare upsert or put of the same bytes.
+"""`write` on PostgreSQL and S3 against a bare upsert or put of the same bytes, and a trade against a bare transaction.
 
     python benchmarks/servers.py [--players 10000] [--only postgres|s3]
 
@@ -99,11 +99,23 @@ class BareUpsert:
         with self._connect() as connection:
             connection.execute("CREATE TABLE bare (slot text PRIMARY KEY, save bytea COMPRESSION lz4 NOT NULL)")
 
-    def write(self, slot, raw):
+    def _cursor(self):
         if not hasattr(self._own, "cursor"):
             self._own.cursor = self._connections.enter_context(self._connect()).cursor()
+        return self._own.cursor
+
+    def write(self, slot, raw):
         upsert = "INSERT INTO bare VALUES (%s, %b) ON CONFLICT (slot) DO UPDATE SET save = excluded.save"
-        self._own.cursor.execute(upsert, (slot, raw), prepare=True)
+        self._cursor().execute(upsert, (slot, raw), prepare=True)
+
+    def trade(self, slots, change=lambda raw: raw):
+        """Lock and read two rows, write both, and commit."""
+        cursor = self._cursor()
+        with cursor.connection.transaction():
+            select = "SELECT slot, save FROM bare WHERE slot IN (%s, %s) ORDER BY slot FOR UPDATE"
+            rows = cursor.execute(select, slots, prepare=True, binary=True).fetchall()
+            for slot, raw in rows:
+                cursor.execute("UPDATE bare SET save = %b WHERE slot = %s", (change(raw), slot), prepare=True)
 
     def close(self):
         self._connections.close()
@@ -140,6 +152,9 @@ class Timings:
     @property
     def rate(self):
         return len(self.each) / self.elapsed
+
+    def share_of(self, bare):
+        return f"{self.rate:,.0f} ({self.rate / bare.rate:.2f})"
 
     @property
     def p99(self):
@@ -181,7 +196,7 @@ class Race:
                     prepare, write = sides[side]
                     timings[side].measure(run, write, list(zip(slots, untimed.map(prepare, slots), strict=True)))
         *others, bare = timings
-        rates = [f"{each.rate:,.0f} ({each.rate / bare.rate:.2f})" for each in others]
+        rates = [each.share_of(bare) for each in others]
         return [
             f"{self.format}, {size / 1000:.1f} KB",
             self.threads,
@@ -190,6 +205,33 @@ class Race:
             others[0].p99,
             bare.p99,
         ]
+
+    def run_trades(self, numbers):
+        """Each side reads two players and writes both. The bare rows hold saves by now, so pickles get new ones."""
+        slots = [f"player-{number}" for number in numbers]
+        for slot in slots:
+            self._bare.write(f"pickled-{slot}", pickle.dumps(self._saves.read(slot)["player"]))
+        sides = [self._trade, self._trade_pickles, self._bare.trade]
+        timings, dice = [Timings() for _ in sides], random.Random(0)
+        with ThreadPoolExecutor(self.threads) as pool:
+            run = map if self.threads == 1 else pool.map
+            list(run(self._bare.trade, [dice.sample(slots, 2) for _ in range(BATCH)]))  # Every thread connects.
+            for _ in range(0, len(slots), BATCH):
+                pairs = [(dice.sample(slots, 2),) for _ in range(BATCH)]
+                for side in dice.sample(range(len(sides)), len(sides)):
+                    timings[side].measure(run, sides[side], pairs)
+        *others, bare = timings
+        return [self.format, self.threads, *(each.share_of(bare) for each in others), f"{bare.rate:,.0f}"]
+
+    def _trade(self, slots):
+        def pay(payer, payee):
+            payer["player"].gold -= 1
+            payee["player"].gold += 1
+
+        self._saves.update(slots, pay)
+
+    def _trade_pickles(self, slots):
+        self._bare.trade([f"pickled-{slot}" for slot in slots], lambda raw: pickle.dumps(pickle.loads(raw)))
 
     def _changed_snapshot(self, slot):
         snapshot = self._saves.read(slot)
@@ -220,7 +262,7 @@ def peak_memory():
 
 
 def measure(kind, players):
-    """The rows for speed, and the row for memory."""
+    """The rows for writes and for trades, and the row for memory."""
     make_server, make_bare = (servers.Postgres, BareUpsert) if kind == "postgres" else (servers.s3_server, BarePut)
     with make_server() as server:
         name, address = (
@@ -236,7 +278,9 @@ def measure(kind, players):
                     if start + BATCH in (players // 10, players):
                         memory.append(peak_memory())
             shares = [list(range(first, players, len(races))) for first in range(len(races))]
-            return [[name, *race.run(share)] for race, share in zip(races, shares, strict=True)], memory
+            pairs = list(zip(races, shares, strict=True))
+            writes = [[name, *race.run(share)] for race, share in pairs]
+            return writes, [race.run_trades(share) for race, share in pairs if kind == "postgres"], memory
 
 
 def print_table(heading, rows):
@@ -252,20 +296,22 @@ def main():
     options = parser.parse_args()
     if options.players < 1 or options.players % 1000:
         parser.error("--players must be a multiple of 1,000")
-    speed, memory = [], []
+    speed, trades, memory = [], [], []
     for kind in [options.only] if options.only else ["postgres", "s3"]:
         print(f"Measuring {kind} ...", file=sys.stderr)
         # A process for each, so that its peak memory is its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             try:
-                rows, peaks = process.submit(measure, kind, options.players).result()
+                rows, traded, peaks = process.submit(measure, kind, options.players).result()
             except servers.Unavailable as reason:
                 sys.exit(f"{reason}.")
         speed += rows
+        trades += traded
         memory.append(peaks)
     print(f"{options.players:,} players, Python {platform.python_version()}\n")
     rates = ["`write`", "The store alone", "pickle, then bare", "Bare"]
     print_table(["Server", "Save", "Threads", *rates, "`write` p99", "Bare p99"], speed)
+    print_table(["Save", "Threads", "`update` of two", "pickle, in the bare transaction", "Bare"], trades)
     print_table(["Server", *(f"Peak memory, {n:,} players" for n in (options.players // 10, options.players))], memory)
 
 
