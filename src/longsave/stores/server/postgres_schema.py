@@ -29,7 +29,8 @@ def split_schema(url: str) -> tuple[str, str | None]:
 
 
 def check_schema(name: str) -> None:
-    if not is_text(name) or not 0 < len(name.encode()) <= _LONGEST_NAME or name == "$user" or name.startswith("pg_"):
+    is_name = isinstance(name, str) and is_text(name)
+    if not is_name or not 0 < len(name.encode()) <= _LONGEST_NAME or name == "$user" or name.startswith("pg_"):
         raise InvalidRequest(
             f"schema={name!r} cannot be used. Give a name of 1 to {_LONGEST_NAME} bytes that does not start with 'pg_'."
         )
