@@ -112,7 +112,9 @@ class BackgroundWriter:
                 job.result()
 
     def _start(self) -> bool:
-        if not threading.main_thread().is_alive():  # In an exit handler, nobody would wait for a new thread.
+        # In an exit handler, nobody would wait for a new thread. The main thread's `is_alive` would tell that too,
+        # but a Ctrl-C inside it marks that thread as ended for good.
+        if getattr(threading, "_SHUTTING_DOWN", False):
             return False
         thread = threading.Thread(target=self._work, name="longsave writer", daemon=False)
         try:
