@@ -21,6 +21,7 @@ PAIRS = [
     ("Hold with 1 of 20 providers changed", "all 20 changed", frames.hold_with_one_of_twenty_changed),
     ("`overview` and `read_menu`, 100,000 entities a save", "1 entity a save", overheads.overview_by_size),
     ("A small save", "its bare flushes", overheads.small_save),
+    ("A new slot among 10,000", "among 300", overheads.new_slot_by_crowd),
     *((f"`{statement}`", "`import msgspec`", partial(overheads.import_time, statement)) for statement in IMPORTS),
     ("Loading 100,000 entities through three migrations", "no migration", overheads.three_migrations),
 ]

@@ -1,6 +1,7 @@
 """Costs that must stay small or flat. Each function gives a pair of seconds a round: ours, and the other."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -38,6 +39,19 @@ def small_save(folder):
             flush_folder(bare)
 
     return _in_turn(301, lambda: saves.save("slot"), flushes)
+
+
+def new_slot_by_crowd(folder):
+    """Making a slot among 10,000 against making one among 300."""
+    managers, numbers = [], iter(range(10**6))
+    for count in (10_000, 300):
+        saves = SaveManager(folder / f"crowd-{count}")
+        saves.track("world", World).value = world(5)
+        saves.save("first")
+        for slot in range(count):
+            shutil.copytree(saves.store.root / "first", saves.store.root / f"slot-{slot}")
+        managers.append(saves)
+    return _in_turn(101, *(lambda saves=saves: saves.save(f"new-{next(numbers)}") for saves in managers))
 
 
 def overview_by_size(folder):
