@@ -251,8 +251,8 @@ def test_where_case_is_folded_a_menu_does_not_list_the_folder_for_each_slot(kind
     store = disk.store(STORES[kind])
     watched = WatchedDisk(store)
     assert len(Game(store).saves.overview()) == 40
-    assert watched.log.count(("entries", str(store.root))) == 2  # For folders, and for zip files.
-    assert watched.entries_listed <= 2 * 42 + 40 * 3 * 3  # And each slot's own files a few times.
+    assert watched.log.count(("entries", str(store.root))) <= 3  # For its own kind of slot, and the other.
+    assert watched.entries_listed <= 3 * 42 + 40 * 3 * 3  # And each slot's own files a few times.
 
 
 @posix_only

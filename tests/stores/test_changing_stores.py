@@ -8,7 +8,17 @@ import pytest
 from support.counting_game import STORES, Game, damage, tree_of
 from support.stored import LOCAL_STORES, at_once
 
-from longsave import Conflict, FolderStore, InvalidRequest, SqliteStore, Status, ZipStore
+from longsave import (
+    Conflict,
+    FolderStore,
+    InvalidRequest,
+    SaveManager,
+    SaveMigration,
+    SqliteStore,
+    Status,
+    ZipStore,
+    rename,
+)
 
 each_change = pytest.mark.parametrize(("old", "new"), list(itertools.permutations(LOCAL_STORES.values(), 2)))
 
@@ -41,6 +51,20 @@ def test_the_old_saves_load_untouched_and_move_whole_at_their_next_save(old, new
     assert (game.save(4).load(), game.backups(), game.kept(), game.warnings) == (4, [3, 2], [7], [])
     other = Game(new(root), "eu/slot")
     assert (other.load(), other.save(6).backups(), kinds_in(root)) == (5, [5], {new})
+
+
+@each_change
+def test_settings_in_another_kind_of_store_on_the_same_root_are_not_among_the_saves(old, new, root):
+    Game(new(root)).save(1)
+    settings = SaveManager(old(root), editable=True)
+    settings.track("volume", int, default=lambda: 3)
+    settings.save("settings")
+    game = Game(new(root))
+    assert (game.saves.slots(), settings.slots()) == (["slot"], ["settings"])
+    assert (game.saves.resume().slot, game.level, len(game.saves.playthroughs())) == ("slot", 1, 1)
+    renamed = SaveManager(new(root), version=2, migrations=[SaveMigration(1, rename("volume", "sound"))])
+    sound = renamed.track("sound", int)
+    assert (renamed.resume().slot, sound.value) == ("settings", 3)
 
 
 @each_change

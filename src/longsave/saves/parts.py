@@ -21,7 +21,9 @@ class Parts:
         self.archive = Archive(config.formats, limits, editable=config.editable, keys_by_name=registry.keys_by_name)
         self.upgrader = Upgrader(registry, limits, chain, config.assume_version, config.missing_file)
         self.encoder = Encoder(registry, config.formats[0], limits, chain.version)
-        self.reader = SlotReader(config.store, self.archive, config.backups, config.verifier)
+        self.reader = SlotReader(
+            config.store, self.archive, config.backups, config.verifier, self.upgrader.is_unrelated
+        )
         self.writer = SlotWriter(self.reader, config.signer, self.upgrader.is_older)
         self.background = BackgroundWriter()
 

@@ -9,17 +9,27 @@ from longsave.errors import SaveError, StoreFailed, Warn
 from longsave.saves.slots.fallback import earlier_saves
 from longsave.saves.slots.history import Condition, Entry, Reason, is_tombstone
 from longsave.saves.slots.reading import SlotReader
+from longsave.stores.local.takeover import TakingOver
 
 
 def slots_in(reader: SlotReader, prefix: str) -> list[str]:
     """Sorted, with those whose files are lost."""
-    slots = set(reader.store.slots(prefix))
+    slots = _slots_in_place(reader, prefix)
     for slot, copies in reader.store.vacated(prefix).items():
         # A server does not lose a row, so there a tombstone need not be read to be believed.
         is_deleted = reader.store.is_remote and any(map(is_tombstone, copies))
         if not is_deleted and reader.history.is_lost(slot, copies):
             slots.add(slot)
     return sorted(slots)
+
+
+def _slots_in_place(reader: SlotReader, prefix: str) -> set[str]:
+    """A game may keep its settings in another kind of store on the same root. Continue must not load those."""
+    slots = set(reader.store.slots(prefix))
+    for slot in reader.store.inherited(prefix) if isinstance(reader.store, TakingOver) else ():
+        if (manifest := reader.history.entry(slot, None).manifest) is not None and reader.is_unrelated(manifest):
+            slots.discard(slot)
+    return slots
 
 
 def exists(reader: SlotReader, slot: str, copy: int | str | None) -> bool:
@@ -53,7 +63,7 @@ def latest(reader: SlotReader, slots: Sequence[str], warn: Warn) -> str | None:
 
 def newest_good_saves(reader: SlotReader) -> dict[str, tuple[str, Entry]]:
     """The slot and the copy for each playthrough that has one, the last played first."""
-    slots = {*reader.store.slots(), *reader.store.vacated()}
+    slots = {*_slots_in_place(reader, ""), *reader.store.vacated()}
     copies = [(slot, entry) for slot in sorted(slots) for entry in _undeleted_copies(reader, slot)]
     found: dict[str, tuple[str, Entry]] = {}
     # A backup's number changes at the next save, so of two equal copies the other is named.

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from longsave.archive.archive import Archive, Head, Opened, is_damage, open_stored
-from longsave.archive.manifest import Altered, sealed_digest
+from longsave.archive.manifest import Altered, Manifest, sealed_digest
 from longsave.errors import (
     BadSignature,
     CorruptData,
@@ -45,8 +45,16 @@ class _Tampered(BadSignature):
 
 
 class SlotReader:
-    def __init__(self, store: Store, archive: Archive, backups: int, verifier: Verifier | None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        archive: Archive,
+        backups: int,
+        verifier: Verifier | None,
+        is_unrelated: Callable[[Manifest], bool] = lambda _: False,
+    ) -> None:
         self.store, self.archive, self.backups, self.verifier = store, archive, backups, verifier
+        self.is_unrelated = is_unrelated
         self.history = History(store, archive)
         self.recovery = Recovery(store, archive, self.history, backups)
         self.highest_order = 0

@@ -88,6 +88,12 @@ class Upgrader:
         self._registry, self._limits, self._missing_file, self.chain = registry, limits, missing_file, chain
         self.assumed_version = 1 if chain.version == 1 else assume_version
 
+    def is_unrelated(self, manifest: Manifest) -> bool:
+        """Whether it has data for none of the providers, and no migration of the whole save could give it any."""
+        if not manifest.entries or (manifest.version or self.assumed_version or 0) < self.chain.version:
+            return False
+        return bool(self._registry.in_order()) and not any(self._registry.saved(each.key) for each in manifest.entries)
+
     def is_older(self, manifest: Manifest) -> bool:
         """Whether a load would migrate any of it. Raises `VersionTooNew` if any of it is from a later game."""
         version = manifest.version or self.assumed_version or 0

@@ -37,6 +37,7 @@ class TakingOver(Store):
         self._on_disk: list[LocalStore] = [
             kind(root, is_guest=True) for kind in (FolderSlots, ZipSlots) if not isinstance(self, kind)
         ]
+        self._seen: Container[str] = self._listing if isinstance(self, LocalStore) else ()
         self._in_database = _InDatabase(self._shared) if isinstance(self, LocalStore) else None
 
     @property
@@ -77,12 +78,18 @@ class TakingOver(Store):
             found.update(other._slots(prefix, found) if isinstance(other, LocalStore) else other.slots(prefix))
         return sorted(found)
 
+    def inherited(self, prefix: str) -> set[str]:
+        """Those of `slots` that another kind holds."""
+        found: set[str] = set()
+        for other in self._others():
+            found.update(other._slots(prefix, self._seen) if isinstance(other, LocalStore) else other.slots(prefix))
+        return {slot for slot in found if not self._own._holds(slot)}
+
     def vacated(self, prefix: str = "") -> dict[str, list[int | str]]:
-        seen: Container[str] = self._listing if isinstance(self, LocalStore) else ()
         own, others = self._own, self._others()
         found = dict(own.vacated(prefix))
         for other in others:
-            theirs = other._vacated(prefix, seen) if isinstance(other, LocalStore) else other.vacated(prefix)
+            theirs = other._vacated(prefix, self._seen) if isinstance(other, LocalStore) else other.vacated(prefix)
             found.update({slot: copies for slot, copies in theirs.items() if len(copies) > len(found.get(slot, ()))})
         return {slot: copies for slot, copies in found.items() if not any(each._holds(slot) for each in (own, *others))}
 
