@@ -74,6 +74,7 @@ def test_what_update_refuses(tmp_path):
         (Status.INVALID_REQUEST, "twice", (["ann", "ann"], pay)),
         (Status.INVALID_REQUEST, "coroutines", ("ann", later)),
         (Status.INVALID_REQUEST, "coroutines", ("ann", lambda snapshot: later(snapshot))),
+        (Status.INVALID_REQUEST, "would be lost", ("ann", lambda _: Snapshot({"gold": 9}))),
         (Status.NOT_FOUND, "'cy'", ("cy", earn)),
     ]:
         with refused(status, words, root=tmp_path):

@@ -73,6 +73,8 @@ class Update(Generic[T]):
         if inspect.iscoroutine(result):
             result.close()
             raise InvalidRequest(_NOT_PLAIN)
+        if isinstance(result, Snapshot) and not any(result is each for each in snapshots):
+            raise InvalidRequest("change returned a new Snapshot, which would be lost. Change the one it is given.")
         return result, SnapshotWrite(self._parts, dict(zip(self._slots, snapshots, strict=True)), False)
 
     def _created(self) -> Snapshot:
