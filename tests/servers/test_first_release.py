@@ -16,7 +16,6 @@ OPEN = """
 import json, os, random, sys, time
 from longsave import *
 from support.players import *
-from support.stored import read
 saves = game(Address.loads(sys.argv[1]).open())
 """
 FILL = """
@@ -29,7 +28,7 @@ old_game(saves.store).write("old", Snapshot({"player": OldPlayer(7)}))
 print(json.dumps([
     [slot, copy, {name: raw.decode() for name, raw in stored.files.items()}]
     for slot in [*saves.slots(), "deleted"] for copy in [None, *saves.store.history(slot)]
-    if (stored := read(saves.store, slot, copy))
+    if (stored := saves.store.read(slot, copy, max_bytes=1 << 20))
 ]))
 """
 EARN_UNTIL_TOLD = """
