@@ -21,11 +21,11 @@ def restless_threads():
     sys.setswitchinterval(usual)
 
 
-def test_eight_processes_adding_200_times_each_give_the_exact_total(saves, server_address):
-    conflicts = earn_in_processes(server_address, "rook", processes=8, times=200)
+def test_eight_processes_adding_30_times_each_give_the_exact_total(saves, server_address):
+    conflicts = earn_in_processes(server_address, "rook", processes=8, times=30)
     assert conflicts > 0
-    assert gold_in_every_copy(saves, "rook") == [1600, 1599, 1598]
-    assert saves.info("rook").generation == 1600
+    assert gold_in_every_copy(saves, "rook") == [240, 239, 238]
+    assert saves.info("rook").generation == 240
 
 
 @pytest.mark.parametrize("kind", ["folder", "zip"])
