@@ -13,7 +13,8 @@ from unittest import mock
 
 import pytest
 from support.counting_game import STORES, Game
-from support.stored import LOCAL_STORES, add_one, at_once
+from support.local_stores import LOCAL_STORES
+from support.stored import add_one, at_once
 
 from longsave import Status, StoreFailed
 

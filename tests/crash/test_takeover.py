@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 from support.counting_game import STORES, Game, tree_of
+from support.local_stores import LOCAL_STORES
 from support.simulated_disk import Killed, SimulatedDisk
-from support.stored import LOCAL_STORES
 from support.watched_disk import CHANGES, WatchedDisk
 
 from longsave import StoreFailed

@@ -6,7 +6,8 @@ import shutil
 
 import pytest
 from support.counting_game import STORES, Game, damage, tree_of
-from support.stored import LOCAL_STORES, at_once
+from support.local_stores import LOCAL_STORES
+from support.stored import at_once
 
 from longsave import (
     Conflict,

@@ -10,10 +10,10 @@ from unicodedata import normalize
 
 import pytest
 from support.counting_game import STORES, Game, tree_of
+from support.local_stores import LOCAL_STORES
 from support.simulated_disk import SimulatedDisk
-from support.stored import LOCAL_STORES
 
-from longsave import InvalidRequest, Status, ZipStore, user_dir
+from longsave import Binary, Encrypt, Gzip, InvalidRequest, Status, ZipStore, user_dir
 from longsave.stores import location
 
 APPLE_DOUBLE = b"\0\5\26\7\0\2\0\0Mac OS X        ".ljust(4096, b"\0")
@@ -29,11 +29,18 @@ def place(root, kind, name="slot"):
 @pytest.mark.parametrize("kind", LOCAL_STORES)
 def test_delete_removes_only_saves(kind, tmp_path):
     game = Game(LOCAL_STORES[kind](tmp_path)).save(1)
-    for name in ("screenshots/a.png", "shots_tmp/a.png", "keys.ini"):
+    for name in (
+        "screenshots/a.png",
+        "shots_tmp/a.png",
+        "levels/1.json",
+        "levels/2.bin",
+        "levels/3.json.gz",
+        "keys.ini",
+    ):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(b"mine")
     before = tree_of(tmp_path)
-    for name in ("screenshots", "shots", "keys.ini"):
+    for name in ("screenshots", "shots", "levels", "keys.ini"):
         assert not game.saves.exists(name) and not game.saves.delete(name, history=True)
     assert (tree_of(tmp_path), game.saves.slots()) == (before, ["slot"])
 
@@ -67,6 +74,17 @@ def test_an_emptied_slot_whose_backups_remain_is_listed_as_damaged(lost, tmp_pat
     (line,) = game.saves.overview()
     assert (line.slot, line.error.status, game.saves.exists("slot")) == ("slot", Status.CORRUPT_DATA, True)
     assert (game.saves.resume().backup, game.level, game.save(4).load()) == (1, 2, 4)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"serializer": Binary()}, {"transforms": [Gzip()]}, {"transforms": [Encrypt(bytes(32))]}]
+)
+def test_a_save_with_no_metadata_and_no_backups_is_known_by_its_files(options, tmp_path):
+    Game(tmp_path, **options).save(1)
+    next((tmp_path / "slot").glob("metadata.*")).unlink()
+    game = Game(tmp_path, **options)
+    assert (game.saves.slots(), game.load()) == (["slot"], Status.CORRUPT_DATA)
+    assert (game.save(2, force=True).load(), len(game.saves.kept("slot"))) == (2, 1)
 
 
 class DecomposingDisk(SimulatedDisk):

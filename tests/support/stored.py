@@ -5,10 +5,8 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from longsave import FolderStore, SqliteStore, ZipStore
 from longsave.errors import Conflict, SaveError, StoreFailed
 
-LOCAL_STORES = {"folder": FolderStore, "zip": ZipStore, "sqlite": SqliteStore}
 ROOMY = 1 << 30
 
 

@@ -22,6 +22,9 @@ from longsave.stores.protocol import Leftover, Stored
 
 _BLOCK = 1 << 24
 _FILES_IN_A_SAVE = 100
+_FILES_SAMPLED = 4
+_START = 1024
+_PROVIDERS_START = re.compile(rb"\xc1LS|LSE1|\W*" + OUR_JSON)  # Binary, encrypted, or JSON.
 _NOT_OURS = (ZIP_SUFFIX, ".txt", ".md")
 _LIKE_A_PROVIDERS_FILE = re.compile(r".*\.(json|bin)(\.(gz|zst|enc))*")
 
@@ -92,10 +95,24 @@ class FolderSlots(LocalStore):
         return any(not name.endswith(_NOT_OURS) for name in names)
 
     def _has_lost_metadata(self, slot: str, entries: Mapping[str, bool]) -> bool:
-        """Only its history tells such a save from a folder of screenshots. One that holds slots is neither."""
-        if not self._history.has_saves(slot) or self._has_zips(self._layout.path(slot)):
+        """Its history or its files tell such a save from a folder of screenshots. One that holds slots is neither."""
+        path = self._layout.path(slot)
+        if not (self._history.has_saves(slot) or self._has_providers_files(path, entries)) or self._has_zips(path):
             return False
         return not any(entries.values()) or not any(self._listing.walk(slot + "/"))
+
+    def _has_providers_files(self, folder: str, entries: Mapping[str, bool]) -> bool:
+        names = [
+            name for name, is_folder in entries.items() if not is_folder and _LIKE_A_PROVIDERS_FILE.fullmatch(name)
+        ]
+        for path in (os.path.join(folder, name) for name in sorted(names)[:_FILES_SAMPLED]):
+            with suppress(FileNotFoundError, PermissionError, zlib.error):
+                start = self._disk.read(path, 0, _START) if self._disk.size(path) else b""
+                if path.endswith(".gz"):
+                    start = zlib.decompressobj(wbits=31).decompress(start, _START)
+                if _PROVIDERS_START.match(start):
+                    return True
+        return False
 
     def _is_inside_a_save(self, slot: str) -> bool:
         while slot := slot.rpartition("/")[0]:
