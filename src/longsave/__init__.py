@@ -5,6 +5,7 @@ import typing as _typing
 from longsave.errors import (
     BackupsDisabled,
     BadSignature,
+    Code,
     Conflict,
     CorruptData,
     IdentityRefused,
@@ -46,6 +47,7 @@ if _typing.TYPE_CHECKING:  # PyInstaller follows these too.
     from longsave.stores import FolderStore, MemoryStore, Store, ZipStore, user_dir
     from longsave.stores.sqlite import SqliteStore
     from longsave.types.kinds.converters import Converter
+    from longsave.types.listing.content import Content
     from longsave.types.markers import AllowNaN, Transient, Unknown
 
 __all__ = [
@@ -55,7 +57,9 @@ __all__ = [
     "BadSignature",
     "Binary",
     "Cell",
+    "Code",
     "Conflict",
+    "Content",
     "Converter",
     "CorruptData",
     "Encrypt",
@@ -124,6 +128,7 @@ _HOMES = {
     "formats.serializer": ("Serializer", "SerializerContext"),
     "formats.transforms": ("Gzip", "Transform", "Zstd"),
     "limits": ("Limits",),
+    "types.listing.content": ("Content",),
     "types.kinds.converters": ("Converter",),
     "types.markers": ("AllowNaN", "Transient", "Unknown"),
     "saves.autosave": ("Autosave",),

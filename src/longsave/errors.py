@@ -32,10 +32,36 @@ class Status(enum.Enum):
     PROVIDER_FAILED = "provider_failed"
 
 
+class Code(enum.StrEnum):
+    """The cause of an error, where its status leaves several open."""
+
+    OTHER = "other"
+    WRONG_TYPE = "wrong_type"
+    MISSING_FIELD = "missing_field"
+    UNKNOWN_FIELD = "unknown_field"
+    UNKNOWN_CLASS = "unknown_class"
+    UNKNOWN_MEMBER = "unknown_member"
+    UNKNOWN_FUNCTION = "unknown_function"
+    UNKNOWN_CONTENT = "unknown_content"
+    AMBIGUOUS = "ambiguous"
+    CONTRACT = "contract"
+    NAN = "nan"
+    UNSAVABLE = "unsavable"
+    UNLISTED = "unlisted"
+    HOOK_FAILED = "hook_failed"
+
+
 class SaveError(Exception):
-    """The base of every error that longsave raises. `status` says which kind it is."""
+    """The base of every error that longsave raises. `status` says which kind it is, and `code` may say more.
+
+    The message is the place, then `problem`, then `hint`, which is the way out where that is told apart.
+    """
 
     status: Status
+
+    def __init__(self, problem: str = "", *, hint: str = "", code: Code = Code.OTHER) -> None:
+        super().__init__(f"{problem} {hint}" if hint else problem)
+        self.problem, self.hint, self.code = problem, hint, code
 
     def within(self, place: str) -> Self:
         """Put `place` in front of the message, and return this error."""
@@ -62,7 +88,7 @@ class InvalidRequest(SaveError, ValueError):
 
 
 class RegistrationsInvalid(SaveError, ValueError):
-    """A schema, a migration or a provider is declared wrongly. The game's code needs mending."""
+    """A schema, a migration or a provider is declared wrongly. The game's code needs fixing."""
 
     status = Status.REGISTRATIONS_INVALID
 
@@ -83,21 +109,27 @@ class SchemaMismatch(SaveError):
     """A value does not fit its declared type or contract.
 
     `path` leads to it from the root (`entities[3].hp`). `record` and `field` name the nearest record
-    that holds it, and are None where there is none.
+    that holds it, and are None where there is none. `name` is the stored name or id that has no meaning, if
+    that is the cause. When a save is refused, `problems` has an error for each path, starting with this one's.
     """
 
     status = Status.SCHEMA_MISMATCH
 
     def __init__(
         self,
-        message: str,
+        problem: str,
         *,
+        hint: str = "",
+        code: Code = Code.OTHER,
         path: str = "",
         record: str | None = None,
         field: str | None = None,
         value: Any = None,
+        name: Any = None,
     ) -> None:
-        super().__init__(message)
+        super().__init__(problem, hint=hint, code=code)
+        self.name = name
+        self.problems: list[SchemaMismatch] = []
         self.path = path
         self.record = record
         self.field = field
@@ -166,10 +198,18 @@ class ProviderFailed(SaveError):
     status = Status.PROVIDER_FAILED
 
 
+def out_of_memory() -> TooLarge:
+    return TooLarge(
+        "the data does not fit in memory.", hint="A lower Limits(max_memory=...) refuses such a file sooner."
+    )
+
+
 def as_save_error(error: Exception) -> SaveError:
     """What is not ours came from the game's own code, such as its store."""
     if isinstance(error, SaveError):
         return error
+    if isinstance(error, MemoryError):
+        return out_of_memory()
     failure = ProviderFailed(f"loading raised {describe(error)}")
     failure.__cause__ = error
     return failure
@@ -178,7 +218,7 @@ def as_save_error(error: Exception) -> SaveError:
 def restated(error: SaveError, message: str) -> SaveError:
     """An error with the same status, and without the traceback, which would keep all the loaded data alive."""
     kinds: list[type[SaveError]] = [cls for cls in type(error).__mro__ if cls.__module__ == __name__]
-    return kinds[0](message)
+    return kinds[0](message, code=error.code)
 
 
 def describe(error: BaseException) -> str:

@@ -80,7 +80,7 @@ def test_inspect_describes_a_save(saves):
         ("player.json", None, "missing_provider_file"),
         ("metadata.json", b"", "corrupt_data"),
         ("metadata.json", None, "corrupt_data"),
-        ("metadata.json", b'{"SchemaVersion": 1, "Data": {"Format": 2}}', "version_too_new"),
+        ("metadata.json", b'{"SchemaVersion": 1, "Data": {"Format": 3}}', "version_too_new"),
     ],
 )
 def test_verify_finds_what_is_wrong(saves, file, raw, status):

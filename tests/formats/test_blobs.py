@@ -80,7 +80,7 @@ def test_every_flipped_bit_and_every_truncation_is_refused(version):
         (pickle.dumps([1]), CorruptData, "not a longsave blob"),
         (b'{"a": 1}', CorruptData, "not a longsave blob"),
         (blob_of("hello")[:-1] + b"?", CorruptData, "damaged or cut short"),
-        (blobs.framed(b"anything", format=2), VersionTooNew, "format 2, from a newer longsave"),
+        (blobs.framed(b"anything", format=3), VersionTooNew, "format 3, from a newer longsave"),
     ],
     ids=["empty", "pickle", "json", "damaged", "newer"],
 )
@@ -90,7 +90,8 @@ def test_empty_foreign_damaged_and_newer_blobs_are_told_apart(blob, error, words
 
 
 def test_a_blob_tells_its_format_and_version():
-    assert durable.current_format() == durable.format(durable.encode(1)) == 1
+    assert durable.format(durable.encode(1)) == 1
+    assert durable.current_format() == durable.format(durable.encode(range(1))) == 2
     assert durable.format(blobs.framed(b"?", format=9)) == 9
     assert durable.version(durable.encode(1)) == 1
     assert durable.version(durable.encode(1, Schema(int, version=400))) == 400

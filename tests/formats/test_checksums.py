@@ -54,12 +54,12 @@ def test_what_an_editor_does_to_json_is_not_damage(rewrite, tmp_path):
 
 def test_a_newer_format_is_refused_by_its_number_and_never_replaced(tmp_path):
     game(tmp_path)[0].save("slot")
-    edit_metadata(tmp_path / "slot", lambda metadata: metadata.update(Format=2, SaveId=["a new layout"]))
+    edit_metadata(tmp_path / "slot", lambda metadata: metadata.update(Format=3, SaveId=["a new layout"]))
     saves, _ = game(tmp_path)
     for call in (saves.save, saves.load):
-        with pytest.raises(VersionTooNew, match="format 2"):
+        with pytest.raises(VersionTooNew, match="format 3"):
             call("slot")
-    assert json.loads((tmp_path / "slot/metadata.json").read_bytes())["Data"]["Format"] == 2
+    assert json.loads((tmp_path / "slot/metadata.json").read_bytes())["Data"]["Format"] == 3
 
 
 def test_metadata_keys_that_this_release_does_not_know_are_ignored(tmp_path):

@@ -91,7 +91,7 @@ def test_thousands_of_records_are_written_as_their_plain_data_and_read_without_i
     text = json.dumps({"SchemaVersion": 1, "Data": to_data(cell.value, list[Beast])}, separators=(",", ":"))
     assert json.dumps(json.loads((tmp_path / "slot/state.json").read_bytes()), separators=(",", ":")) == text
     monkeypatch.delattr("longsave.formats.json.JsonCodec.read")
-    monkeypatch.delattr("longsave.codec.model.Model.parse")
+    monkeypatch.delattr("longsave.codec.model.Model._from_plain")
     assert_same(cell.value, saves.read("slot")["state"])
 
 
@@ -198,5 +198,5 @@ def test_an_int_is_not_made_a_float():
 def test_a_long_sequence_is_read_in_pieces_to_its_end(cls, annotation, monkeypatch):
     gems = cls(Gem(number / 2) for number in range(5000))
     store = saved(gems, annotation, Json())
-    monkeypatch.delattr(Model, "parse")  # It would cover for pieces that went wrong.
+    monkeypatch.delattr(Model, "_from_plain")  # It would cover for pieces that went wrong.
     assert_same(gems, loaded(store, annotation, Json()))

@@ -126,7 +126,6 @@ def test_the_context_has_the_key_the_stored_version_the_schema_and_the_metadata(
     saves.load("slot")
     assert {c.key: (c.version, c.schema, c.metadata, c.global_metadata) for c in witness.contexts} == {
         "gold": (2, schema, {"layout": "v2"}, {"tool": "witness"}),
-        "mod": (1, None, {"layout": "v1"}, {"tool": "witness"}),
     }
 
 

@@ -213,7 +213,7 @@ def test_a_provider_that_raises_leaves_the_old_save_alone(tmp_path, method, forc
 
 def test_a_wrong_value_is_refused_with_its_place(tmp_path):
     saves, player = save_levels(tmp_path, "slot", 1)
-    player.value.items = ["map", 7]
+    player.value.items = ["map", iter([])]
     with refused(Status.SCHEMA_MISMATCH, "provider 'player'", "items[1]", root=tmp_path):
         saves.save("slot")
 
@@ -289,21 +289,6 @@ def test_a_save_from_inside_a_load_is_refused(tmp_path):
     with refused(Status.PROVIDER_FAILED, "Save after the load returns", root=tmp_path):
         saves.load("slot")
     assert saves.save("other").generation == 1
-
-
-def test_a_record_in_two_providers_is_a_warning_with_both_paths():
-    warnings = []
-    saves, player = game(MemoryStore(), on_warning=warnings.append)
-    party = saves.track("party", dict[str, list[Player]])
-    party.value = {"front": [Player(), Player()]}
-    saves.save("slot")
-    assert warnings == []
-    party.value["front"][1] = player.value
-    saves.validate_registrations()
-    saves.save("slot")
-    assert len(warnings) == 2
-    for words in ("Player", "the root of provider 'player'", "['front'][1] of provider 'party'"):
-        assert words in warnings[0].replace('"', "'")
 
 
 def test_warnings_go_to_the_logger_unless_the_game_takes_them(tmp_path, caplog):

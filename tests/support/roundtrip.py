@@ -7,6 +7,7 @@ from unittest import mock
 import pytest
 
 from longsave import Binary, Json, MemoryStore, Migration, SaveManager, Schema, SchemaMismatch, parse, to_data
+from longsave.codec.column_reader import NeedsReference
 from support.sameness import assert_same
 
 
@@ -24,23 +25,20 @@ class OwnJson:
 
 FORMATS = (Json(), Binary(), OwnJson())
 THRESHOLDS = {
-    "codec.small_writer._LONGEST_COLUMN": 0,
-    "codec.column_writer._WORTH_SORTING": 2,
-    "codec.leaf_columns._WORTH_CODING": 0,
     "types.records.access._WORTH_A_LOOP": 1,
     "data.expand._PIECE": 2,
     "data.expand._ROWS_A_COLUMN": 0,
     "formats.json._WORTH_AN_OUTLINE": 0,
     "formats.json_columns._ROWS_A_CLASS": 1,
     "formats.json_columns._WORTH_CUTTING": 1,
-    "codec.column_reader._WORTH_NOTING": 1,
+    "formats.json._LARGE_GRAPH": 0,
 }
 
 
-def saved(value, schema, serializer):
+def saved(value, schema, serializer, strict=True):
     """A store whose slot "slot" holds the value."""
     store = MemoryStore()
-    saves = SaveManager(store, serializer=serializer)
+    saves = SaveManager(store, serializer=serializer, strict=strict)
     saves.track("state", schema, default=lambda: value).value = value
     saves.save("slot")
     return store
@@ -60,14 +58,22 @@ def loaded(store, schema, serializer, **settings):
     return saves.read("slot")["state"]
 
 
+def by_reference(data, schema):
+    """What the reference reader alone makes of plain data."""
+    with mock.patch("longsave.codec.model.ColumnReader.read", side_effect=NeedsReference):
+        return parse(data, schema)
+
+
 def copies(value, annotation, **settings):
     """The value from `parse`, and from each format: plainly, through a migration that does nothing, and as if large."""
     schema = Schema(annotation, **settings)
     later = Schema(annotation, version=2, migrations=[Migration(1)], **settings)
-    found = [parse(to_data(value, schema), schema)]
+    found = [parse(to_data(value, schema), schema), by_reference(to_data(value, schema), schema)]
     for serializer in FORMATS:
         store = saved(value, schema, serializer)
-        found += [loaded(store, schema, serializer), loaded(store, later, serializer)]
+        found += [
+            loaded(store, each, serializer) for each in ([schema] if serializer is FORMATS[2] else [schema, later])
+        ]
     with as_if_large():
         found += [loaded(saved(value, schema, each), schema, each) for each in (Json(), Binary())]
     return found

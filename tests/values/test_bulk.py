@@ -10,10 +10,10 @@ from typing import Annotated, Any, NamedTuple
 
 import pytest
 from annotated_types import Ge
-from support.roundtrip import as_if_large, comes_back, loaded, loaded_as, refused, refused_at_load, saved
+from support.roundtrip import as_if_large, by_reference, comes_back, loaded, loaded_as, refused, refused_at_load, saved
 from support.sameness import assert_same
 
-from longsave import Binary, Json, Limits, Schema, SchemaMismatch, Transient, durable, parse, to_data
+from longsave import Binary, Json, Schema, SchemaMismatch, Transient, durable, parse, to_data
 from longsave.codec.model import Model
 from longsave.schema.schema import model_of
 from longsave.types.walker import check
@@ -63,13 +63,13 @@ def test_the_fast_paths_agree_with_the_walker_and_the_careful_reader(count, link
     units, schema = army(count, linked), Schema(list[Unit])
     model = model_of(schema)
     check(model.root, units)
-    assert_same(units, model.carefully(to_data(units, schema), Limits(), print)[0])
+    assert_same(units, by_reference(to_data(units, schema), schema))
     for serializer in (Json(), Binary()):
         assert_same(units, loaded(saved(units, schema, serializer), schema, serializer))
 
 
-def test_ordinary_data_needs_no_careful_reader(monkeypatch):
-    monkeypatch.delattr(Model, "carefully")
+def test_ordinary_data_needs_no_reference_reader(monkeypatch):
+    monkeypatch.delattr("longsave.codec.model.Reader")
     tree, graph = army(40, linked=False), army(40, linked=True)
     assert_same(tree, parse(to_data(tree, list[Unit]), list[Unit]))
     for units, serializer in [(tree, Json()), (tree, Binary()), (graph, Binary())]:
@@ -227,7 +227,7 @@ def test_an_optional_field_that_was_never_none_may_become_required(monkeypatch):
     schema = Schema(list[strict], types=[heir])
     for copy in loaded_as(crates, list[Crate], schema):
         assert copy == expected
-    monkeypatch.delattr(Model, "parse")  # The way round by plain data, which is several times slower.
+    monkeypatch.delattr(Model, "_from_plain")  # The way round by plain data, which is several times slower.
     assert loaded(saved(crates, list[Crate], Binary()), schema, Binary()) == expected
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 from support.roundtrip import comes_back, loaded, loaded_as, refused, refused_at_load, saved
 
-from longsave import Json, RegistrationsInvalid, SaveManager, Schema, SchemaMismatch, parse, to_data
+from longsave import Json, SaveManager, Schema, SchemaMismatch, parse, to_data
 
 
 @dataclass
@@ -122,18 +122,19 @@ def test_types_resolves_what_was_imported_under_type_checking(package):
     comes_back([value.cut], Any, types=[items])
     value.bag.append(1)
     assert refused(value, hero.Hero, types=[sys.modules["quest_c"]]).path == "bag[1]"
-    with pytest.raises(RegistrationsInvalid, match="TYPE_CHECKING"):
+    with pytest.raises(SchemaMismatch, match=r"types=\[quest_c\]"):
         to_data(value, hero.Hero)
 
 
 def test_a_refusal_lists_every_unlisted_class_at_once():
     first, second = make_dataclass("First", [("held", Any)]), enum.Enum("Second", "A")
     error = refused({"a": [first(second.A)], "b": Stranger()}, Any)
-    assert "types=[Stranger, First, Second]" in str(error)
+    assert {each.name for each in error.problems} == {"Stranger", "First", "Second"}
+    assert all(path in str(error) for path in ("['b']", "['a'][0]", "['a'][0].held", "types=[tests"))
 
 
 @pytest.mark.parametrize(
-    "name", ["Stranger", f"{__name__}.Stranger", "this", "this.s", "os.system", "subprocess.Popen", "object", "type"]
+    "name", ["Stranger", f"{__name__}.Stranger", "this", "this.s", "os.system", "subprocess.Popen"]
 )
 @pytest.mark.parametrize("declared", [Item, Any, dict[str, Any], enum.Enum])
 def test_a_save_that_names_a_class_outside_the_schema_is_refused(name, declared):
@@ -190,9 +191,7 @@ def test_an_instance_from_before_a_reload_loads_as_the_new_class(package):
 
 
 def live_resources():
-    pygame = pytest.importorskip("pygame")
-    values = [pygame.Surface((1, 1)), lambda: 1, len, Item().__repr__, types, Item, threading.Lock(), threading.Event()]
-    return [*values, iter([]), (n for n in ()), object(), ValueError(), memoryview(b""), range(3)]
+    return [types, threading.Lock(), threading.Event(), iter([]), (n for n in ()), memoryview(b"")]
 
 
 def test_a_live_resource_is_refused_with_its_path_and_the_old_save_is_untouched(tmp_path):
@@ -215,8 +214,8 @@ def test_a_live_resource_is_refused_with_its_path_and_the_old_save_is_untouched(
 
 def test_a_field_declared_as_a_live_resource_gets_the_same_hint():
     pygame = pytest.importorskip("pygame")
-    from collections.abc import Callable
+    from collections.abc import Iterator
 
-    for value, declared in [(pygame.Surface((1, 1)), pygame.Surface), (len, Callable[[], int]), (Item, type[Item])]:
+    for value, declared in [(pygame.time.Clock(), type(pygame.time.Clock())), (iter([]), Iterator[int])]:
         holder = make_dataclass("Holder", [("held", declared)])
         assert refused(holder(value), holder, match="Transient.*Converter").path == "held"

@@ -88,7 +88,7 @@ def test_a_container_comes_back_declared_and_under_any(value, declared):
         ([(1, 2), (1, 2, 3)], list[tuple[int, int]], "[1]"),
         ({"a": {"b": None}}, dict[str, dict[str, int]], "['a']['b']"),
         ({1: 1}, dict[str, int], "[key 1]"),
-        ({"a": defaultdict(lambda: 1)}, dict[str, defaultdict[str, int]], "['a']"),
+        ({"a": defaultdict(lambda: 1)}, dict[str, defaultdict[str, int]], "['a'].default_factory"),
         ({"a": OrderedDict(b="1")}, dict[str, dict[str, int]], "['a']['b']"),
         (OrderedDict(b="1"), abc.Mapping[str, int], "['b']"),
         ([{1}], list[frozenset[int]], "[0]"),

@@ -7,24 +7,16 @@ from typing import Any
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.roundtrip import comes_back, loaded, saved
+from support.roundtrip import by_reference, comes_back, loaded, saved
 from support.sameness import assert_same
 from support.typed import annotations, typed_values
 
-from longsave import Binary, Json, Limits, SaveError, Schema, Unknown, parse, to_data
-from longsave.schema.schema import model_of
+from longsave import Binary, Json, SaveError, Schema, Unknown, parse, to_data
 
 EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "80"))
 seeded = settings(
     max_examples=EXAMPLES, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
-
-
-def carefully(data, schema):
-    model = model_of(schema)
-    value, aftercare = model.carefully(data, Limits(), lambda _: None)
-    aftercare.run(model.root, value, hooks=True)
-    return value
 
 
 def outcome(attempt):
@@ -41,7 +33,7 @@ def test_any_value_of_any_type_comes_back_in_every_format(example, naming):
     value, annotation, classes = example
     comes_back(value, annotation, types=classes, naming=naming)
     schema = Schema(annotation, types=classes, naming=naming)
-    assert_same(value, carefully(to_data(value, schema), schema))
+    assert_same(value, by_reference(to_data(value, schema), schema))
 
 
 @seeded
@@ -53,7 +45,7 @@ def test_old_data_under_a_changed_type_loads_alike_from_every_format(example, da
     for changed, more in [(Any, []), *(data.draw(annotations()) for _ in range(2))]:
         declared = tuple[list[changed], ...]
         new = Schema(declared, types=[*classes, *more][: 2 if more else None], extra="ignore")
-        expected = outcome(lambda: carefully(to_data(value, old), new))  # noqa: B023
+        expected = outcome(lambda: by_reference(to_data(value, old), new))  # noqa: B023
         for store, serializer in stores:
             found = outcome(lambda: loaded(store, new, serializer, on_warning=lambda _: None))  # noqa: B023
             assert_same(expected, found)
@@ -146,4 +138,4 @@ def test_parse_of_damaged_data_raises_only_save_errors_and_gives_only_what_can_b
             if type(found) is list:
                 to_data(found[0], schema)
             else:
-                assert found == outcome(lambda: carefully(damaged, schema))  # noqa: B023
+                assert found == outcome(lambda: by_reference(damaged, schema))  # noqa: B023

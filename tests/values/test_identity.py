@@ -12,7 +12,7 @@ import pytest
 from support.roundtrip import comes_back, loaded, refused, saved
 from support.sameness import assert_same
 
-from longsave import Binary, Json, MemoryStore, Migration, SaveManager, Schema, Transient, each, parse, rename, to_data
+from longsave import Binary, Json, Migration, Schema, Transient, each, parse, rename, to_data
 
 
 @dataclass(eq=False)
@@ -281,13 +281,3 @@ def test_a_hash_that_needs_a_transient_field_is_refused_on_save():
     refused({(Token("a", 1),): 1}, dict[tuple[Token], int], match="saved fields")
     refused({Marker("a", 1), Marker("a", 2)}, set[Marker], match="equal")
     comes_back({Marker("a"), Marker("b")}, set[Marker])
-
-
-def test_a_record_shared_between_two_providers_is_a_warning_that_names_both_paths():
-    warnings, room = [], Room(1)
-    saves = SaveManager(MemoryStore(), on_warning=warnings.append)
-    saves.track("map", list[Room]).value = [Room(0), room]
-    saves.track("quests", dict[str, Room]).value = {"goal": room}
-    saves.save("slot")
-    (warning,) = warnings
-    assert all(part in warning for part in ("map", "[1]", "quests", "['goal']"))

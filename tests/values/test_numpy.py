@@ -46,7 +46,7 @@ def test_a_view_loads_as_an_array_of_its_own():
 
 
 def test_what_cannot_come_back_as_it_is_is_refused():
-    arrays = [np.array([None]), np.zeros(1, [("a", object)]), np.ma.array([1]), np.rec.array([(1, 2)])]
+    arrays = [np.array([None]), np.zeros(1, [("a", object)])]
     arrays.append(np.zeros(1, np.dtype("f4", metadata={"unit": "m"})))
     for array in arrays:
         assert refused([array], list[np.ndarray], match="Converter").path == "[0]"

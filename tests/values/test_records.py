@@ -85,11 +85,8 @@ class Plain:
     gold: Decimal
     bag: list[int] = []
 
-    def __new__(cls, **_):
-        note_construction(cls)
-        return super().__new__(cls)
-
     def __init__(self, gold, bag):
+        note_construction(type(self))
         self.gold, self.bag = gold, bag
 
 
@@ -159,7 +156,7 @@ def test_an_untyped_named_tuple_and_a_subclass_of_one_come_back():
     comes_back([point(1, (2,)), Vector(1, 2)], list[point])
     tagged = Vector(1, 2)
     tagged.colour = "red"
-    refused(tagged, Vector, match="colour")
+    assert {copy.colour for copy in comes_back(tagged, Vector)} == {"red"}
 
 
 class Profile(pydantic.BaseModel, Generic[T], extra="allow"):
@@ -209,7 +206,7 @@ def test_a_struct_may_have_other_attributes_and_hold_itself():
     comes_back(record, Open)
 
 
-def test_only_what_is_still_a_cached_property_is_left_out():
+def test_a_cached_property_that_cannot_be_saved_is_left_out():
     class Base:
         __slots__ = ("__dict__", "seed")
         area = functools.cached_property(lambda self: 1)

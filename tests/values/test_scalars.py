@@ -108,9 +108,13 @@ def test_a_value_of_another_type_is_refused(value, declared):
 
 
 @pytest.mark.parametrize("base", [int, str, float, bytes, Decimal, list, dict, set, tuple, random.Random])
-def test_a_subclass_of_a_built_in_is_refused_rather_than_sliced(base):
+def test_a_subclass_of_a_built_in_comes_back_as_itself_with_its_attributes(base):
     special = type("Special", (base,), {})
-    refused(special(), base, types=[special], match="Converter")
+    value = special()
+    value.note = [1]
+    for copy in copies(value, base, types=[special]):
+        assert (type(copy), copy.note) == (special, [1])
+        assert copy.getstate() == value.getstate() if base is random.Random else copy == value
 
 
 NANS = [math.nan, complex(0, math.nan), Decimal("NaN"), Decimal("-sNaN12")]
@@ -163,9 +167,9 @@ def test_a_time_zone_with_rules_of_its_own_is_refused():
         refused([datetime(2030, 1, 1, tzinfo=zone)], list[datetime], match="ZoneInfo")
 
 
-def test_a_fixed_offset_keeps_its_offset_and_drops_its_name():
+def test_a_fixed_offset_keeps_its_offset_and_its_name():
     for copy in copies(datetime(2030, 1, 1, tzinfo=timezone(timedelta(hours=1), "CET")), datetime):
-        assert (copy.utcoffset(), copy.tzname()) == (timedelta(hours=1), "UTC+01:00")
+        assert (copy.utcoffset(), copy.tzname()) == (timedelta(hours=1), "CET")
 
 
 class Element(enum.Enum):

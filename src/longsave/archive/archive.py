@@ -21,12 +21,13 @@ from longsave.archive.format import (
 from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
 from longsave.errors import CorruptData, MissingProviderFile, SaveError, VersionTooNew, WrongKey
 from longsave.formats.serializer import NoData, SerializerContext
-from longsave.limits import Limits
+from longsave.limits import Budget, Limits
 from longsave.signing import Seal
 from longsave.stores.names import fold, is_metadata, name_problem
 from longsave.stores.protocol import Stored
 
 _METADATA_DEPTH = 64
+_SMALL = 1 << 16
 
 
 class Head(Struct, frozen=True):
@@ -84,7 +85,7 @@ class Archive:
                 raise error.within(content.file_name) from error.__cause__
         manifest = replace(
             head.manifest,
-            entries=tuple(Entry(each.key, each.version, each.file_name, each.sha256()) for each in contents),
+            entries=tuple(each.entry() for each in contents),
             notes={each.key: each.notes for each in contents if each.notes},
             global_notes=global_notes_of(contents),
         )
@@ -124,7 +125,8 @@ class Archive:
             contents = self._unlisted(head, files)
             used = {content.file_name for content in contents}
         else:
-            contents = [self._listed(head, entry, files) for entry in manifest.entries]
+            budget, wanted = Budget(self.limits), set(self._keys_by_name().values())
+            contents = [self._listed(head, entry, files, budget, entry.key in wanted) for entry in manifest.entries]
             used = {entry.file_name for entry in manifest.entries}
         ours = {each.metadata_name for each in self.formats}
         attachments = {
@@ -132,7 +134,7 @@ class Archive:
             for name, raw in files.items()
             if name not in used and name not in ours and not keyless_format(name) and _stays_inside(name)
         }
-        entries = tuple(Entry(each.key, each.version, each.file_name, each.sha256()) for each in contents)
+        entries = tuple(each.entry() for each in contents)
         head = Head(format, replace(manifest, entries=entries), attachments, head.is_legacy)
         return Opened(head, {content.key: content for content in contents})
 
@@ -147,7 +149,7 @@ class Archive:
     def _accepts_edits(self, format: Format) -> bool:
         return self.editable and not format.encrypts  # There, a mismatch means that files were swapped.
 
-    def _listed(self, head: Head, entry: Entry, files: Mapping[str, bytes]) -> Content:
+    def _listed(self, head: Head, entry: Entry, files: Mapping[str, bytes], budget: Budget, is_wanted: bool) -> Content:
         if entry.file_name not in files:
             raise MissingProviderFile(f"{entry.file_name}, which holds {entry.key!r}, is missing.")
         name = entry.file_name.removesuffix(head.format.extension)
@@ -155,6 +157,9 @@ class Archive:
         is_altered = content.sha256() != entry.sha256
         if is_altered and head.manifest.has_checksums and not self._accepts_edits(head.format):
             raise altered(entry.file_name)
+        budget.spend(content.size)
+        if not is_wanted and content.size > 2 * len(files[entry.file_name]) + _SMALL:
+            content.keep_only(files[entry.file_name], self.limits)
         return content
 
     def _content(self, head: Head, entry: Entry, name: str, files: Mapping[str, bytes]) -> Content:
@@ -162,7 +167,7 @@ class Archive:
         notes = manifest.notes.get(entry.key, {})
 
         def holding(raw: bytes) -> Content:
-            return Content(entry.key, entry.version, name, raw, format, notes, manifest.global_notes)
+            return Content(entry.key, entry.version, name, raw, format, notes, manifest.global_notes, entry.traits)
 
         try:
             content = holding(format.unwrap(files[file_name], self.limits.max_bytes))

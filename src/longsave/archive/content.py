@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from longsave.archive.format import Format
-from longsave.data.document import Document
+from longsave.archive.manifest import Entry
+from longsave.data.document import Document, Traits
 from longsave.data.outline import Outline
 from longsave.errors import CorruptData, SaveError
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Limits
 
+_PLAIN = Traits()
 _serials = itertools.count()
 
 
@@ -36,12 +41,33 @@ class Content:
         format: Format,
         notes: Mapping[str, str],
         global_notes: Mapping[str, str],
+        traits: Traits = _PLAIN,
     ) -> None:
-        self.key, self.version, self.name, self.raw, self.format = key, version, name, raw, format
-        self.notes, self.global_notes = dict(notes), dict(global_notes)
-        self.serial = next(_serials)
+        self.key, self.version, self.name, self.format = key, version, name, format
+        self.notes, self.global_notes, self.traits = dict(notes), dict(global_notes), traits
+        self.serial, self.size = next(_serials), len(raw)
+        self.memory = 0
+        """What its objects are estimated to take, if it was made from objects."""
+        self._raw: bytes | Limits = raw
         self._file: bytes | None = None
         self._sha256: str | None = None
+
+    @property
+    def raw(self) -> bytes:
+        if not isinstance(self._raw, Limits):
+            return self._raw
+        assert self._file is not None
+        return self.format.codec.canonical(self.format.unwrap(self._file, self._raw.max_bytes), self._raw)
+
+    def keep_only(self, file: bytes, limits: Limits) -> None:
+        """For data that is likely to be passed on unread, and that is smaller as it was stored."""
+        self.sha256()
+        self._file, self._raw = file, limits
+
+    def renamed(self, key: str, name: str) -> Content:
+        content = copy.copy(self)
+        content.key, content.name = key, name
+        return content
 
     @classmethod
     def encode(
@@ -57,11 +83,16 @@ class Content:
     ) -> Content:
         context = SerializerContext(key, version, schema, {}, dict(global_notes or {}), limits)
         raw = format.codec.write(document, context)
-        return cls(key, version, name, raw, format, context.metadata, context.global_metadata)
+        return cls(
+            key, version, name, raw, format, context.metadata, context.global_metadata, document.traits or _PLAIN
+        )
 
     @property
     def file_name(self) -> str:
         return self.name + self.format.extension
+
+    def entry(self) -> Entry:
+        return Entry(self.key, self.version, self.file_name, self.sha256(), self.traits)
 
     def sha256(self) -> str:
         if self._sha256 is None:
@@ -91,7 +122,7 @@ class Content:
             version = error.version
         if version != self.version:
             raise CorruptData(f"{self.file_name} is at version {version}, and the manifest says {self.version}.")
-        return document
+        return replace(document, traits=self.traits)
 
 
 def global_notes_of(contents: Iterable[Content]) -> dict[str, str]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from longsave.errors import CorruptData, InvalidRequest, ProviderFailed, SaveError, WrongKey, describe
+from longsave.errors import CorruptData, InvalidRequest, ProviderFailed, SaveError, WrongKey, describe, out_of_memory
 from longsave.formats.binary import Binary
 from longsave.formats.custom import codec_of
 from longsave.formats.encryption import Encrypt
 from longsave.formats.json import Json
 from longsave.formats.serializer import Serializer
 from longsave.formats.transforms import Gzip, Transform, Zstd
-from longsave.limits import out_of_memory, too_many_bytes
+from longsave.limits import too_many_bytes
 from longsave.stores.names import is_metadata, name_problem
 
 METADATA = "metadata"

@@ -10,13 +10,17 @@ from typing import Any
 from msgspec import Struct
 
 from longsave.archive.ancestry import MAX_ORDER, Lineage, order_at
+from longsave.data.document import Traits
 from longsave.errors import CorruptData, InvalidRequest, SaveError, VersionTooNew
-from longsave.formats.blob import FORMAT
 from longsave.formats.json import member
 from longsave.limits import MAX_VERSION
 from longsave.signing import Seal
 from longsave.stores.names import fold, is_metadata, name_problem
 
+FORMAT = 2
+"""The newest that is read. A save is written in the lowest that can hold it."""
+
+_TRAITS = {"Mismatches": "has_mismatches", "Links": "has_links", "Carried": "is_carried"}
 _OUR_KEYS = ("Format", "SaveVersion", "Generation", "Parent", "Keeps", "Seal", "Ancestry", "Checksum")
 _REQUIRED = object()
 _spelled = json.JSONEncoder(separators=(",", ":")).encode
@@ -27,6 +31,7 @@ class Entry(Struct, frozen=True):
     version: int
     file_name: str
     sha256: str | None
+    traits: Traits = Traits()
 
 
 class Menu(Struct, frozen=True):
@@ -34,6 +39,7 @@ class Menu(Struct, frozen=True):
 
     version: int
     tree: Any
+    format: int = 1
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -57,6 +63,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     seal: Seal | None = None
     checksum: str = ""
     has_checksums: bool = True
+
+    @property
+    def has_mismatches(self) -> bool:
+        return any(entry.traits.has_mismatches for entry in self.entries or ())
 
 
 class Altered(CorruptData):
@@ -99,11 +109,13 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
                 "SchemaVersion": entry.version,
                 "FileName": entry.file_name,
                 "Sha256": entry.sha256,
+                **_format_key(entry.traits.format),
+                **{key: True for key, name in _TRAITS.items() if getattr(entry.traits, name)},
             }
             for entry in manifest.entries or ()
         ],
-        "ApplicationMetadata": menu and {"SchemaVersion": menu.version, "Data": menu.tree},
-        "Format": FORMAT,
+        "ApplicationMetadata": menu and {"SchemaVersion": menu.version, "Data": menu.tree, **_format_key(menu.format)},
+        "Format": max([menu.format if menu else 1, *(entry.traits.format for entry in manifest.entries or ())]),
         "SaveVersion": manifest.version,
         "Generation": manifest.generation,
         "Ancestry": lineage.ancestry,
@@ -116,17 +128,21 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
     return {**tree, "Checksum": _hash(tree).hex()}
 
 
+def _format_key(format: int) -> dict[str, int]:
+    return {"Format": format} if format > 1 else {}
+
+
 def from_tree(tree: Any, *, editable: bool) -> Manifest:
     if type(tree) is not dict:
         raise CorruptData("its data is not an object.")
     try:
         covered = {key: value for key, value in tree.items() if key != "Checksum"}
         if type(number := tree.get("Format")) is int and number > FORMAT:
-            is_one_bit_off = (number ^ FORMAT).bit_count() == 1
-            if is_one_bit_off and tree.get("Checksum") == _hash(covered | {"Format": FORMAT}).hex():
+            one_bit_off = [known for known in range(1, FORMAT + 1) if (number ^ known).bit_count() == 1]
+            if any(tree.get("Checksum") == _hash(covered | {"Format": known}).hex() for known in one_bit_off):
                 raise CorruptData("its Format number is damaged.")
             raise VersionTooNew(
-                f"it is format {number}, from a newer longsave; this one reads format {FORMAT}. Update the game."
+                f"it is format {number}, from a newer longsave; this one reads up to format {FORMAT}. Update the game."
             )
         checksum = _hash(covered).hex()
         # If any longsave key is present, require a checksum, so that damage to one name cannot turn checks off.
@@ -162,7 +178,7 @@ def _manifest(tree: dict[str, Any], checksum: str, is_ours: bool) -> Manifest:
         generation=generation,
         version=None if tree.get("SaveVersion") is None else _version(tree, "SaveVersion"),
         entries=_entries(listed) if listed or is_ours else None,
-        menu=None if menu is None else Menu(_version(menu, "SchemaVersion"), member(menu, "Data")),
+        menu=None if menu is None else Menu(_version(menu, "SchemaVersion"), member(menu, "Data"), _format(menu)),
         global_notes=_notes(_get(serializer, "Global", dict, None) or {}),
         notes={key: _notes(_get(notes, key, dict)) for key in notes},
         parent=_get(tree, "Parent", str, None),
@@ -189,6 +205,10 @@ def _version(node: Any, name: str) -> int:
     return version
 
 
+def _format(node: Any) -> int:
+    return min(max(int(_get(node, "Format", int, 1)), 1), FORMAT)
+
+
 def _moment(tree: dict[str, Any], name: str) -> datetime:
     moment = datetime.fromisoformat(_get(tree, name, str, None) or datetime.min.isoformat())
     return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
@@ -213,6 +233,7 @@ def _entries(listed: list[Any]) -> tuple[Entry, ...]:
             _version(each, "SchemaVersion"),
             _get(each, "FileName", str),
             _get(each, "Sha256", str, None),
+            Traits(_format(each), **{name: _get(each, key, bool, False) for key, name in _TRAITS.items()}),
         )
         for each in listed
     )

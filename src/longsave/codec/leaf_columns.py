@@ -3,34 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import count
+from collections import Counter
+from operator import length_hint
 from types import NoneType
 from typing import Any
 
-from longsave.data.columns import FITS_A_BYTE, Column, Mixed, Named, Scalars, Tag
+from longsave.data.columns import Column, Mixed, Named, Scalars, Tag, looked_up
+from longsave.data.unfolding import LONG_TEXT
+from longsave.errors import Code
 from longsave.types.base import Codec, Invalid, Leaf
+from longsave.types.context import current
 from longsave.types.contracts import enforce
-from longsave.types.declared import DeclaredType
+from longsave.types.declared import DeclaredType, Dispatch
 from longsave.types.kinds.enums import EnumCodec
 from longsave.types.kinds.scalars import Float
 
-NO_CODE = -1
+_NO_CODE = -1
 """For a value that does not belong. A bytearray refuses it with ValueError."""
 
-_WORTH_CODING = 8  # Rows for each different value.
+_WORTH_SHARING = 1 << 15
 
 
 def fit_one_column(declared: DeclaredType, classes: set[type]) -> bool:
-    """Besides one class of scalars, `int | None` and the like do: parting them would double their cost."""
+    """Besides one class of scalars, `int | None` and the like do: separating them would double their cost."""
     return classes <= declared.verbatim or (len(classes) == 1 and isinstance(declared.dispatch(*classes).codec, Leaf))
 
 
-def leaf_column(declared: DeclaredType, classes: set[type], values: list[Any]) -> Column:
-    if classes <= declared.verbatim:
-        return Scalars.of(values, classes)
-    entry = declared.dispatch(*classes)
+def leaf_column(declared: DeclaredType, entry: Dispatch, values: list[Any], long_text: LongText) -> Column:
     codec = entry.codec
     assert isinstance(codec, Leaf)
     if entry.coerce is not None:
@@ -39,35 +38,31 @@ def leaf_column(declared: DeclaredType, classes: set[type], values: list[Any]) -
         enforce(entry.contracts, values)
     if type(codec) is Float:
         return Scalars(values, float) if math.isfinite(sum(values)) else _with_infinities(codec, declared, values)
-    return named(codec, entry.tag, Scalars(codec.dump(values), codec.stores))
-
-
-def code_of_none(declared: DeclaredType) -> int:
-    """A member's code is its `_sort_order_`. None, where it is allowed, has the next."""
-    assert declared.only_enum and declared.only_enum.numbered
-    return len(declared.only_enum.numbered) if NoneType in declared.verbatim else NO_CODE
+    if codec.format > 1:
+        current().require_format_2()
+    data = codec.dump(values)
+    classes = set(map(type, data)) if codec.stores is object else {codec.stores}
+    return named(codec, entry.tag, long_text.column(data, classes))
 
 
 class Members:
-    """The values at a place that has an `only_enum`, checked and numbered in one pass."""
+    """The values of a declared type that has an `only_enum`, checked and numbered in one pass."""
 
     __slots__ = ("_codec", "_codes", "_declared")
 
     def __init__(self, declared: DeclaredType, codec: EnumCodec) -> None:
         self._declared, self._codec, self._codes = declared, codec, bytearray()
 
-    def add(self, values: list[Any] | bytearray, lists: int, depth: int) -> None:
-        """A bytearray has the codes already."""
-        if isinstance(values, list):
-            cls: Any = self._codec.cls
-            none = code_of_none(self._declared)
-            try:
-                values = bytearray(
-                    [v._sort_order_ if type(v) is cls else none if v is None else NO_CODE for v in values]
-                )
-            except (ValueError, AttributeError):
-                raise Invalid(f"expected {self._declared}.") from None
-        self._codes += values
+    def add(self, values: list[Any], lists: int, depth: int) -> None:
+        """A member's code is its `_sort_order_`. None, where it is allowed, has the next."""
+        cls: Any = self._codec.cls
+        none = len(self._codec.numbered or ()) if NoneType in self._declared.verbatim else _NO_CODE
+        try:
+            self._codes += bytearray(
+                [v._sort_order_ if type(v) is cls else none if v is None else _NO_CODE for v in values]
+            )
+        except (ValueError, AttributeError):
+            raise Invalid(f"expected {self._declared}.", code=Code.WRONG_TYPE) from None
 
     def finish(self, nesting: int) -> Column:
         # Only the names in use are stored, so that a game may drop the others.
@@ -78,34 +73,32 @@ class Members:
         return Scalars(names, cls, codes.translate(bytes.maketrans(used, bytes(range(len(used))))))
 
 
-class Repeats:
-    """A `str | None` or an `int | None` with few different values. The sorter checks them and looks up their codes."""
+class LongText:
+    """Finds long text and bytes that occur again and again, so that they can be stored once."""
 
-    def __init__(self, cls: type) -> None:
-        self.cls = cls
-        self.numbers: dict[Any, int] = defaultdict(count(1).__next__, {None: 0})
-        self._codes: bytearray | list[int] = bytearray()
+    def __init__(self) -> None:
+        self._seen: set[Any] = set()
+        self._repeated = 0
 
-    @classmethod
-    def like(cls, sample: Iterable[Any], declared: DeclaredType) -> Repeats | None:
-        if declared.verbatim not in ({str, NoneType}, {int, NoneType}):
-            return None
-        values = list(sample)
-        if not set(map(type, values)) <= declared.verbatim or len(set(values)) * _WORTH_CODING > len(values):
-            return None
-        return cls(*declared.verbatim - {NoneType})
+    @property
+    def is_worth_sharing(self) -> bool:
+        return self._repeated > _WORTH_SHARING
 
-    def add(self, codes: list[int], lists: int, depth: int) -> None:
-        if len(self.numbers) > FITS_A_BYTE and isinstance(self._codes, bytearray):
-            self._codes = list(self._codes)
-        self._codes.extend(bytearray(codes) if isinstance(self._codes, bytearray) else codes)
-
-    def finish(self, nesting: int) -> Column:
-        values = list(self.numbers)
-        if 0 in self._codes or not self._codes:
-            return Scalars(values, None, self._codes, {self.cls, NoneType})
-        # An unused None would look like a misfit once the game makes the field required.
-        return Scalars([values[1], *values[1:]], self.cls, self._codes)
+    def column(self, values: list[Any], classes: set[type]) -> Scalars:
+        column = Scalars.of(values, classes)
+        size_of: Any = len if column.type is not None else length_hint
+        if classes.isdisjoint((str, bytes)) or max(map(size_of, values), default=0) < LONG_TEXT:
+            return column
+        long = Counter(value for value in values if length_hint(value) >= LONG_TEXT)
+        repeated = sum(len(value) * (count - (value not in self._seen)) for value, count in long.items())
+        self._seen.update(long)
+        self._repeated += repeated
+        if repeated > _WORTH_SHARING:
+            keys = [value if type(value) in (str, bytes) else id(value) for value in values]
+            table = dict(zip(keys, values, strict=True))
+            codes = looked_up({key: number for number, key in enumerate(table)}, keys)
+            return Scalars(list(table.values()), column.type, codes, classes)
+        return column
 
 
 def named(codec: Codec, tag: Tag, column: Column) -> Column:

@@ -1,67 +1,40 @@
-"""One declared type, and the ways between its values and class-free data."""
+"""One declared type, and reading its values from class-free data. `writing` goes the other way."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
-from types import ModuleType
 from typing import Any
 
-from msgspec import Struct
-
-from longsave.codec.column_reader import ColumnReader
-from longsave.codec.column_writer import ColumnWriter, holds_objects
-from longsave.codec.hooks import PostLoad
+from longsave.codec.column_reader import ColumnReader, NeedsPlainData, NeedsReference
+from longsave.codec.post_load import Findings, Options
 from longsave.codec.reader import Reader
-from longsave.codec.small_writer import SmallWriter
 from longsave.data.collector import collector_paused
-from longsave.data.columns import Columnar
 from longsave.data.document import Document
-from longsave.data.expand import expand
 from longsave.data.outline import Outline
-from longsave.errors import SchemaMismatch, Warn, describe
-from longsave.limits import Limits
-from longsave.types.annotations import names_of_caller
+from longsave.errors import MigrationFailed
 from longsave.types.base import Invalid
-from longsave.types.compiler import Compiler
+from longsave.types.compiler import Compiler, Settings
+from longsave.types.context import Context
 from longsave.types.declared import DeclaredType
-from longsave.types.kinds.converters import Converter
-from longsave.types.paths import path_of
-from longsave.types.records.record import Policy
-from longsave.types.walker import check, check_held_twice, steps_to
 
-Notify = Callable[[], object]
-
-
-def _nothing() -> None:
-    pass
-
-
-class Written(Struct, frozen=True, eq=False):
-    """`maybe_shared()` gives, by id, the value's mutable parts that something outside it may hold too."""
-
-    columns: Columnar
-    maybe_shared: Callable[[], dict[int, Any]]
+# All that makes the column reader give way. The reference reader meets the same thing, and knows its path.
+_REFUSALS = (NeedsReference, Invalid, MigrationFailed, RecursionError)
 
 
 class Model:
     """Nothing is looked into until it is needed, so a type may be named before all its parts are defined."""
 
-    def __init__(
-        self,
-        annotation: Any,
-        types: Sequence[type | ModuleType] = (),
-        converters: Sequence[Converter[Any]] = (),
-        policy: Policy = Policy(ignore_extra=False, pascal=False),  # noqa: B008
-        allow_nan: bool = False,
-    ) -> None:
-        self._settings = (annotation, types, converters, policy, allow_nan, names_of_caller())
-        self._converters = converters
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        # What the last save found out, so that the next need not start again to learn it. Neither changes a result.
+        self.counts_references = True
+        self.had_mismatches = False
 
     @cached_property
     def compiler(self) -> Compiler:
-        return Compiler(*self._settings)
+        return Compiler(self.settings)
 
     @cached_property
     def root(self) -> DeclaredType:
@@ -75,80 +48,56 @@ class Model:
 
         return outline_of(self.root)
 
-    @cached_property
-    def _counts_references(self) -> bool:
-        return not any(holds_objects(self.compiler.codec_of(each.type, False)) for each in self._converters)
-
-    def write(self, value: Any) -> Written:
-        """Check the value and take it apart. The columns share nothing mutable with it."""
-        root, small = self.root, SmallWriter()
-        with suppress(Exception):  # Whatever it was, the other writer meets it again and explains it.
-            return Written(small.write(root, value), small.held.copy)
-        del small
-        with collector_paused():
-            writer, columns = self._write(value, set())
-            if loose := writer.held_under_two_kinds():
-                # Such a value is written with the kinds of its content, so that it reads alike under both.
-                check(root, value)
-                kept_alive, (writer, columns) = writer, self._write(value, loose)
-                while more := writer.held_under_two_kinds() - loose:
-                    loose |= more
-                    writer, columns = self._write(value, loose)
-                del kept_alive
-                if any(type(held) is dict and id(held) in loose for held in writer.maybe_shared().values()):
-                    check_held_twice(root, value, loose)
-            if writer.may_loop_through_a_converter():
-                Reader(Limits().max_bytes, lambda _: None).read(root, expand(columns))
-        return Written(columns, writer.maybe_shared)
-
-    def _write(self, value: Any, loose: set[int]) -> tuple[ColumnWriter, Columnar]:
-        writer = ColumnWriter(self._counts_references, loose, lambda cls: self.compiler.codec_of(cls, True))
-        try:
-            return writer, writer.write(self.root, value)
-        except Exception as error:
-            failure = error
-        check(self.root, value)
-        if isinstance(failure, Invalid | RuntimeError | AssertionError):
-            problem = str(failure) if isinstance(failure, Invalid) else describe(failure)
-            raise SchemaMismatch(f"{problem} Did another thread change the state meanwhile?") from failure
-        raise failure
-
-    def read(
-        self, document: Document, limits: Limits, warn: Warn, *, hooks: bool = True, on_migrate: Notify = _nothing
-    ) -> Any:
-        """`on_migrate` is called whenever a record's `__migrate__` has run."""
-        with collector_paused():
-            if document.columns is not None:
-                attempt = self._quickly(ColumnReader(document.columns.tables), document.columns.root)
-            elif document.draft is not None:
-                attempt = self._quickly(ColumnReader(), document.draft)
+    def read(self, document: Document, options: Options) -> Any:
+        with _loading():
+            column = document.draft if document.columns is None else document.columns.root
+            if column is None:
+                return self._from_plain(document.plain(), options)
+            tables = () if document.columns is None else document.columns.tables
+            try:
+                findings, top = self._by_columns(
+                    options, lambda f: ColumnReader(f, tables, shared=document.shared), column
+                )
+            except NeedsPlainData:
+                pass
+            except _REFUSALS:
+                column = None
             else:
-                attempt = None
-            if attempt is None:
-                return self.parse(document.plain(), limits, warn, hooks=hooks, on_migrate=on_migrate)
-            return self._finished(*attempt, hooks)
+                return findings.finish(self.root, top)
+            return self._from_plain(document.plain(), options, by_columns=column is not None)
 
-    def parse(self, data: Any, limits: Limits, warn: Warn, *, hooks: bool = True, on_migrate: Notify = _nothing) -> Any:
-        with collector_paused():
-            attempt = self._quickly(ColumnReader(may_share=True), [data])
-            return self._finished(*attempt or self.carefully(data, limits, warn, on_migrate), hooks)
+    def parse(self, data: Any, options: Options, *, by_columns: bool = True) -> Any:
+        """Without `by_columns`, only the reference reader is used."""
+        with _loading():
+            return self._from_plain(data, options, by_columns)
 
-    def carefully(self, data: Any, limits: Limits, warn: Warn, on_migrate: Notify = _nothing) -> tuple[Any, PostLoad]:
-        reader = Reader(limits.max_bytes, warn, on_migrate)
-        return reader.read(self.root, data), reader.post_load
-
-    def _quickly(self, reader: ColumnReader, column: Any) -> tuple[Any, PostLoad] | None:
-        root = self.root
-        with suppress(Exception):  # Whatever it was, the careful reader meets it again and explains it.
-            return reader.read(root, column), reader.post_load
-        return None
-
-    def _finished(self, value: Any, post_load: PostLoad, hooks: bool) -> Any:
+    def _from_plain(self, data: Any, options: Options, by_columns: bool = True) -> Any:
+        if by_columns:
+            try:
+                findings, top = self._by_columns(options, lambda f: ColumnReader(f, is_plain=True), [data])
+            except _REFUSALS:
+                pass
+            else:
+                return findings.finish(self.root, top)
+        findings = Findings(options)
         try:
-            post_load.run(self.root, value, hooks=hooks)
-        except Invalid as invalid:
-            raise SchemaMismatch(str(invalid), value=value) from invalid.__cause__
-        return value
+            return findings.finish(self.root, Reader(findings).read(self.root, data))
+        finally:
+            findings.builder.close()
 
-    def path_to(self, value: Any, target: Any) -> str:
-        return path_of(steps_to(self.root, value, target))
+    def _by_columns(
+        self, options: Options, reader: Callable[[Findings], ColumnReader], column: Any
+    ) -> tuple[Findings, Any]:
+        findings, unspent = Findings(options), options.budget.left
+        try:
+            return findings, reader(findings).read(self.root, column)
+        except BaseException:
+            findings.builder.close()
+            options.budget.left = unspent
+            raise
+
+
+@contextmanager
+def _loading() -> Iterator[None]:
+    with collector_paused(), Context().active():
+        yield

@@ -8,10 +8,10 @@ from types import NoneType
 from longsave.data.columns import Tag
 from longsave.data.outline import Lists, Maps, Outline, Records, Values
 from longsave.types.base import Codec, Leaf
-from longsave.types.catalog import descendants
 from longsave.types.declared import DeclaredType
 from longsave.types.kinds.mappings import DictCodec
 from longsave.types.kinds.sequences import FixedTupleCodec, ListCodec
+from longsave.types.listing.classes import descendants
 from longsave.types.records.record import Record
 
 _JSON_SCALARS = frozenset({NoneType, bool, int, float, str})

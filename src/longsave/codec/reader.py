@@ -1,100 +1,89 @@
-"""Plain data to objects, one at a time. This reader defines what data means, and knows the path to an error."""
+"""Checking plain data one value at a time. This reader defines what data means, and knows the path to an error."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator
+from collections.abc import Sequence
 from typing import Any
 
-from longsave.codec.hooks import PostLoad
+from longsave.codec.batches import resolved
+from longsave.codec.post_load import Findings
 from longsave.data.columns import Block
-from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
-from longsave.errors import MigrationFailed, SaveError, SchemaMismatch, Warn
-from longsave.limits import too_many_bytes
+from longsave.data.plain import MISMATCH, NODES, SCALARS, TYPE, VALUE
+from longsave.data.unfolding import excess
+from longsave.errors import Code, MigrationFailed, SchemaMismatch
 from longsave.types.base import Composite, Invalid, Leaf, brief
-from longsave.types.declared import DeclaredType, Dispatch
+from longsave.types.declared import Contracts, DeclaredType, Dispatch
 from longsave.types.kinds.converters import Converted
-from longsave.types.kinds.hashing import MAX_KEY_DEPTH, too_many_tuples
+from longsave.types.kinds.references import ContentCodec
 from longsave.types.kinds.unknown import fill_unknowns, is_plain
 from longsave.types.markers import Unknown
 from longsave.types.paths import PathStep, mismatch, path_of, shown
 from longsave.types.records.record import Record
 
-_SPARE_HASHING = 10_000_000  # A tuple's hash visits a shared tuple each time, so a small file could ask for any number.
-_MAX_ROUNDS = 64
+_GONE = (Code.UNKNOWN_MEMBER, Code.UNKNOWN_FUNCTION, Code.UNKNOWN_CONTENT)
 
-
-class _Making:
-    """An object on its way. Until it has a value, it stands in for itself in the columns of its holders."""
-
-    __slots__ = ("at", "block", "codec", "columns", "depth", "has_value", "is_whole", "node", "tuples", "value")
-    __hash__ = None  # type: ignore[assignment]  # So that a hash that needs the value fails, and is tried again.
-
-    def __init__(self, codec: Composite, node: Any, at: PathStep | None) -> None:
-        self.codec, self.node, self.at = codec, node, at
-        self.value: Any = self
-        self.has_value = self.is_whole = False
-        self.tuples = self.depth = 0  # Of the tuples inside a tuple.
-        self.block: Block
-        self.columns: list[list[Any]] = []
-
-
-def _value_of(item: Any) -> Any:
-    return item.value if type(item) is _Making else item
+# Plain data and its declared type, where it is, and the column and index that are to get its value.
+_Task = tuple[Any, DeclaredType, PathStep | None, list[Any], int]
 
 
 class Reader:
-    """Depth first, on a stack of its own, so that what is not in a cycle is whole before its holder is made."""
+    """It defers every object to the builder. A probe only finds out whether data fits, down to the records in it."""
 
-    def __init__(self, max_bytes: int, warn: Warn, on_migrate: Callable[[], object] = lambda: None) -> None:
-        self.post_load = PostLoad()
-        self._max_bytes, self._warn, self._on_migrate = max_bytes, warn, on_migrate
-        self._made: dict[tuple[int, Any], _Making] = {}
-        self._unfinished = 0  # Counts references to objects that do not have all their content yet.
-        self._postponed: list[_Making] = []
-        self._tuples_hashed = 0
+    def __init__(self, findings: Findings, *, is_probe: bool = False) -> None:
+        self._findings, self._options, self._is_probe = findings, findings.options, is_probe
+        self._waiting: list[_Task] = []
+        self._made: dict[tuple[int, Any], tuple[Any, Composite, Any]] = {}
         self._unknowns: list[tuple[Unknown, dict[str, Any]]] = []
+        self._lost: dict[tuple[str, Any], Unknown] = {}
         self._gone: set[tuple[DeclaredType, str]] = set()
-        self._dropped: set[tuple[Composite, str]] = set()
 
     def read(self, root: DeclaredType, data: Any) -> Any:
-        value, is_new = self._begin(data, root, None)
-        stack = [self._make(value)] if is_new else []
-        while stack:
-            inner = next(stack[-1], None)
-            if inner is None:
-                stack.pop()
-            else:
-                stack.append(self._make(inner))
-        self._close_cycles()
+        top = [None]
+        self._waiting.append((data, root, None, top, 0))
+        self._work()
         if self._unknowns:
-            # A converted value and its content have one node, which stands for the outer of the two.
-            mutable = (making for making in reversed(self._made.values()) if making.codec.identity)
-            fill_unknowns(self._unknowns, {id(making.node): making.value for making in mutable})
-            self.post_load.needs_full_check |= not is_plain([node for _, node in self._unknowns])
-        for _, values in self.post_load.contracts:
-            values[:] = map(_value_of, values)
-        return _value_of(value)
+            self._findings.once_built.append(self._fill_unknowns)
+            self._findings.needs_full_check |= not is_plain([node for _, node in self._unknowns])
+        return top[0]
 
-    def _begin(self, node: Any, declared: DeclaredType, at: PathStep | None) -> tuple[Any, bool]:
-        """The value of a scalar, or else a `_Making` and whether it is still to be made."""
-        try:
-            entry, node = self._entry(node, declared)
-            if entry is None:
-                return node, False
-            codec, is_new = entry.codec, False
-            if isinstance(codec, Leaf):
-                (value,) = codec.load([node])
-            else:
-                assert isinstance(codec, Composite)
-                value, is_new = self._making(node, codec, at)
-        except Invalid as invalid:
-            raise self._error(invalid, at, node) from invalid.__cause__
-        if entry.contracts:
-            self.post_load.contracts.append((entry.contracts, [value]))
-        return value, is_new
+    def _work(self) -> None:
+        while self._waiting:
+            node, declared, at, column, index = self._waiting.pop()
+            try:
+                column[index] = self._value(node, declared, at)
+            except Invalid as invalid:
+                if invalid.code is not Code.WRONG_TYPE or type(node) not in self._options.tolerated:
+                    raise mismatch(invalid, at, node) from invalid.__cause__
+                column[index] = self._flagged(node, declared, at)
+
+    def _value(self, node: Any, declared: DeclaredType, at: PathStep | None) -> Any:
+        if type(node) is dict and node.get(TYPE) == MISMATCH and node.keys() == {TYPE, VALUE}:
+            return self._flagged(node[VALUE], declared, at)
+        return self._as_declared(node, declared, at)
+
+    def _flagged(self, node: Any, declared: DeclaredType, at: PathStep | None) -> Any:
+        self._findings.has_mismatches = True
+        self._findings.needs_full_check |= not self._options.lenient  # It may fit today's annotation.
+        value = self._as_declared(node, declared.anything, at)
+        return self._bound(value, () if value is None else declared.contracts_for_mismatches)
+
+    def _as_declared(self, node: Any, declared: DeclaredType, at: PathStep | None) -> Any:
+        entry, node = self._entry(node, declared)
+        if entry is None:
+            return node
+        if isinstance(entry.codec, Leaf):
+            value = self._leaf(node, entry.codec, declared)
+            return value if type(value) is Unknown else self._bound(value, entry.contracts)
+        assert isinstance(entry.codec, Composite)
+        return self._bound(self._composite(node, entry.codec, at), entry.contracts)
+
+    def _bound(self, value: Any, contracts: Contracts) -> Any:
+        if contracts:
+            self._findings.contracts.append((contracts, [value]))
+        return value
 
     def _entry(self, node: Any, declared: DeclaredType) -> tuple[Dispatch | None, Any]:
-        """How to read the node, and what to read. No route means that it is a value already."""
+        """How to read the node, and what to read. No entry means that it is a value already."""
         cls = type(node)
         if cls is dict:
             if TYPE in node:
@@ -105,12 +94,13 @@ class Reader:
             return declared.natural.get(cls) or declared.untagged(node), node
         if cls is tuple and tuple not in declared.members and not declared.is_open and list in declared.natural:
             return declared.natural[list], node
-        entry = declared.dispatch(cls)
+        table = declared.table_of(node)
+        entry = declared.dispatch(cls) if table is None else declared.by_id(table, cls)
         if isinstance(entry.codec, Leaf):
             return entry, entry.codec.dump([node if entry.coerce is None else entry.coerce(node)])[0]
         if cls in (tuple, set, frozenset):  # These may hold more plain data.
             return entry, node
-        self.post_load.ready.append((declared, node))
+        self._findings.ready.append((declared, node))
         return None, node
 
     def _tagged(self, node: dict[str, Any], declared: DeclaredType) -> tuple[Dispatch | None, Any]:
@@ -130,144 +120,90 @@ class Reader:
             raise Invalid(f"{brief(inner)} is not the data of a {codec}.")
         return entry, inner
 
-    def _making(self, node: Any, codec: Composite, at: PathStep | None) -> tuple[_Making, bool]:
-        if type(node) in SCALARS:  # The data of a converted value, which has no identity unless it is boxed.
-            return _Making(codec, node, at), True
-        key = (id(node), codec.cls if codec.identity else codec)
-        making = self._made.get(key)
-        if making is None:
-            making = self._made[key] = _Making(codec, node, at)
-            return making, True
-        self._unfinished += not making.is_whole
-        self.post_load.needs_full_check |= making.codec is not codec
-        return making, False
+    def _leaf(self, node: Any, codec: Leaf, declared: DeclaredType) -> Any:
+        if codec.native is None:
+            self._options.budget.spend(excess(node))
+        try:
+            return codec.load([node])[0]
+        except Invalid as invalid:
+            if invalid.code is Code.UNKNOWN_CONTENT and isinstance(codec, ContentCodec) and codec.table.has_fallback:
+                return codec.checked(codec.table.fallback(node))
+            if invalid.code not in _GONE or Unknown not in declared.members:
+                raise
+            return self._lost.setdefault((codec.name, node), Unknown(codec.name, {VALUE: node}))
 
-    def _make(self, making: _Making) -> Generator[_Making, None, None]:
-        codec, at, before = making.codec, making.at, self._unfinished
+    def _composite(self, node: Any, codec: Composite, at: PathStep | None) -> Any:
+        if type(node) in SCALARS:  # The data of a converted value, which has no identity unless it is boxed.
+            return self._begin(node, codec, at)
+        key = (id(node), codec.cls if codec.identity else codec)
+        if key not in self._made:
+            (value,) = self._findings.linked(node, codec) or [self._begin(node, codec, at)]
+            self._made[key] = (node, codec, value)
+            self._findings.offer(node, codec, value)
+        _, first_codec, value = self._made[key]
+        self._findings.needs_full_check |= first_codec is not codec
+        return value
+
+    def _begin(self, node: Any, codec: Composite, at: PathStep | None) -> Any:
         if codec.cls is Unknown:
-            making.value, making.has_value, making.is_whole = Unknown(making.node[TYPE], {}), True, True
-            self._unknowns.append((making.value, making.node))
-            return
-        held_types = self._open(making)
-        block, waits = making.block, False
+            self._unknowns.append((unknown := Unknown(node[TYPE], {}), node))
+            return unknown
+        if self._is_probe and isinstance(codec, Record) and codec.migrate is not None:
+            return None
+        try:
+            block, held_types = self._open(node, codec)
+            if self._is_probe:
+                self._push(codec, block, () if isinstance(codec, Record) else held_types, at)
+                return None
+            self._options.budget.spend(codec.memory(block))
+            batch = self._findings.builder.defer(codec, block, codec.stages(block))
+        except Invalid as invalid:
+            record = codec if isinstance(codec, Record) and type(node) is dict else None
+            raise mismatch(invalid, at, node, record) from invalid.__cause__
+        except MigrationFailed as error:
+            raise error.within(f"at {shown(path_of(at))}") from error.__cause__
+        batch.columns = self._push(codec, block, held_types, at)
+        return batch.values[0]
+
+    def _open(self, node: Any, codec: Composite) -> tuple[Block, Sequence[DeclaredType | None]]:
+        block = codec.unpack([node])
+        assert block is not None
+        if isinstance(codec, Record) and codec.migrate and (codec.is_outdated(block) or not self._fits(codec, block)):
+            block, self._findings.has_migrated = codec.unpack([codec.migrated(node)]), True
+            assert block is not None
+            codec.check_migrated(block)
+        return block, codec.open(block)
+
+    def _fits(self, codec: Record, block: Block) -> bool:
+        """Whether the stored fields are still of today's types."""
+        probe = Reader(Findings(self._options), is_probe=True)
+        probe._push(codec, block, codec.open(block), None)
+        try:
+            probe._work()
+        except SchemaMismatch:
+            return False
+        return True
+
+    def _push(
+        self, codec: Composite, block: Block, held_types: Sequence[DeclaredType | None], at: PathStep | None
+    ) -> list[list[Any]]:
+        """The columns, in which what is not its own value is replaced later."""
+        columns = [list(column) for column in block.columns]
+        tasks: list[_Task] = []
         for number, declared in enumerate(held_types):
-            column: list[Any] = []
-            making.columns.append(column)
+            column = columns[number]
             if declared is None:
-                self._drop(making, number)
+                column[0], self._findings.dropped[str(codec), block.keys[number]] = None, None
                 continue
             verbatim = declared.verbatim
-            for index, node in enumerate(block.columns[number]):
+            for index, node in enumerate(column):
                 if type(node) not in verbatim:
-                    node, is_new = self._begin(node, declared, PathStep(at, codec, block, number, index))
-                    if is_new:
-                        yield node
-                    if type(node) is _Making:
-                        waits |= not node.has_value
-                        self._count_tuples(making, node, hashed=codec.inspects and not number)
-                        node = node.value
-                column.append(node)
-            waits |= codec.inspects and not number and self._unfinished != before
-        if waits:
-            self._postponed.append(making)
-            self._unfinished += 1
-            if codec.fillable and isinstance(codec, Record):  # Its other fields may be needed for a hash.
-                self._finish(making)
-        else:
-            self._finish(making)
-            self.post_load.note(codec, [making.value])
-        making.is_whole = self._unfinished == before
+                    tasks.append((node, declared, PathStep(at, codec, block, number, index), column, index))
+        self._waiting += reversed(tasks)
+        return columns
 
-    def _open(self, making: _Making) -> Any:
-        codec = making.codec
-        try:
-            block = codec.unpack([making.node])
-            assert block is not None
-            if isinstance(codec, Record) and codec.is_outdated(block):
-                block = codec.migrated(block)
-                self._on_migrate()
-            making.block, held_types = block, codec.open(block)
-            if codec.fillable:
-                (making.value,), making.has_value = codec.allocate(1), True
-        except Invalid as invalid:
-            record = codec if isinstance(codec, Record) and type(making.node) is dict else None
-            raise mismatch(invalid, making.at, making.node, record) from invalid.__cause__
-        except MigrationFailed as error:
-            raise error.within(f"at {shown(path_of(making.at))}") from error.__cause__
-        return held_types
-
-    def _count_tuples(self, holder: _Making, held: _Making, hashed: bool) -> None:
-        if issubclass(held.codec.cls, tuple):
-            allowed = _SPARE_HASHING + len(self._made)
-            if hashed and not isinstance(holder.codec, Converted):
-                self._tuples_hashed += held.tuples
-                if held.depth > MAX_KEY_DEPTH or self._tuples_hashed > allowed:
-                    raise mismatch(too_many_tuples(), holder.at, None)
-            holder.tuples = min(holder.tuples + held.tuples + 1, allowed * 2)
-            holder.depth = max(holder.depth, held.depth + 1)
-
-    def _drop(self, making: _Making, number: int) -> None:
-        key = making.block.keys[number]
-        if (making.codec, key) not in self._dropped:
-            self._dropped.add((making.codec, key))
-            path = shown(path_of(making.at, key))
-            self._warn(f"dropped the stored field {brief(key)}, which {making.codec} no longer has (at {path}).")
-
-    def _finish(self, making: _Making) -> None:
-        try:
-            if making.codec.fillable:
-                making.codec.fill([making.value], making.block, making.columns)
-            else:
-                (making.value,), making.has_value = making.codec.build(making.block, making.columns), True
-        except Invalid as invalid:
-            raise self._error(invalid, making.at, making.node) from invalid.__cause__
-
-    def _close_cycles(self) -> None:
-        """Finish what had to wait, in rounds, as one member's hash may need what is finished after it."""
-        waiting = self._postponed
-        for number in range(_MAX_ROUNDS):
-            left: list[_Making] = []
-            failure, is_behind = None, False
-            for making in waiting:
-                codec = making.codec
-                making.columns = [list(map(_value_of, column)) for column in making.columns]
-                missing = [value for column in making.columns for value in column if type(value) is _Making]
-                if missing and isinstance(codec, Record) and codec.fillable:
-                    self._finish(making)  # A converter may be given a record that lacks only converted values.
-                    is_behind |= not all(isinstance(each.codec, Converted) for each in missing)
-                elif missing or (is_behind and isinstance(codec, Converted)) or (codec.cls is frozenset and not number):
-                    is_behind = True  # A frozenset cannot be hashed again, so it lets the sets go first.
-                elif (error := self._complete(making)) is None:
-                    continue
-                else:
-                    failure, is_behind = failure or error, True
-                left.append(making)
-            if not left:
-                return
-            if number and len(left) == len(waiting):
-                break
-            waiting = left
-        problem = "a value that is made from its content, such as a converted one, is part of that content."
-        raise failure or mismatch(Invalid(f"{problem} Store a name or an id for the link back."), left[0].at, None)
-
-    def _complete(self, making: _Making) -> SchemaMismatch | None:
-        """Gives the error if hashing failed, as that may go better in a later round."""
-        codec = making.codec
-        hashes = codec.inspects and not isinstance(codec, Converted)
-        try:
-            self._finish(making)
-        except SchemaMismatch as error:
-            if not hashes:
-                raise
-            if codec.fillable:
-                making.value.clear()
-            return error
-        if hashes and codec.fillable:
-            self.post_load.filled_late.append(making.value)
-        self.post_load.note(codec, [making.value])
-        return None
-
-    def _error(self, invalid: Invalid, at: PathStep | None, node: Any) -> SaveError:
-        if invalid.claimed_bytes > self._max_bytes:
-            return too_many_bytes(self._max_bytes).within(f"at {shown(path_of(at))}")
-        return mismatch(invalid, at, node)
+    def _fill_unknowns(self) -> None:
+        # A converted value and its content have one node, which stands for the outer of the two.
+        mutable = [made for made in reversed(self._made.values()) if made[1].identity]
+        values = resolved([value for _, _, value in mutable])
+        fill_unknowns(self._unknowns, {id(node): value for (node, _, _), value in zip(mutable, values, strict=True)})

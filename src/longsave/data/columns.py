@@ -73,7 +73,7 @@ class Scalars(Struct, eq=False):
 
 
 class Block(Struct, eq=False):
-    """Lists or dicts that have one layout. Inside `model`, the columns may be bare lists instead."""
+    """Lists or dicts that have one layout. Inside `codec`, the columns may be bare lists instead."""
 
     form: Form
     size: int
@@ -115,6 +115,8 @@ class Columnar(Struct, eq=False):
     root: Column
     tables: Sequence[Block | Mixed] = ()
     shallow_tree: bool = False
+    repeats_text: bool = False
+    """Whether long text occurs so often that it is worth storing once."""
 
 
 class Cells(Struct, eq=False):
@@ -131,13 +133,6 @@ class Pieces(Struct, eq=False):
     """In a draft, the rows of each of these columns in turn."""
 
     columns: list[Column]
-
-    def take(self) -> Iterator[Column]:
-        """Each is let go once it is read, so that the next one's objects reuse its memory. This works only once."""
-        columns, self.columns = self.columns[::-1], []
-        if not columns:
-            raise LookupError("these pieces have been read.")
-        return (columns.pop() for _ in range(len(columns)))
 
 
 DraftColumn: TypeAlias = Column | Pieces | list[Any]
@@ -210,6 +205,14 @@ def merge(numbers: Iterable[int], parts: Iterable[Iterable[T]]) -> list[T]:
     """The reverse of `parted`."""
     sources = list(map(iter, parts))
     return [next(sources[number]) for number in numbers]
+
+
+def row_count(column: Column) -> int:
+    if isinstance(column, Named):
+        return row_count(column.inner)
+    if isinstance(column, Mixed):
+        return len(column.selectors)
+    return len(column.rows) if isinstance(column, Refs) else column.size
 
 
 def descend(*columns: Column) -> Iterator[Column]:

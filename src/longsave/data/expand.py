@@ -24,11 +24,13 @@ from longsave.data.columns import (
     consume,
     cut,
     descend,
+    joined,
     merge,
     pick,
+    row_count,
 )
 from longsave.data.pieces import pieces
-from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, escape
+from longsave.data.plain import ITEMS, NODES, PAIRS, REF, ROOT, SHARED, TYPE, VALUE, escape
 from longsave.errors import CorruptData
 
 MakeObjects: TypeAlias = Callable[[tuple[str, ...], Sequence[list[Any]], int], list[Any]]
@@ -66,6 +68,18 @@ def expand(columnar: Columnar, *, tagged: bool = False, objects: MakeObjects = m
         raise CorruptData("the tables of converted values refer to each other too deeply.") from None
 
 
+def expand_flat(columnar: Columnar, objects: MakeObjects) -> Any:
+    """The flat form, for an encoder, with no search for what is shared: every row of a table goes into `$shared`.
+
+    Raises `IrregularTables` if rows of one table would have to be treated differently.
+    """
+    return _FlatExpansion(columnar, False, objects, False).run()
+
+
+class IrregularTables(Exception):
+    """Some rows of a table carry their class's name and some do not, or converted values are shared."""
+
+
 def is_text(keys: Column) -> bool:
     return isinstance(keys, Scalars) and (keys.type is str or set(map(type, keys.values)) <= {str})
 
@@ -77,17 +91,17 @@ class _Expansion:
         self._converting: set[int] = set()
 
     def run(self) -> Any:
-        # Rows of tables start as empty shells, so that anything can point at them.
+        # Rows of tables start as empty lists and dicts, so that anything can point at them.
         ordinary = {n: table for n, table in enumerate(self._columnar.tables) if not _is_converted(table)}
-        self._tables = {number: _shells(table) for number, table in ordinary.items()}
+        self._tables = {number: _empty_rows(table) for number, table in ordinary.items()}
         (root,) = self._rows(self._columnar.root)
         contents = {number: self._rows(table, objects=make_dicts) for number, table in ordinary.items()}
         for number, rows in contents.items():
-            for shell, row in zip(self._tables[number], rows, strict=True):
-                if isinstance(shell, dict):
-                    shell.update(row)
+            for empty, row in zip(self._tables[number], rows, strict=True):
+                if isinstance(empty, dict):
+                    empty.update(row)
                 else:
-                    shell += row
+                    empty += row
         return root
 
     def _rows(self, column: Column, marks: Marks = (), objects: MakeObjects | None = None) -> list[Any]:
@@ -151,7 +165,7 @@ class _Expansion:
         if number not in self._tables:
             table = self._columnar.tables[number]
             assert isinstance(table, Block)
-            if number in self._converting:  # Converted values that hold their like: boxes are the shells.
+            if number in self._converting:  # Converted values that hold their like: their boxes are made first.
                 self._tables[number] = [{} for _ in range(table.size)]
             else:
                 self._converting.add(number)
@@ -184,13 +198,51 @@ class _Expansion:
         return self._are_shared(column.inner) if isinstance(column, Named) else repeat(False)
 
 
+class _FlatExpansion(_Expansion):
+    def run(self) -> Any:
+        tables = self._columnar.tables
+        ordinary = [number for number, table in enumerate(tables) if not _is_converted(table)]
+        columns = list(descend(self._columnar.root, *tables))
+        named = [column for column in columns if isinstance(column, Named) and column.tag is Tag.INLINE]
+        tagged = {id(inner): column.name for column in named for inner in _outermost(column.inner)}
+        names = {(c.table, tagged.get(id(c))) for c in columns if isinstance(c, Refs)}
+        if len(name_of := dict(names)) < len(names):
+            raise IrregularTables
+        start = 0
+        for number in ordinary:
+            size = row_count(tables[number])
+            self._tables[number] = self._objects((REF,), [list(range(start, start + size))], size)
+            start += size
+        shared = joined(self._rows(tables[n], ((TYPE, name_of[n]),) if name_of.get(n) else ()) for n in ordinary)
+        return {ROOT: self._rows(self._columnar.root)[0], SHARED: shared}
+
+    def _rows(self, column: Column, marks: Marks = (), objects: MakeObjects | None = None) -> list[Any]:
+        if not isinstance(column, Refs):
+            return super()._rows(column, marks, objects)
+        if _is_converted(self._columnar.tables[column.table]):
+            if column.table in self._converting - self._tables.keys() or any(self._are_shared(column)):
+                raise IrregularTables
+        return pick(self._table(column.table), column.rows)
+
+    def _block(self, block: Block, marks: Marks, objects: MakeObjects) -> list[Any]:
+        if block.form is Form.SAME and any(isinstance(inner, Refs) for inner in _outermost(block.columns[0])):
+            raise IrregularTables  # Whether it needs a box depends on the row that it refers to.
+        return super()._block(block, marks, objects)
+
+
+def _outermost(column: Column) -> Iterable[Column]:
+    if isinstance(column, Mixed):
+        return joined(map(_outermost, column.parts))
+    return _outermost(column.inner) if isinstance(column, Named) else [column]
+
+
 def _is_converted(table: Column) -> bool:
     return isinstance(table, Block) and table.form is Form.SAME
 
 
-def _shells(table: Column) -> list[Any]:
+def _empty_rows(table: Column) -> list[Any]:
     if isinstance(table, Mixed):
-        return merge(table.selectors, map(_shells, table.parts))
+        return merge(table.selectors, map(_empty_rows, table.parts))
     assert isinstance(table, Block)
     if table.form is Form.ROW or (table.form is Form.LIST and not table.marks):
         return [[] for _ in range(table.size)]

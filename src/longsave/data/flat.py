@@ -10,13 +10,14 @@ import math
 import re
 from typing import Any
 
-from longsave.data.plain import NODES, SCALARS, TYPE, VALUE, children, nodes
-from longsave.data.unfolding import OWN_LISTS, check_repeats
+from longsave.data.plain import NODES, REF, ROOT, SCALARS, SHARED, TYPE, VALUE, children, nodes
+from longsave.data.unfolding import LONG_TEXT, OWN_LISTS, check_repeats
 from longsave.errors import CorruptData, SchemaMismatch
 from longsave.limits import Limits, too_deep
 
-ROOT, SHARED, REF, BIG_INT, TEXT = "$root", "$shared", "$ref", "$int", "$text"
+BIG_INT, TEXT = "$int", "$text"
 
+_SHARABLE = NODES | {str}
 _TEXT_KEY = "$text:"
 _DEFAULT_LIMITS = Limits()
 _MAX_NESTING = 48
@@ -24,9 +25,9 @@ _MAX_INT_BITS = 13_000  # Just under 4,000 digits. Longer ones go in hexadecimal
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def flatten(root: Any) -> Any:
-    """The flat form. `root` is left as it is."""
-    return _Flattening(root).run()
+def flatten(root: Any, *, shares_text: bool = False) -> Any:
+    """The flat form. `root` is left as it is. `shares_text` stores long text once, which needs format 2."""
+    return _Flattening(root, shares_text).run()
 
 
 def is_flattened(tree: Any) -> bool:
@@ -38,10 +39,10 @@ def link(tree: Any, limits: Limits = _DEFAULT_LIMITS) -> Any:
     if not is_flattened(tree):
         return tree
     shared = tree.get(SHARED)
-    if type(shared) is not list or not all(type(node) in NODES and not _is_stand_in(node) for node in shared):
-        raise CorruptData(f"{SHARED} is not a list of lists and objects.")
+    if type(shared) is not list or not all(type(node) in _SHARABLE and not _is_stand_in(node) for node in shared):
+        raise CorruptData(f"{SHARED} is not a list of lists, objects and texts.")
     top = [tree[ROOT]]
-    waiting = [top, *shared]
+    waiting = [top, *(node for node in shared if type(node) is not str)]
     may_repeat = any(type(node) is dict and VALUE in node for node in shared)
     try:
         while waiting:
@@ -109,21 +110,28 @@ def _unspell_key(key: str) -> str:
 
 
 class _Flattening:
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, shares_text: bool) -> None:
         self._root = root
         self._numbers: dict[int, int] = {}
         self._table: list[Any] = []
         self._escaped = False
         self._shared: set[int] = set()
+        self._texts: dict[str, int | None] = {}
         seen = {id(root)}
+        texts: set[str] = set()
         for node in nodes(root):
             for child in children(node):
                 if type(child) in NODES:
                     (self._shared if id(child) in seen else seen).add(id(child))
+                elif shares_text and type(child) is str and len(child) >= LONG_TEXT:
+                    if child in texts:
+                        self._texts[child] = None
+                    texts.add(child)
 
     def run(self) -> Any:
         top = self._value(self._root, 0)
-        shared = [self._content(node, 1) for node in self._table]  # The table grows meanwhile.
+        # The table grows meanwhile.
+        shared = [node if type(node) is str else self._content(node, 1) for node in self._table]
         return {ROOT: top, SHARED: shared} if shared or self._escaped else top
 
     def _value(self, value: Any, depth: int) -> Any:
@@ -139,6 +147,11 @@ class _Flattening:
             if not value.isascii() and _SURROGATE.search(value):
                 self._escaped = True
                 return {TEXT: _spell(value)}
+            if value in self._texts:
+                if self._texts[value] is None:
+                    self._texts[value] = len(self._table)
+                    self._table.append(value)
+                return {REF: self._texts[value]}
         elif cls is int:
             if value.bit_length() > _MAX_INT_BITS:
                 self._escaped = True

@@ -16,9 +16,16 @@ FACTORY = "$factory"
 UNSET = "$unset"
 EXTRA = "$extra"
 DEFAULTED = "$defaulted"
+PICKLED = "$pickled"
+LINKS = "$links"
+
+ROOT, SHARED, REF = "$root", "$shared", "$ref"
+
+MISMATCH = "longsave.Mismatch"
+"""The `$type` around a value that was saved although it breaks its annotation."""
 
 NAME_LISTS = (UNSET, EXTRA, DEFAULTED)
-"""The marks that list some of their record's field names."""
+"""The reserved keys that list some of their record's field names."""
 
 MAX_DIGITS = 4300  # Python's own bound: turning text into an int takes quadratic time.
 

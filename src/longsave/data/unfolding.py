@@ -12,6 +12,8 @@ from longsave.limits import Limits, too_many_bytes
 
 CELL, OBJECT, CONTAINER = 8, 32, 64
 
+LONG_TEXT = 128
+
 OWN_LISTS = (PAIRS, ITEMS, *NAME_LISTS)
 """The marks whose lists are a part of their holder, and no value in their own right."""
 

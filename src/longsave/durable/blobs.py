@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from longsave.codec.compare import check_same
+from longsave.codec.post_load import Options
+from longsave.codec.writing import write
 from longsave.data.collector import collector_paused
-from longsave.data.columns import Columnar
 from longsave.data.document import Document
 from longsave.data.expand import expand
 from longsave.data.unfolding import check_repeats
 from longsave.durable.classless import without_classes
 from longsave.durable.digests import digest_of
-from longsave.errors import InvalidRequest
+from longsave.errors import Code, InvalidRequest, SchemaMismatch, out_of_memory
 from longsave.formats.blob import FORMAT, read_blob, read_header, write_blob
-from longsave.limits import MAX_VERSION, Limits, out_of_memory
+from longsave.limits import MAX_VERSION, Budget, Limits
 from longsave.schema.schema import Schema, as_schema, load, log_warning, model_of
-from longsave.types.walker import UnlistedClasses
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -27,17 +27,18 @@ _DEFAULT_LIMITS = Limits()
 _ANYTHING: Schema[Any] = Schema(Any, allow_nan=True)
 
 
-def take_apart(value: Any, schema: Any) -> tuple[Schema[Any], Columnar]:
+def take_apart(value: Any, schema: Any, *, for_digest: bool = False) -> tuple[Schema[Any], Document]:
     """Without a schema, a record or an enum member is taken by its own class, and anything else as Any."""
     as_any = schema is None and model_of(_ANYTHING).compiler.built_ins.name_of(type(value)) is not None
     known = as_schema(Any if as_any else type(value) if schema is None else schema)
-    try:
-        return known, model_of(known).write(value).columns
-    except UnlistedClasses as error:
-        if not as_any:
-            raise
-        known = Schema(Any, types=error.classes)  # There is no schema in which the game could list them.
-    return known, model_of(known).write(value).columns
+    while True:
+        try:
+            return known, write(model_of(known), value, for_digest=for_digest).document
+        except SchemaMismatch as error:  # Without a schema, the game has nowhere to list its classes.
+            unlisted = {type(each.value) for each in error.problems if each.code is Code.UNLISTED} - {*known.types}
+            if not as_any or not unlisted:
+                raise
+            known = Schema(Any, types=[*known.types, *unlisted])
 
 
 def as_bytes(blob: bytes) -> bytes:
@@ -51,8 +52,8 @@ def encode(value: Any, schema: Any = None, *, version: int | None = None, limits
     if version is not None and (type(version) is not int or not 0 <= version <= MAX_VERSION):
         raise InvalidRequest(f"a blob's version is a whole number from 0 up, not {version!r}.")
     with collector_paused():
-        known, columns = take_apart(value, schema)
-        return write_blob(Document.of_columns(columns), known.version if version is None else version, limits)
+        known, document = take_apart(value, schema)
+        return write_blob(document, known.version if version is None else version, limits)
 
 
 @overload
@@ -83,7 +84,7 @@ def _without_schema(document: Document, limits: Limits) -> Any:
     data = without_classes(data, model.compiler.built_ins.is_value_name)
     if columns is None or columns.tables:
         check_repeats([data], limits)
-    return model.parse(data, limits, log_warning)
+    return model.parse(data, Options(budget=Budget(limits), warn=log_warning))
 
 
 def version(blob: bytes) -> int:
@@ -97,7 +98,7 @@ def format(blob: bytes) -> int:
 
 
 def current_format() -> int:
-    """The format that this release writes. Every later release reads it."""
+    """The newest format that this release writes. Every later release reads it."""
     return FORMAT
 
 
@@ -107,7 +108,9 @@ def digest(value: Any, schema: Any = None) -> bytes:
     It is blind to the order of dicts, sets and fields, and not to `1` against `1.0` or a Decimal's scale.
     """
     with collector_paused():
-        return digest_of(take_apart(value, schema)[1])
+        columns = take_apart(value, schema, for_digest=True)[1].columns
+        assert columns is not None
+        return digest_of(columns)
 
 
 def verify_roundtrip(value: Any, schema: Any = None) -> None:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from longsave.codec.post_load import Options
 from longsave.data.collector import collector_paused
-from longsave.data.columns import Columnar
 from longsave.data.document import Document
-from longsave.data.expand import expand
 from longsave.durable.blobs import as_bytes, take_apart
 from longsave.errors import IdentityRefused, InvalidRequest, SchemaMismatch
 from longsave.formats.blob import read_blob, write_blob
-from longsave.limits import Limits
+from longsave.limits import Budget, Limits
 from longsave.schema.schema import Schema, as_schema, log_warning, model_of
 from longsave.shapes.data import field_named, readers, visit
 from longsave.shapes.diff import Change, compare
@@ -31,9 +30,9 @@ _WAY_OUT = "To carry it across the change, add a Migration and give the blob to 
 def suspend(value: Any, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS) -> bytes:
     """The blob of a value, with the shape of every class that it holds, for `revive`."""
     with collector_paused():
-        known, columns = take_apart(value, schema)
-        shape = _held_by(columns, _reader_of(known).shape)
-        return write_blob(Document.of_columns(columns), known.version, limits, {"shape": shape_to_data(shape)})
+        known, document = take_apart(value, schema)
+        shape = _held_by(document, _reader_of(known).shape)
+        return write_blob(document, known.version, limits, {"shape": shape_to_data(shape)})
 
 
 @overload
@@ -57,7 +56,7 @@ def revive(blob: bytes, schema: Any, *, limits: Limits = _DEFAULT_LIMITS) -> Any
         if any(_gained(old, key, today) for key in old.classes):
             document = Document.of_plain(_filled(document.plain(), old, today))
         try:
-            return model_of(known).read(document, limits, log_warning, hooks=False)
+            return model_of(known).read(document, Options(budget=Budget(limits), warn=log_warning, runs_hooks=False))
         except SchemaMismatch as error:  # Such as an enum member that is gone.
             raise IdentityRefused(
                 f"it cannot be revived: {error}",
@@ -72,10 +71,10 @@ def _reader_of(schema: Schema[Any]) -> ShapeReader:
     return ShapeReader(model_of(schema), schema.types, schema.converters, schema.naming == "pascal")
 
 
-def _held_by(columns: Columnar, shape: Shape) -> Shape:
+def _held_by(document: Document, shape: Shape) -> Shape:
     """Classes of which the value has no instance are free to change, so only their names are kept."""
     held: set[str] = set()
-    for _, member, _, _ in visit(shape, [expand(columns)]) if shape.classes else ():
+    for _, member, _, _ in visit(shape, [document.plain()]) if shape.classes else ():
         held.add(member.name)
         if held >= shape.classes.keys():
             break

@@ -11,17 +11,18 @@ from typing import Any
 import msgspec
 
 from longsave.data.columns import Block, Columnar, Form, descend
-from longsave.data.document import Document
+from longsave.data.document import Document, Traits
 from longsave.data.expand import expand
 from longsave.data.flat import check_tree, flatten, is_utf8, link
 from longsave.data.plain import VALUE, Exact, number
 from longsave.data.unfolding import OWN_LISTS, check_repeats
-from longsave.errors import CorruptData, SaveError, VersionTooNew
+from longsave.errors import CorruptData, SaveError, VersionTooNew, out_of_memory
 from longsave.formats.packing import Code, pack
 from longsave.formats.unpacking import malformed, surely_fits, unpack
-from longsave.limits import Limits, out_of_memory, too_deep, too_many_bytes
+from longsave.limits import Limits, too_deep, too_many_bytes
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that is read. A blob is written in the lowest that can hold it."""
 
 _MAGIC = b"\xc1LS"  # The first byte starts neither UTF-8 nor MessagePack.
 _MAX_VERSION_BYTES = 5
@@ -44,8 +45,11 @@ class Unpacked(msgspec.Struct, frozen=True):
 
 
 def write_blob(document: Document, version: int, limits: Limits, note: Any = None) -> bytes:
-    body = [Code.PLAIN, flatten(document.plain())] if document.columns is None else pack(document.columns)
-    blob = _frame(body if note is None else [Code.NOTED, flatten(note), body], version)
+    if document.columns is None:
+        body = [Code.PLAIN, flatten(document.plain(), shares_text=document.format > 1)]
+    else:
+        body = pack(document.columns)
+    blob = _frame(body if note is None else [Code.NOTED, flatten(note), body], version, document.format)
     if len(blob) > limits.max_bytes:
         raise too_many_bytes(limits.max_bytes)
     if document.columns is None or not surely_fits(document.columns, body, len(blob), limits):
@@ -54,7 +58,7 @@ def write_blob(document: Document, version: int, limits: Limits, note: Any = Non
 
 
 def write_tree_blob(tree: Any, version: int) -> bytes:
-    return _frame([Code.PLAIN, tree], version)
+    return _frame([Code.PLAIN, tree], version, 1)
 
 
 def read_header(blob: bytes) -> Header:
@@ -75,19 +79,21 @@ def read_header(blob: bytes) -> Header:
 
 
 def read_blob(blob: bytes, limits: Limits) -> Unpacked:
-    version, body = _read_body(blob, limits)
-    note = None
+    header, body = _read_body(blob, limits)
+    version, traits, note = header.version, Traits(header.format), None
     with _decoding(limits):
         match body:
             case [Code.NOTED, noted, inner]:
                 note, body = link(check_tree(noted, limits), limits), inner
         match body:
             case [Code.PLAIN, tree]:
-                return Unpacked(version, Document.of_plain(link(check_tree(tree, limits), limits)), note)
-        columns = unpack(body, len(blob), limits)
-    if _may_repeat(columns):
-        return Unpacked(version, Document(lambda: check_repeats([expand(columns)], limits)[0], columns), note)
-    return Unpacked(version, Document.of_columns(columns), note)
+                return Unpacked(version, Document.of_plain(link(check_tree(tree, limits), limits), traits), note)
+        columns, size = unpack(body, len(blob), limits, header.format > 1)
+
+    def plain() -> Any:
+        return check_repeats([expand(columns)], limits)[0] if _may_repeat(columns) else expand(columns)
+
+    return Unpacked(version, Document(plain, columns, size=size, traits=traits), note)
 
 
 def _may_repeat(columns: Columnar) -> bool:
@@ -98,8 +104,8 @@ def _may_repeat(columns: Columnar) -> bool:
 
 def read_tree_blob(blob: bytes, limits: Limits) -> tuple[int, Any]:
     match _read_body(blob, limits):
-        case version, [Code.PLAIN, tree]:
-            return version, check_tree(tree, limits)
+        case header, [Code.PLAIN, tree]:
+            return header.version, check_tree(tree, limits)
     unpacked = read_blob(blob, limits)
     return unpacked.version, flatten(unpacked.document.plain())
 
@@ -108,12 +114,12 @@ def _checksum(head: bytes | memoryview, body: bytes | memoryview) -> bytes:
     return zlib.crc32(body, zlib.crc32(head)).to_bytes(4, "little")
 
 
-def _frame(body: Any, version: int) -> bytes:
+def _frame(body: Any, version: int, format: int) -> bytes:
     try:
         raw = _encoder.encode(body)
     except (OverflowError, UnicodeEncodeError):
         raw = _encoder.encode(_escaped(body))
-    head = bytearray([*_MAGIC, FORMAT])
+    head = bytearray([*_MAGIC, format])
     while version >= 0x80:
         head.append(version & 0x7F | 0x80)
         version >>= 7
@@ -121,13 +127,13 @@ def _frame(body: Any, version: int) -> bytes:
     return b"".join([head, _checksum(bytes(head), raw), raw])
 
 
-def _read_body(blob: bytes, limits: Limits) -> tuple[int, Any]:
+def _read_body(blob: bytes, limits: Limits) -> tuple[Header, Any]:
     if len(blob) > limits.max_bytes:
         raise too_many_bytes(limits.max_bytes)
     header = read_header(blob)
     if header.format > FORMAT:
         raise VersionTooNew(
-            f"the blob is format {header.format}, from a newer longsave; this one reads format {FORMAT}. "
+            f"the blob is format {header.format}, from a newer longsave; this one reads up to format {FORMAT}. "
             "Update the game to load it."
         )
     if header.format < 1:
@@ -135,7 +141,7 @@ def _read_body(blob: bytes, limits: Limits) -> tuple[int, Any]:
     raw = memoryview(blob)[header.size :]
     with _decoding(limits):
         _skimmer.decode(raw)  # Finds a declared length with nothing behind it, before anything is allocated.
-        return header.version, _decoder.decode(raw)
+        return header, _decoder.decode(raw)
 
 
 @contextmanager

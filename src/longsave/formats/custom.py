@@ -33,7 +33,7 @@ class CustomCodec(FileCodec):
         self.extension = serializer.extension
 
     def write(self, document: Document, context: SerializerContext) -> bytes:
-        return self._write(flatten(document.plain()), context, for_provider=True)
+        return self._write(flatten(document.plain(), shares_text=document.format > 1), context, for_provider=True)
 
     def write_tree(self, tree: Any, context: SerializerContext) -> bytes:
         return self._write(tree, context, for_provider=False)

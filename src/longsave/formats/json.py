@@ -12,21 +12,23 @@ from typing import Any
 
 import msgspec
 
+from longsave.data.columns import Columnar, row_count
 from longsave.data.document import Document
-from longsave.data.expand import Later, expand, make_dicts
+from longsave.data.expand import IrregularTables, Later, expand, expand_flat, make_dicts
 from longsave.data.flat import flatten, is_flattened, link
 from longsave.data.outline import Outline
-from longsave.data.plain import MAX_DIGITS, Exact, number, too_many_digits
+from longsave.data.plain import MAX_DIGITS, ROOT, SHARED, Exact, number, too_many_digits
 from longsave.data.unfolding import CONTAINER, allowance
-from longsave.errors import CorruptData, InvalidRequest, TooLarge
+from longsave.errors import CorruptData, InvalidRequest, TooLarge, out_of_memory
 from longsave.formats.json_columns import Departs, parser_for
 from longsave.formats.serializer import FileCodec, NoData, SerializerContext
-from longsave.limits import MAX_VERSION, Limits, out_of_memory, too_deep, too_many_bytes
+from longsave.limits import MAX_VERSION, Limits, too_deep, too_many_bytes
 
 _DEEPEST_WRITTEN = 80  # Flat data and shallow trees both stay under this.
 _WORTH_A_STRUCT = 4
 _WORTH_AN_OUTLINE = 1 << 16
-_FLAT_START = rb'\{"SchemaVersion":[0-9]+,"Data":\{"\$root"'
+_LARGE_GRAPH = 2048
+_ESCAPES = (b'"$int', b'"$text', b"\\u0024")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -77,12 +79,13 @@ class JsonCodec(FileCodec):
     def write(self, document: Document, context: SerializerContext) -> bytes:
         columns = document.columns
         # Python's bound on digits is what stops msgspec from writing an int that it could not read.
-        if columns is not None and columns.shallow_tree and 0 < sys.get_int_max_str_digits() <= MAX_DIGITS:
-            with suppress(ValueError):  # A lone surrogate, or such an int.
-                raw = self.write_tree(expand(columns, objects=_make_structs, lazily=not columns.tables), context)
-                if not _may_have_long_int(raw):
-                    return raw
-        return self.write_tree(flatten(document.plain()), context)
+        if columns is not None and not columns.repeats_text and 0 < sys.get_int_max_str_digits() <= MAX_DIGITS:
+            with suppress(ValueError, IrregularTables):  # The first is for a lone surrogate, or such an int.
+                if (tree := _straight_from(columns)) is not None:
+                    raw = self.write_tree(tree[0], context)
+                    if not _may_have_long_int(raw):
+                        return raw
+        return self.write_tree(flatten(document.plain(), shares_text=document.format > 1), context)
 
     def write_tree(self, tree: Any, context: SerializerContext) -> bytes:
         raw = _encoder.encode({"SchemaVersion": context.version, "Data": tree})
@@ -92,17 +95,17 @@ class JsonCodec(FileCodec):
 
     def read(self, raw: bytes, context: SerializerContext) -> tuple[int, Document]:
         limits = context.limits
-        unused: list[Any] = []
 
         def plain() -> Any:
-            return unused.pop() if unused else link(_parse(raw, _exact_decoder, limits)[1], limits)
+            return link(_parse(raw, _exact_decoder, limits)[1], limits)
 
-        is_graph = re.match(_FLAT_START, raw) is not None  # No use as a draft, so it is parsed exactly at once.
-        version, tree = _parse(raw, _exact_decoder if is_graph else _quick_decoder, limits)
+        version, tree = _parse(raw, _quick_decoder, limits)
+        size = (raw.count(b"{") + raw.count(b"[")) * CONTAINER if len(raw) >= _WORTH_AN_OUTLINE else 0
         if not is_flattened(tree):
-            return version, Document(plain, draft=[tree])
-        data = link(tree, limits)  # Now, to notice damage.
-        unused += [data] if is_graph else []
+            return version, Document(plain, draft=[tree], size=size)
+        if len(raw) >= _WORTH_AN_OUTLINE and type(tree.get(SHARED)) is list and not any(e in raw for e in _ESCAPES):
+            return version, Document(plain, draft=[tree[ROOT]], shared=tree[SHARED], size=size)
+        link(tree, limits)  # Now, to notice damage.
         return version, Document(plain)
 
     def read_expecting(
@@ -115,7 +118,7 @@ class JsonCodec(FileCodec):
             with suppress(Departs):
                 version, draft = parser.parse(raw)
                 if 1 <= version <= MAX_VERSION:
-                    return version, Document(lambda: _parse(raw, _exact_decoder, limits)[1], draft=draft)
+                    return version, Document(lambda: _parse(raw, _exact_decoder, limits)[1], draft=draft, size=len(raw))
         return self.read(raw, context)
 
     def read_tree(self, raw: bytes, context: SerializerContext) -> tuple[int, Any]:
@@ -130,6 +133,13 @@ class JsonCodec(FileCodec):
     def canonical(self, raw: bytes, limits: Limits) -> bytes:
         with _parsing(raw, limits) as text:
             return msgspec.json.format(text, indent=-1)
+
+
+def _straight_from(columns: Columnar) -> tuple[Any] | None:
+    """A tree for the encoder. None for a small graph, which reads better with only its shared objects set apart."""
+    if columns.shallow_tree:
+        return (expand(columns, objects=_make_structs, lazily=not columns.tables),)
+    return (expand_flat(columns, _make_structs),) if sum(map(row_count, columns.tables)) >= _LARGE_GRAPH else None
 
 
 def member(node: dict[str, Any], name: str, default: Any = None) -> Any:

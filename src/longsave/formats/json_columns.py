@@ -116,9 +116,7 @@ def _holders(nodes: list[Any], outline: Lists | Maps | Records) -> Column | Piec
     if not outline.names and len(nodes) <= _WORTH_CUTTING:
         return _block(nodes, outline, nodes)
     step = _ROWS_A_CLASS * (len(outline.names) + 1)
-    pieces = Pieces([_by_class(nodes[start : start + step], outline) for start in range(0, len(nodes), step)])
-    nodes.clear()  # Or it would keep the rows of the pieces that have been read.
-    return pieces
+    return Pieces([_by_class(nodes[start : start + step], outline) for start in range(0, len(nodes), step)])
 
 
 def _by_class(nodes: list[Any], outline: Records) -> Column:

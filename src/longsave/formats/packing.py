@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from longsave.data.columns import Block, Column, Columnar, Form, Mixed, Named, Scalars, looked_up
+from longsave.data.columns import Block, Column, Columnar, Form, Mixed, Named, Scalars, looked_up, row_count
 
 
 class Code(enum.IntEnum):
@@ -44,8 +44,7 @@ def pack(columnar: Columnar) -> Any:
     root = _column(columnar.root)
     if not columnar.tables:
         return root
-    sizes = [table.size if isinstance(table, Block) else len(table.selectors) for table in columnar.tables]
-    return [Code.TABLES, root, sizes, list(map(_column, columnar.tables))]
+    return [Code.TABLES, root, list(map(row_count, columnar.tables)), list(map(_column, columnar.tables))]
 
 
 def little_endian(numbers: array[Any]) -> array[Any]:
@@ -56,7 +55,7 @@ def little_endian(numbers: array[Any]) -> array[Any]:
 
 def _column(column: Column) -> Any:
     if isinstance(column, Scalars):
-        if column.codes is not None and column.size >= _WORTH_PACKING and column.type in (str, None):
+        if column.codes is not None and column.size > len(column.values) and column.type in (str, bytes, None):
             return [Code.CODED, column.values, _ints(column.codes)]
         return _scalars(column.rows(), column.type, column.types)
     if isinstance(column, Block):

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from longsave.data.columns import Block, Column, Columnar, Form, Marks, Mixed, Named, Refs, Scalars, Tag
+from longsave.data.columns import Block, Column, Columnar, Form, Marks, Mixed, Named, Refs, Scalars, Tag, row_count
 from longsave.data.plain import SCALARS
 from longsave.data.unfolding import CELL, CONTAINER, OBJECT, allowance, excess
 from longsave.errors import CorruptData
@@ -38,7 +38,7 @@ def surely_fits(columnar: Columnar, body: Any, body_size: int, limits: Limits) -
                 size += len(column.selectors) * CELL
                 level += column.parts
             elif isinstance(column, Named):
-                size += _rows_of(column) * (CELL + OBJECT + excess(column.name))
+                size += row_count(column) * (CELL + OBJECT + excess(column.name))
                 level.append(column.inner)
             elif isinstance(column, Refs):
                 size += len(column.rows) * CELL
@@ -57,35 +57,32 @@ def _longest_coded(node: Any) -> int:
     return max(map(excess, node[1]) if node[0] is Code.CODED else map(_longest_coded, node), default=0)
 
 
-def _rows_of(column: Column) -> int:
-    if isinstance(column, Named):
-        return _rows_of(column.inner)
-    if isinstance(column, Mixed):
-        return len(column.selectors)
-    return len(column.rows) if isinstance(column, Refs) else column.size
-
-
 def _row_size(keys: tuple[str, ...], marks: Marks) -> int:
     repeated = [each for key, value in marks for each in (key, *(value if type(value) is tuple else [value]))]
     return CONTAINER + len(repeated) * CELL + sum(map(excess, [*keys, *repeated]))
 
 
-def unpack(body: Any, body_size: int, limits: Limits) -> Columnar:
-    reading = _Unpacking(body_size, limits)
+def unpack(body: Any, body_size: int, limits: Limits, shares_text: bool) -> tuple[Columnar, int]:
+    """The columns, and the memory that they unfold to. With `shares_text`, repeated text counts once."""
+    reading = _Unpacking(body_size, limits, shares_text)
     match body:
         case [Code.TABLES, root, list(sizes), list(tables)] if len(sizes) == len(tables):
             if not all(type(size) is int and size >= 0 for size in sizes):
                 raise malformed("a table has no size")
             reading.table_sizes = sizes
-            return Columnar(reading.column(root, 1, 0), list(map(reading.table, tables, sizes)))
-    return Columnar(reading.column(body, 1, 0))
+            columns = Columnar(reading.column(root, 1, 0), list(map(reading.table, tables, sizes)))
+        case _:
+            columns = Columnar(reading.column(body, 1, 0))
+    columns.repeats_text = shares_text
+    return columns, reading.spent
 
 
 class _Unpacking:
-    def __init__(self, body_size: int, limits: Limits) -> None:
+    def __init__(self, body_size: int, limits: Limits, shares_text: bool) -> None:
         self.table_sizes: list[int] = []
-        self._limits = limits
-        self._left = allowance(body_size, limits)  # A constant column takes no room, whatever its number of rows.
+        self.spent = 0
+        self._limits, self._shares_text = limits, shares_text
+        self._allowed = allowance(body_size, limits)  # A constant column takes no room, whatever its number of rows.
 
     def table(self, node: Any, size: int) -> Block | Mixed:
         table = self.column(node, size, 0)
@@ -115,8 +112,8 @@ class _Unpacking:
         return self._scalars(node, size)
 
     def _spend(self, size: int) -> None:
-        self._left -= size
-        if self._left < 0:
+        self.spent += size
+        if self.spent > self._allowed:
             raise too_many_bytes(self._limits.max_bytes)
 
     def _scalars(self, node: Any, size: int) -> Scalars:
@@ -127,6 +124,8 @@ class _Unpacking:
                 return Scalars(_numbers(code, packed, size), int if code in INT_TYPES else float)
             case [Code.CODED, list(table), numbers]:
                 codes, sizes = self._ints(numbers, size, len(table)), list(map(excess, table))
+                if self._shares_text:
+                    sizes = [0 if type(value) is str else each for value, each in zip(table, sizes, strict=True)]
                 self._spend(sum(map(sizes.__getitem__, codes)) if any(sizes) else 0)
                 return Scalars(table, _checked(table).type, codes) if size else Scalars([])
             case [Code.RUN, int(first)]:

@@ -12,11 +12,13 @@ from longsave.archive.ancestry import Lineage
 from longsave.archive.archive import Head
 from longsave.archive.manifest import Manifest
 from longsave.codec.model import Model
+from longsave.codec.post_load import Options
 from longsave.data.document import Document
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
 from longsave.errors import InvalidRequest, NotFound, SaveError, as_save_error
 from longsave.guard.fingerprints import fingerprint
+from longsave.limits import Budget
 from longsave.saves.manager import SaveManager, parts_of, reconfigured
 from longsave.saves.state.registry import MENU_KEY, Registration, Registry
 from longsave.saves.state.upgrading import Part as Stored
@@ -95,13 +97,15 @@ class Game:
         parts = {key: Stored(part["version"], Document.of_plain(part["data"]), key) for key, part in save.items()}
         now, lineage = datetime.now(UTC), Lineage.unrecorded("example", bytes(6), 1, 1)
         manifest = Manifest(lineage=lineage, created_at=now, written_at=now, generation=1, version=version, entries=())
-        carried = upgrader.build(Head(self._format, manifest), parts, lambda _: None).carried
+        carried = upgrader.build(Head(self._format, manifest), parts, lambda _: None).carried.parts
         return {key: {"version": part.version, "data": part.document.plain()} for key, part in carried.items()}
 
     def refusal_of(self, key: str, data: Any) -> SaveError | None:
         """Why the loader refuses a provider's data of today's version. No hook runs, as the data is invented."""
         try:
-            self.parts[key].model.parse(data, self.limits, lambda _: None, hooks=False)
+            self.parts[key].model.parse(
+                data, Options(budget=Budget(self.limits), warn=lambda _: None, runs_hooks=False)
+            )
         except SaveError as error:
             return error
         return None
@@ -124,6 +128,7 @@ class Game:
             self._manager,
             store=MemoryStore(),
             backups=0,
+            strict=True,
             slot_path=None,
             signer=None,
             verifier=None,

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from longsave.codec.compare import check_same
+from longsave.codec.post_load import Options
 from longsave.errors import SchemaMismatch
 from longsave.guard.game import Game, Part
+from longsave.limits import Budget
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.schema import to_data
 
@@ -28,7 +30,10 @@ def roundtrip_problems(played: Game, fresh: Game) -> Iterator[str]:
         elif (problem := _difference(part, state, loaded[key])) is not None:
             yield f"{part.entry.label}: {problem}"
         else:  # A copy, as a restore may change the live objects in place.
-            kept[key] = part.model.parse(to_data(state, part.schema), played.limits, lambda _: None, hooks=False)
+            kept[key] = part.model.parse(
+                to_data(state, part.schema),
+                Options(budget=Budget(played.limits), warn=lambda _: None, runs_hooks=False),
+            )
     twin.load(_SLOT)
     for key, before in kept.items():
         part = fresh.parts[key]

@@ -33,6 +33,7 @@ class Config:
     file_name: Callable[[str], str] | None
     missing_file: Literal["error", "skip"]
     editable: bool
+    strict: bool
     signer: Signer | None
     verifier: Verifier | None
     limits: Limits
@@ -51,6 +52,11 @@ class Config:
         assumed, version = self.assume_version, self.chain.version
         if assumed is not None and not (type(assumed) is int and 1 <= assumed <= version):
             raise InvalidRequest(f"assume_version must be from 1 to {version}, not {assumed!r}.")
+
+    @property
+    def is_lenient(self) -> bool:
+        """Whether a value that only breaks its annotation is saved and loaded. A sealed save is held to its types."""
+        return not self.strict and self.verifier is None
 
     def warn(self, message: str) -> None:
         try:

@@ -17,7 +17,8 @@ from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft, Request
 from longsave.saves.snapshot import Snapshot, entries_of, origin_of
-from longsave.saves.state.upgrading import Upgraded
+from longsave.saves.state.encoding import write_states
+from longsave.saves.state.upgrading import Carried, Upgraded
 
 _TRIES_TO_UPGRADE = 50
 
@@ -40,22 +41,23 @@ def _snapshot_of(load: Load, upgraded: Upgraded) -> Snapshot:
     if load.fetched.last_read is not None:
         origin.last_reads[load.slot] = load.fetched.last_read
     origin.playthrough, origin.carried = Playthrough.after(manifest), upgraded.carried
-    origin.stored_menu, snapshot.info = manifest.menu, info_of(manifest)
+    snapshot.info = info_of(manifest)
     return snapshot
 
 
-def draft_of(parts: Parts, snapshot: Snapshot) -> Draft:
+def draft_of(parts: Parts, snapshot: Snapshot, *, lenient: bool = False) -> Draft:
     states = {entry: state for entry, state in entries_of(snapshot, parts.registry).items() if entry.persist}
     origin = origin_of(snapshot)
+    carried, warn = origin.carried or Carried(), parts.config.warn
     if parts.registry.menu is None:
         if snapshot.menu is not None:
             raise InvalidRequest("the snapshot has menu data, and no schema for it. Call register_menu.")
-        menu = origin.stored_menu
+        menu = carried.menu
     else:
-        menu = None if snapshot.menu is None else parts.encoder.menu(snapshot.menu)
-    contents = parts.encoder.encode(states, parts.config.warn, [])
+        menu = None if snapshot.menu is None else parts.encoder.menu(snapshot.menu, warn, lenient=lenient)
+    contents = parts.encoder.encode(states, write_states(states, carried, lenient=lenient), warn, [])
     origin.playthrough = origin.playthrough or Playthrough()
-    draft = parts.encoder.draft(list(contents.values()), origin.carried or {}, menu)
+    draft = parts.encoder.draft(list(contents.values()), carried.parts, menu)
     return replace(draft, playthrough=origin.playthrough, is_detached=True)
 
 
@@ -114,7 +116,8 @@ def _upgrade_once(parts: Parts, slot: str, last_reads: dict[str, LastRead]) -> L
     if is_current and head.manifest.version is not None and not parts.upgrader.is_older(head.manifest):
         return load.result(upgraded, "is up to date")
     unsealed = replace(head, manifest=replace(head.manifest, seal=None))
-    draft = replace(draft_of(parts, _snapshot_of(load, upgraded)), playthrough=None, source=unsealed, keeps_time=True)
+    draft = draft_of(parts, _snapshot_of(load, upgraded), lenient=parts.config.is_lenient)
+    draft = replace(draft, playthrough=None, source=unsealed, keeps_time=True)
     written = parts.writer.write(slot, draft, Intent(last_read=load.fetched.last_read), parts.config.warn)
     if (known := last_reads.get(slot)) is not None and known.head is not None and known.head.identity == head.identity:
         last_reads[slot] = written

@@ -10,8 +10,6 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.manifest import Menu
-from longsave.data.document import Document
 from longsave.errors import InvalidRequest, NotFound, SaveError, Warn, as_save_error, restated
 from longsave.saves.detached import info_after
 from longsave.saves.loading import Load
@@ -23,23 +21,22 @@ from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft
 from longsave.saves.snapshot import Snapshot, entries_of, origin_of
+from longsave.saves.state.encoding import copy_states, write_states
 from longsave.saves.state.provider import Provider
 from longsave.saves.state.registry import Registration
 from longsave.saves.state.restoring import restore_all
-from longsave.saves.state.upgrading import Part
-from longsave.schema.schema import copy_value, model_of
+from longsave.saves.state.upgrading import Carried, Part
 
 
 class _Game(Struct, kw_only=True):
     """What belongs to the playthrough besides the providers' states. A load or a new game replaces all of it.
 
-    `carried` and `carried_menu` are the data that nothing registered takes. `loaded_keys` are the providers that
-    the loaded save has. `saved_to` is None unless this is a new game, whose first save to a slot is never refused.
+    `loaded_keys` are the providers that the loaded save has. `saved_to` is None unless this is a new game,
+    whose first save to a slot is never refused.
     """
 
     playthrough: Playthrough
-    carried: dict[str, Part] = {}
-    carried_menu: Menu | None = None
+    carried: Carried = Carried()
     loaded_keys: frozenset[str] = frozenset()
     saved_to: set[str] | None = None
 
@@ -48,14 +45,15 @@ class LiveState:
     def __init__(self, parts: Parts) -> None:
         self._parts, self._registry, self._warn = parts, parts.registry, parts.config.warn
         self._game = _Game(playthrough=Playthrough())
+        self._is_lenient = parts.config.is_lenient
         self._is_restoring = False
         self.last_reads: dict[str, LastRead] = {}
 
     def register(self, provider: Provider[Any], persist: bool) -> Registration:
         entry, game = self._registry.add(provider, persist), self._game
-        if persist and entry.key in game.carried:
+        if persist and entry.key in game.carried.parts:
             game.loaded_keys |= {entry.key}
-            if game.carried[entry.key].source is not provider:
+            if game.carried.parts[entry.key].source is not provider:
                 self._keep_saves_with(entry.key)
                 self._warn(
                     f"{entry.label} was registered after the load, so it lacks the data that the save has for it. "
@@ -72,20 +70,26 @@ class LiveState:
         entry, game = self._registry.remove(provider_or_key), self._game
         if entry is not None and entry.persist and entry.key in game.loaded_keys:
             try:
-                document = Document.of_columns(model_of(entry.schema).write(entry.call("capture")).columns)
-                part = Part(entry.schema.version, document, entry.name, entry.provider)
-                game.carried = {**game.carried, entry.key: part}
+                game.carried = self._carrying(entry)
             except SaveError as error:
                 self._warn(f"the state of {entry.label} will not be in the next save: {error}")
         return entry is not None
 
+    def _carrying(self, leaving: Registration) -> Carried:
+        """The others are written too, to find the objects that they share with it."""
+        carried, states = self._game.carried, {leaving: leaving.call("capture")}
+        try:
+            others = {entry: entry.call("capture") for entry in self._registry.in_order()}
+            written = write_states(states | others, carried, lenient=self._is_lenient)[leaving]
+        except SaveError:
+            written = write_states(states, carried, lenient=self._is_lenient)[leaving]
+        part = Part(leaving.schema.version, written.document, leaving.name, leaving.provider)
+        return Carried({**carried.parts, leaving.key: part}, carried.menu, {**carried.linked, **written.links})
+
     def try_out(self, entries: list[Registration]) -> None:
         states = {entry: entry.call("capture") for entry in entries}
-        self._parts.encoder.encode({entry: state for entry, state in states.items() if entry.persist}, self._warn, [])
-        for entry, state in states.items():
-            if not entry.persist:
-                with entry.named_in_errors():
-                    model_of(entry.schema).write(state)
+        written = write_states(states, Carried(), lenient=False)
+        self._parts.encoder.encode(states, {entry: written[entry] for entry in states if entry.persist}, self._warn, [])
 
     def capture(self) -> Callable[..., SaveInfo]:
         """Encode the state now. The function that is returned commits it to a slot, from any thread."""
@@ -93,7 +97,7 @@ class LiveState:
             raise InvalidRequest("a save cannot start while providers are being restored. Save after the load returns.")
         self._registry.check()
         game = self._game
-        draft = self._parts.encoder.capture(game.carried, game.carried_menu, self._warn)
+        draft = self._parts.encoder.capture(game.carried, self._warn, lenient=self._is_lenient)
         draft = replace(draft, playthrough=game.playthrough)
 
         def commit(slot: str, *, force: bool = False, overrides_conflict: bool = False) -> SaveInfo:
@@ -146,7 +150,6 @@ class LiveState:
         game = _Game(
             playthrough=Playthrough.after(manifest),
             carried=upgraded.carried,
-            carried_menu=manifest.menu,
             loaded_keys=frozenset(upgraded.states),
         )
         self._restore({**states, **self._menu_state(upgraded.menu)}, game)
@@ -167,31 +170,37 @@ class LiveState:
 
     def snapshot(self) -> Snapshot:
         self._registry.check()
-        snapshot, game = Snapshot(), self._game
-        origin = origin_of(snapshot)
+        states, menu = {}, self._registry.menu
         for entry in self._registry.in_order(memory_too=True):
             entry.call("before_save")
-            snapshot[entry.key] = _copied(entry, entry.call("capture"))
-            origin.priorities[entry.key] = entry.priority
-        if (menu := self._registry.menu) is not None:
-            snapshot.menu = _copied(menu, menu.call("capture"))
-        origin.playthrough, origin.carried, origin.stored_menu = copy(game.playthrough), game.carried, game.carried_menu
+            states[entry] = entry.call("capture")
+        copies, carried = copy_states(states, self._game.carried, lenient=self._is_lenient)
+        snapshot = Snapshot({entry.key: state for entry, state in copies.items()})
+        if menu is not None:
+            snapshot.menu = self._copied(menu, menu.call("capture"))
+        origin = origin_of(snapshot)
+        origin.priorities = {entry.key: entry.priority for entry in states}
+        origin.playthrough, origin.carried = copy(self._game.playthrough), carried
         return snapshot
+
+    def _copied(self, entry: Registration, state: Any) -> Any:
+        return copy_states({entry: state}, Carried(), lenient=self._is_lenient)[0][entry]
 
     def restore(self, snapshot: Snapshot) -> None:
         entries, origin = entries_of(snapshot, self._registry), origin_of(snapshot)
         order = sorted(entries, key=lambda entry: origin.priorities.get(entry.key, entry.priority))
-        states = {entry: _copied(entry, entries[entry]) for entry in order}
+        given = {entry: entries[entry] for entry in order}
+        states, carried = copy_states(given, origin.carried or Carried(), lenient=self._is_lenient)
         lacking = [entry for entry in self._registry.in_order() if entry not in states]
         menu, game = self._registry.menu, copy(self._game)
+        if origin.carried is not None:
+            game.carried = replace(carried, menu=game.carried.menu)
         if origin.playthrough is not None and all(entry.key in origin.absent for entry in lacking):
             # It is a whole state, so the game goes on from wherever that came from.
             states |= self._filled({}, lacking, self._warn)
-            game.playthrough, game.carried_menu = copy(origin.playthrough), origin.stored_menu
-        if origin.carried is not None:
-            game.carried = origin.carried
+            game.playthrough, game.carried = copy(origin.playthrough), replace(game.carried, menu=carried.menu)
         if menu is not None and snapshot.menu is not None:
-            states |= self._menu_state([_copied(menu, snapshot.menu)])
+            states |= self._menu_state([self._copied(menu, snapshot.menu)])
         self._restore(states, game)
         self.last_reads.update((slot, copy(last)) for slot, last in origin.last_reads.items() if last.keep is not None)
 
@@ -227,8 +236,3 @@ class LiveState:
             raise
         finally:
             self._is_restoring = was_restoring
-
-
-def _copied(entry: Registration, state: Any) -> Any:
-    with entry.named_in_errors():
-        return copy_value(entry.schema, state)

@@ -59,11 +59,11 @@ class Load:
         except SaveError as error:
             raise error.within(place) from error.__cause__
         missing = [entry.key for entry in self._parts.registry.in_order() if entry.key not in upgraded.states]
-        if upgraded.carried and missing:
+        if upgraded.carried.parts and missing:
             self.warn(
-                f"{place} has data for {', '.join(map(repr, upgraded.carried))}, which no provider takes, and none for "
-                f"{', '.join(map(repr, missing))}. This looks like a rename. If a key was renamed, add a "
-                f"SaveMigration with rename({next(iter(upgraded.carried))!r}, {missing[0]!r})."
+                f"{place} has data for {', '.join(map(repr, upgraded.carried.parts))}, which no provider takes, "
+                f"and none for {', '.join(map(repr, missing))}. This looks like a rename. If a key was renamed, add a "
+                f"SaveMigration with rename({next(iter(upgraded.carried.parts))!r}, {missing[0]!r})."
             )
         fetched.parsed.clear()
         if (last_read := fetched.last_read) is not None and (upgraded.dropped_fields or upgraded.ran_migrate_hooks):

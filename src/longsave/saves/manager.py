@@ -30,6 +30,7 @@ from longsave.saves.slots import listing, moving
 from longsave.saves.slots.history import backups_in, is_tombstone, labels_in
 from longsave.saves.slots.writing import Signer
 from longsave.saves.snapshot import Snapshot
+from longsave.saves.state.attributes import Attributes
 from longsave.saves.state.provider import Cell, Provider
 from longsave.saves.state.registry import Registry
 from longsave.saves.state.upgrading import SaveMigration
@@ -63,6 +64,7 @@ class SaveManager(Generic[S]):
       into its file's base name.
     - `missing_file="skip"` loads a save that has no manifest even if a provider's file is absent.
     - `editable` accepts edits by hand, as a settings file should.
+    - `strict` refuses a value that does not match its annotation, which is otherwise saved as it is, with a warning.
     - `signer` seals each save, and `verifier` refuses any that is not properly sealed.
     - `on_warning` is given each warning. By default they go to the `longsave` logger.
 
@@ -84,6 +86,7 @@ class SaveManager(Generic[S]):
         file_name: Callable[[str], str] | None = None,
         missing_file: Literal["error", "skip"] = "error",
         editable: bool = False,
+        strict: bool = False,
         signer: Signer | None = None,
         verifier: Verifier | None = None,
         limits: Limits = Limits(),  # noqa: B008
@@ -99,6 +102,7 @@ class SaveManager(Generic[S]):
             file_name=file_name,
             missing_file=missing_file,
             editable=editable,
+            strict=strict,
             signer=signer,
             verifier=verifier,
             limits=limits,
@@ -142,6 +146,18 @@ class SaveManager(Generic[S]):
         cell = Cell(key, as_schema(schema), default, priority)
         self.register(cell)
         return cell
+
+    def track_attributes(
+        self, key: str, owner: object, *names: str, schema: Schema[Any] | None = None
+    ) -> Provider[dict[str, Any]]:
+        """Save attributes of `owner`, such as a module's globals or a class's id counter, and set them again at a load.
+
+        A new game puts back what they hold now. Their values may be of any class in the owner's own package. For
+        anything more, such as migrations, give the `schema` of a dict with these names as its keys.
+        """
+        provider = Attributes(key, owner, names, schema)
+        self.register(provider)
+        return provider
 
     def register(self, p: Provider[Any], *, persist: bool = True) -> None:
         """Add a provider. Without `persist` it is in snapshots only, and never in a save.
@@ -193,7 +209,7 @@ class SaveManager(Generic[S]):
         parts.registry.check()
         self._live.try_out(parts.registry.in_order(memory_too=True))
         if (menu := parts.registry.menu) is not None:
-            parts.encoder.menu(menu.call("capture"))
+            parts.encoder.menu(menu.call("capture"), parts.config.warn, lenient=False)
 
     # Saving
 

@@ -19,7 +19,15 @@ class Parts:
         self.config, self.registry, self.names = config, registry, Names(config.slot_path)
         limits, chain = config.limits, config.chain
         self.archive = Archive(config.formats, limits, editable=config.editable, keys_by_name=registry.keys_by_name)
-        self.upgrader = Upgrader(registry, limits, chain, config.assume_version, config.missing_file)
+        self.upgrader = Upgrader(
+            registry,
+            limits,
+            chain,
+            config.assume_version,
+            config.missing_file,
+            is_lenient=config.is_lenient,
+            is_editable=config.editable,
+        )
         self.encoder = Encoder(registry, config.formats[0], limits, chain.version)
         self.reader = SlotReader(
             config.store, self.archive, config.backups, config.verifier, self.upgrader.is_unrelated

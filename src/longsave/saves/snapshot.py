@@ -9,14 +9,13 @@ from typing import Any, TypeVar, overload
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.manifest import Menu
 from longsave.errors import InvalidRequest
 from longsave.saves.results import SaveInfo
 from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.state.provider import Provider
 from longsave.saves.state.registry import Registration, Registry
-from longsave.saves.state.upgrading import Part
+from longsave.saves.state.upgrading import Carried
 
 T = TypeVar("T")
 
@@ -30,8 +29,7 @@ class Origin(Struct):
     playthrough: Playthrough | None = None
     absent: set[str] = set()
     last_reads: dict[str, LastRead] = {}
-    carried: dict[str, Part] | None = None
-    stored_menu: Menu | None = None
+    carried: Carried | None = None
     priorities: dict[str, int] = {}
 
 

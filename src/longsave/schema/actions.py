@@ -40,7 +40,7 @@ def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
             enlist(record, new_name, unlist(record, old_name))
         return root
 
-    return ReadyAction(f"rename({path!r}, {new_name!r})", apply, path)
+    return ReadyAction(f"rename({path!r}, {new_name!r})", apply, path, argument=new_name)
 
 
 def move(path: str, new_path: str) -> Action:
@@ -86,7 +86,7 @@ def add_default(path: str, value: Any) -> Action:
                 set_field(record, name, own_copy(value))
         return root
 
-    return ReadyAction(f"add_default({path!r}, ...)", apply, path)
+    return ReadyAction(f"add_default({path!r}, ...)", apply, path, argument=value)
 
 
 def set_value(path: str, value: Any) -> Action:

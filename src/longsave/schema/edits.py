@@ -7,19 +7,37 @@ from collections.abc import Iterable
 from typing import Any
 
 from longsave.data.plain import (
+    MISMATCH,
     NAME_LISTS,
     NODES,
     PAIRS,
     SCALARS,
+    TYPE,
     UNSET,
     VALUE,
+    Exact,
     copy_plain,
     escape,
     is_mark,
+    nodes,
     unescape,
 )
 from longsave.errors import MigrationFailed
 from longsave.schema.paths import Step, content, drop, find, holders, put, spots
+
+
+def unflag_numbers(data: Any) -> tuple[Any, frozenset[type]]:
+    """Take the flag off each number and None that broke its annotation, so that migrations can compute with it.
+
+    Also gives their types, which the load must then tolerate.
+    """
+    top, found = [data], set()
+    for node in nodes(top):
+        for key, child in node.items() if type(node) is dict else enumerate(node):
+            if type(child) is dict and child.get(TYPE) == MISMATCH and type(child.get(VALUE, "")) in SCALARS - {str}:
+                node[key] = child[VALUE]
+                found.add(type(child[VALUE]))
+    return top[0], frozenset(found | {float} if Exact in found else found)
 
 
 def own_copy(value: Any) -> Any:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from longsave.data.plain import ITEMS, NODES, PAIRS, VALUE, is_mark, unescape
+from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, is_mark, unescape
 from longsave.errors import RegistrationsInvalid
 
 Step: TypeAlias = str | int | None
@@ -30,7 +30,8 @@ def content(node: Any, then: Step = None) -> Any:
     """What the step `then` sees of a node. The wrappers that carry a kind or a bound show only their own marks."""
     seen = set()
     while type(node) is dict and (VALUE in node or ITEMS in node) and id(node) not in seen:
-        if is_mark(then) and then in node:
+        has_attributes = TYPE in node and ITEMS in node and isinstance(then, str)
+        if (then in node and (is_mark(then) or has_attributes)) or (has_attributes and type(node[ITEMS]) is list):
             break
         seen.add(id(node))
         node = node[VALUE] if VALUE in node else node[ITEMS]

@@ -15,7 +15,7 @@ class ReadyAction:
     """An action that can say what it is, and, unlike a function, can make None the new root.
 
     `path` is what it aims at, as it was given; for `each` that is the first of its class `names`, and
-    `inner` its actions.
+    `inner` its actions. `argument` is the new name of a `rename`, and the value of an `add_default`.
     """
 
     def __init__(
@@ -25,7 +25,9 @@ class ReadyAction:
         path: str | None = None,
         inner: tuple[Action, ...] = (),
         names: tuple[str, ...] = (),
+        argument: Any = None,
     ) -> None:
+        self.argument = argument
         self._text, self.apply, self.path, self.inner, self.names = text, apply, path, inner, names
         self.verb = text.partition("(")[0]
 

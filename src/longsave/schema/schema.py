@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import builtins
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, Generic, Literal, TypeVar, get_args, get_origin, overload
 
+from msgspec.structs import replace
+
 from longsave.codec.model import Model
+from longsave.codec.post_load import Options
+from longsave.codec.writing import write
 from longsave.data.collector import collector_paused
-from longsave.data.columns import Columnar
-from longsave.data.document import Document
+from longsave.data.document import Document, Traits
 from longsave.data.expand import expand
+from longsave.data.links import split_links
 from longsave.errors import RegistrationsInvalid, SchemaMismatch, Warn
-from longsave.limits import Limits
-from longsave.schema.migration import Chain, Migration, check_version, listed, run_step
-from longsave.types.catalog import check_listing
+from longsave.limits import Budget, Limits
+from longsave.schema.columns import migrate_columns
+from longsave.schema.edits import unflag_numbers
+from longsave.schema.migration import Chain, Migration, Step, check_version, listed, run_step
+from longsave.types.annotations import names_of_caller
+from longsave.types.compiler import Settings
 from longsave.types.kinds.converters import Converter
+from longsave.types.listing.classes import check_listing
+from longsave.types.listing.content import tables_of
+from longsave.types.listing.functions import check_functions
 from longsave.types.records.record import Policy
 
 if TYPE_CHECKING:
@@ -26,12 +36,16 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_NO_LIMIT = Limits(max_memory=1 << 62)
+
 
 class Schema(Generic[T]):
     """A type, the version of its saved form, and the migrations that lead there. Immutable.
 
     `types` lists the classes, modules and packages that a save may name besides those that the annotations
-    reach. `extra="ignore"` drops stored fields that a record no longer has, with a warning.
+    reach, and `functions` the functions, or the classes, modules and packages that define them. `content` has tables
+    of the game's fixed objects, which are saved by id. `extra="ignore"` drops stored fields that a record no longer
+    has, with a warning.
     `naming="pascal"` stores `is_magic` as `IsMagic`.
     """
 
@@ -44,20 +58,25 @@ class Schema(Generic[T]):
         version: int = 1,
         migrations: Iterable[Migration] = (),
         types: Iterable[builtins.type | ModuleType] = (),
+        functions: Iterable[Any] = (),
+        content: Mapping[str, Any] | None = None,
         converters: Iterable[Converter[Any]] = (),
         extra: Literal["error", "ignore"] = "error",
         naming: Literal["pascal"] | None = None,
         allow_nan: bool = False,
     ) -> None:
         named, converting = listed(types, "types"), listed(converters, "converters")
+        callbacks, tables = listed(functions, "functions"), tables_of({} if content is None else content)
         check_listing(named)
+        check_functions(callbacks)
         if extra not in ("error", "ignore") or naming not in (None, "pascal"):
             raise RegistrationsInvalid('extra is "error" or "ignore", and naming is None or "pascal".')
         if len({each.type for each in converting if isinstance(each, Converter)}) < len(converting):
             raise RegistrationsInvalid("converters lists Converter objects, one for each class.")
         self._chain = Chain(version, migrations, Migration)
-        self._model = Model(type, named, converting, Policy(extra == "ignore", naming == "pascal"), allow_nan)
-        self._settings = (type, named, converting, extra, naming, allow_nan)
+        policy = Policy(extra == "ignore", naming == "pascal")
+        self._model = Model(Settings(type, named, callbacks, tables, converting, policy, allow_nan, names_of_caller()))
+        self._settings = (type, named, converting, extra, naming, allow_nan, callbacks, dict(content or {}))
 
     def __repr__(self) -> str:
         name = self.type.__name__ if isinstance(self.type, builtins.type) else self.type
@@ -82,6 +101,16 @@ class Schema(Generic[T]):
     def types(self) -> tuple[builtins.type | ModuleType, ...]:
         """The listed classes, modules and packages."""
         return self._settings[1]
+
+    @property
+    def functions(self) -> tuple[Any, ...]:
+        """The listed functions, classes, modules and packages."""
+        return self._settings[6]
+
+    @property
+    def content(self) -> Mapping[str, Any]:
+        """The content tables, as they were given."""
+        return dict(self._settings[7])
 
     @property
     def converters(self) -> tuple[Converter[Any], ...]:
@@ -154,33 +183,52 @@ def load(
     warn: Warn,
     on_migrate: Callable[[], object] = lambda: None,
 ) -> T:
-    """`on_migrate` is called whenever a record's `__migrate__` runs."""
+    """`on_migrate` is called if a record's `__migrate__` runs."""
+    return load_with(schema, document, version, Options(budget=Budget(limits), warn=warn, on_migrate=on_migrate))
+
+
+def load_with(schema: Schema[T], document: Document, version: int, options: Options) -> T:
+    model, traits = model_of(schema), document.traits or Traits()
     value: T
     with collector_paused():
-        if not chain_of(schema).route(version):
-            value = model_of(schema).read(document, limits, warn, on_migrate=on_migrate)
-            return value
+        steps = chain_of(schema).route(version)
         try:
-            data = migrate(schema, document.plain(), version)
-            value = model_of(schema).parse(data, limits, warn, on_migrate=on_migrate)
+            if traits.has_links or (steps and (traits.has_mismatches or document.columns is None)):
+                value = model.parse(*_migrated(document, steps, options))
+            elif not steps:
+                value = model.read(document, options)
+            else:
+                assert document.columns is not None
+                columns, left = migrate_columns(document.columns, steps)
+                document = Document.of_columns(columns) if left != steps else document
+                value = model.parse(*_migrated(document, left, options)) if left else model.read(document, options)
         except SchemaMismatch as error:
-            raise error.within(f"after migrating from version {version}") from error.__cause__
+            if steps:
+                error.within(f"after migrating from version {version}")
+            raise
     return value
 
 
-def rebuild(schema: Schema[T], columns: Columnar) -> T:
-    return load(schema, Document.of_columns(columns), schema.version, Limits(), log_warning)
+def _migrated(document: Document, steps: Sequence[Step], options: Options) -> tuple[Any, Options]:
+    data, links = split_links(document.plain())
+    if steps and options.lenient and document.traits is not None and document.traits.has_mismatches:
+        data, tolerated = unflag_numbers(data)
+        options = replace(options, tolerated=tolerated)
+    for step in steps:
+        data = run_step(step, data)
+    return data, replace(options, links={id(node): link for link, node in links.items()}, keeps_alive=links)
 
 
-def copy_value(schema: Schema[T], value: T) -> T:
-    """What a save and a load would give."""
-    return rebuild(schema, model_of(schema).write(value).columns)
+def rebuild(schema: Schema[T], document: Document, linked: dict[str, Any] | None = None) -> T:
+    """What a load would give of data that was just written. Values written together share one `linked`."""
+    options = Options(budget=Budget(_NO_LIMIT), warn=log_warning, lenient=True, linked={} if linked is None else linked)
+    return load_with(schema, document, schema.version, options)
 
 
 def to_data(value: Any, schema: Any) -> Any:
     """The plain data of `value`, deeply checked: what it looks like in a JSON save, with shared values shared."""
     with collector_paused():
-        return expand(model_of(as_schema(schema)).write(value).columns)
+        return expand(write(model_of(as_schema(schema)), value).columns)
 
 
 @overload
@@ -197,4 +245,4 @@ def parse(data: Any, schema: Any, *, version: int | None = None) -> Any:
     if version is not None:
         check_version(version, "the version of the data")
         return load(known, Document.of_plain(data), version, Limits(), log_warning)
-    return model_of(known).parse(data, Limits(), log_warning)
+    return model_of(known).parse(data, Options(budget=Budget(Limits()), warn=log_warning))

@@ -18,11 +18,11 @@ from longsave.shapes.rules import rules_of
 from longsave.shapes.shape import ANY, MAPPINGS, SEQUENCES, UNKNOWN, Definition, FieldShape, Member, Shape, Type
 from longsave.types.adapters.pygame import is_pygames
 from longsave.types.base import Codec, Invalid
-from longsave.types.catalog import descendants, listed_classes
 from longsave.types.declared import DeclaredType, Dispatch
 from longsave.types.kinds.converters import Converted, Converter
 from longsave.types.kinds.enums import EnumCodec, FlagCodec
 from longsave.types.kinds.sequences import FixedTupleCodec
+from longsave.types.listing.classes import descendants, listed_classes
 from longsave.types.naming import save_name
 from longsave.types.records.fields import Default
 from longsave.types.records.record import Record

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import re
 import sys
 import typing
 from collections import ChainMap
-from collections.abc import Mapping
 from types import FrameType, ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 from longsave.errors import RegistrationsInvalid, describe
 
@@ -75,12 +75,21 @@ def names_of_caller() -> dict[str, Any]:
     return {name: value for name, value in visible.items() if _is_type_like(value)}
 
 
+class Names(Protocol):
+    """The names that the schema knows. `search` says whether a module that was not imported yet has one."""
+
+    def search(self, name: str) -> bool: ...
+    def __getitem__(self, name: str, /) -> Any: ...
+
+
 class _Namespace(ChainMap[str, Any]):
+    fallback: Names
+
     def __missing__(self, name: str) -> Any:
-        return unresolved(name)
+        return self.fallback[name] if self.fallback.search(name) else unresolved(name)
 
 
-def evaluate(annotation: Any, owner: Any, fallback: Mapping[str, Any]) -> Any:
+def evaluate(annotation: Any, owner: Any, fallback: Any) -> Any:
     """The meaning of an annotation that is text or a forward reference. `owner` is its class or alias."""
     text = getattr(annotation, "__forward_arg__", annotation)
     module = getattr(annotation, "__forward_module__", None) or getattr(owner, "__module__", None)
@@ -93,9 +102,19 @@ def evaluate(annotation: Any, owner: Any, fallback: Mapping[str, Any]) -> Any:
         near.update((name, value) for name, value in vars(owner).items() if isinstance(value, type))
     # A class made inside a function sees that function's names before the module's.
     is_local = "<locals>" in getattr(owner, "__qualname__", "")
-    outer = (dict(fallback), module_names) if is_local else (module_names, dict(fallback))
+    outer = (fallback, module_names) if is_local else (module_names, fallback)
+    names = _Namespace(near, *outer, vars(builtins), vars(typing))
+    names.fallback = fallback
     try:
-        return eval(text, {}, _Namespace(near, *outer, vars(builtins), vars(typing)))
+        try:
+            return eval(text, {}, names)
+        except AttributeError:  # `game.items.Weapon`, where `game.items` is not imported yet.
+            for name in re.findall(r"\.(\w+)(?=\.)", text):
+                fallback.search(name)
+            return eval(text, {}, names)
+    except RegistrationsInvalid:
+        raise
     except Exception as error:
-        where = f" in {owner.__name__}" if owner is not None else ""
-        raise RegistrationsInvalid(f"the annotation {text!r}{where} cannot be read ({describe(error)}).") from error
+        if owner is not None:
+            return unresolved(text)
+        raise RegistrationsInvalid(f"the annotation {text!r} cannot be read ({describe(error)}).") from error

@@ -1,4 +1,4 @@
-"""What every kind of value must be able to do. All methods work on many values at once."""
+"""What every codec must be able to do. All methods work on many values at once."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from abc import abstractmethod
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from longsave.data.columns import Block, Form
+from longsave.errors import Code
 
 if TYPE_CHECKING:
     from longsave.types.declared import DeclaredType
@@ -16,25 +19,36 @@ LEAVE_IT_OUT = (
     "Annotate the field Transient in the class body, or name it in __transient__, and rebuild it in __after_load__. "
     "Or give the Schema a Converter."
 )
+IF_IT_CHANGED = "If its type changed, add a Migration that converts it."
 
 
 class Invalid(Exception):
     """A value or its data does not fit. Whoever knows the path turns this into a `SchemaMismatch`.
 
-    `field` takes the path one step further, into a record. `claimed_bytes` is a size that the data declares.
+    `field` takes the path one step further, into a record. `name` is the stored name that has no meaning.
+    `claimed_bytes` is a size that the data declares.
     """
 
-    def __init__(self, problem: str, *, field: str | None = None, claimed_bytes: int = 0) -> None:
-        super().__init__(problem)
-        self.field = field
-        self.claimed_bytes = claimed_bytes
+    def __init__(
+        self,
+        problem: str,
+        hint: str = "",
+        code: Code = Code.OTHER,
+        *,
+        field: str | None = None,
+        name: Any = None,
+        claimed_bytes: int = 0,
+    ) -> None:
+        super().__init__(f"{problem} {hint}" if hint else problem)
+        self.problem, self.hint, self.code = problem, hint, code
+        self.field, self.name, self.claimed_bytes = field, name, claimed_bytes
 
 
 def brief(value: object) -> str:
     """A short repr that cannot fail."""
     try:
         return reprlib.repr(value)
-    except ValueError:  # An int with too many digits to print.
+    except Exception:  # An int with too many digits to print, or an object that is not whole yet.
         return f"<{type(value).__name__}>"
 
 
@@ -48,11 +62,13 @@ class Codec:
     """The types that its plain data can have."""
     also_reads: frozenset[type] = frozenset()
     native: type | None = None
-    """The plain type that means this kind wherever it is allowed, whatever else looks like it."""
+    """The plain type that means this codec wherever it is allowed, whatever else looks like it."""
     built_in: bool = True
     """Whether the name means something without the game's code."""
     tag_inline: bool = False
     always_tagged: bool = False
+    format: int = 1
+    """The first format that has it."""
 
     @property
     def held_types(self) -> Sequence[DeclaredType]:
@@ -62,9 +78,13 @@ class Codec:
     def __str__(self) -> str:
         return self.name
 
+    def accepts(self, value: Any) -> bool:
+        """Whether a value of the right class also has the declared form, such as a tuple's length."""
+        return True
+
     @abstractmethod
     def could_be(self, node: Any) -> bool:
-        """Whether untagged data looks like this kind. Asked only to choose among a union's members."""
+        """Whether untagged data looks like this codec's. Asked only to choose among a union's members."""
 
 
 class Leaf(Codec):
@@ -88,15 +108,46 @@ class Leaf(Codec):
         return True
 
 
+class Stages(Struct, frozen=True):
+    """How the values of one block are made. Columns are given by their numbers.
+
+    A value comes from `allocate`, or from `build` once the columns in `creation` exist. Then `fill` gives it the other
+    columns, if it `fills`, and `finish` runs the game's code, if it `finishes`. Whichever stage uses an `inspected`
+    column looks into those values at any depth, and `fill` takes the items out of a `copied` one.
+    An `is_record` value may be filled, and handed to the game's code, before all its fields exist.
+    """
+
+    creation: tuple[int, ...] | None = None
+    inspected: tuple[int, ...] = ()
+    copied: tuple[int, ...] = ()
+    build_calls_game: bool = False
+    fills: bool = True
+    finishes: bool = False
+    hashes: bool = False
+    is_record: bool = False
+
+
 class Composite(Codec):
     """A value that holds others. It is split into a block of columns, and built from one."""
 
     identity: bool = True
     """Whether one reached twice must come back as one object."""
-    fillable: bool = True
-    """Whether it can exist before its content does, which is what lets it close a cycle."""
-    inspects: bool = False
-    """Whether making it looks inside the values of its first column, as hashing does."""
+    usual_stages: Stages = Stages()
+    value_size: int = 56
+    cell_size: int = 16
+    """These two estimate the bytes of memory that a value takes, and that each thing which it holds adds."""
+
+    def stages(self, block: Block) -> Stages:
+        return self.usual_stages
+
+    def is_made_from_content(self, block: Block) -> bool:
+        """Whether making a value looks into what it holds, which then cannot simply hold it in turn."""
+        stages = self.stages(block)
+        return bool(stages.creation and stages.inspected) and not stages.hashes
+
+    def memory(self, block: Block) -> int:
+        cells = sum(block.lengths) if block.lengths else block.size
+        return block.size * self.value_size + cells * len(block.columns) * self.cell_size
 
     @property
     def drops_state(self) -> bool:
@@ -133,9 +184,13 @@ class Composite(Codec):
         raise NotImplementedError
 
     def build(self, block: Block, columns: Sequence[list[Any]]) -> list[Any]:
+        """The values. For a block with no `creation` columns, this is a shortcut for `allocate` and `fill`."""
         instances = self.allocate(block.size)
         self.fill(instances, block, columns)
         return instances
+
+    def finish(self, instances: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        raise NotImplementedError
 
     def step(self, block: Block, column: int, index: int) -> str:
         """The part of a path that leads from the block's only row to one value that it holds."""
@@ -152,4 +207,4 @@ class Composite(Codec):
             return False
 
     def wrong_layout(self, found: object) -> Invalid:
-        return Invalid(f"expected {self}, but the data is {brief(found)}. If its type changed, add a Migration.")
+        return Invalid(f"expected {self}, but the data is {brief(found)}.", IF_IT_CHANGED, Code.WRONG_TYPE)

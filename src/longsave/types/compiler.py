@@ -1,32 +1,55 @@
-"""Making the places and kinds of one schema, each once, as they are first needed."""
+"""Making the declared types and codecs of one schema, each once, as they are first needed."""
 
 from __future__ import annotations
 
 import enum
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
+from itertools import chain
 from types import ModuleType
 from typing import Any, TypeVar
 
+from msgspec import Struct
+
 from longsave.data.plain import escape
-from longsave.errors import RegistrationsInvalid
+from longsave.errors import Code, RegistrationsInvalid
+from longsave.types.adapters import ADAPTERS
 from longsave.types.base import LEAVE_IT_OUT, Codec, Invalid, Leaf
-from longsave.types.catalog import descendants, first_named, listed_classes, listed_names
 from longsave.types.contracts import Contract, any_of
 from longsave.types.declared import Allowed, Contracts, DeclaredType
-from longsave.types.kinds.builtin import BuiltIns, built_in
 from longsave.types.kinds.converters import Converted, Converter
 from longsave.types.kinds.enums import EnumCodec, FlagCodec
 from longsave.types.kinds.mappings import MAPPING_CLASSES, DefaultDictCodec, DictCodec
+from longsave.types.kinds.references import ClassCodec, FunctionCodec, sentinel_converter
 from longsave.types.kinds.sequences import SEQUENCE_CODECS, FixedTupleCodec
 from longsave.types.kinds.unknown import UnknownCodec, raw_codecs
+from longsave.types.listing.built_ins import BuiltIns, built_in
+from longsave.types.listing.classes import AnnotationNames, descendants, first_named, listed_classes
+from longsave.types.listing.content import ContentTable
+from longsave.types.listing.functions import Functions
+from longsave.types.listing.packages import Packages
 from longsave.types.markers import Unknown
 from longsave.types.naming import pascal, save_name
 from longsave.types.records.access import Access
-from longsave.types.records.fields import access_to, declarations, is_declared, is_named_tuple, unsaved_names
+from longsave.types.records.fields import (
+    Default,
+    access_to,
+    cached_names,
+    declarations,
+    has_hidden_fields,
+    is_declared,
+    is_named_tuple,
+    is_typed_dict,
+    unsaved_names,
+)
+from longsave.types.records.native import NativeBase
+from longsave.types.records.origin import is_standard
+from longsave.types.records.pickled import PickledRecord
+from longsave.types.records.protocol import hooks_of
 from longsave.types.records.record import Field, Fields, NamedTupleRecord, Policy, Record
 from longsave.types.typing_forms import Option, Options, Scope, TypingForms
 from longsave.types.walker import fits
@@ -34,31 +57,38 @@ from longsave.types.walker import fits
 T = TypeVar("T")
 
 _NATIVE_TO_ANY = (type(None), bool, int, float, str, list, dict)
+# Bare text or a bare dict may be an enum or a record, written while the annotation could still be read.
+_NATIVE_TO_UNRESOLVED = (type(None), bool, int, float)
+
+
+class Settings(Struct, frozen=True):
+    """What a `Schema` was given. `visible` has the names in sight of the code that made it."""
+
+    annotation: Any
+    types: Sequence[type | ModuleType]
+    functions: Sequence[Any]
+    content: Mapping[str, ContentTable]
+    converters: Sequence[Converter[Any]]
+    policy: Policy
+    allow_nan: bool
+    visible: dict[str, Any]
 
 
 class Compiler:
-    def __init__(
-        self,
-        annotation: Any,
-        types: Sequence[type | ModuleType],
-        converters: Sequence[Converter[Any]],
-        policy: Policy,
-        allow_nan: bool,
-        visible: dict[str, Any],
-    ) -> None:
-        """`visible` has the names in sight of the code that made the schema."""
-        self._annotation, self._types, self._policy, self._allow_nan = annotation, types, policy, allow_nan
-        self._converters = {converter.type: converter for converter in converters}
-        self._visible = visible
+    def __init__(self, settings: Settings) -> None:
+        self._annotation, self._types, self._visible = settings.annotation, settings.types, settings.visible
+        self._policy, self._allow_nan = settings.policy, settings.allow_nan
+        self._converters = {converter.type: converter for converter in settings.converters}
         self._forms = TypingForms(lambda: self._fallback_names)
-        self.built_ins = BuiltIns()
+        self.built_ins, self.packages = BuiltIns(), Packages(settings.types)
+        self.functions, self.content = Functions(settings.functions), settings.content
         self._made: dict[Hashable, Any] = {}
         self._mutex = threading.RLock()
 
     @cached_property
-    def _fallback_names(self) -> dict[str, Any]:
+    def _fallback_names(self) -> AnnotationNames:
         converted = {cls.__name__: cls for cls in self._converters}
-        return {**self._visible, **converted, **listed_names(self._types)}
+        return AnnotationNames({**self._visible, **converted}, self._types, self.packages)
 
     @property
     def root(self) -> DeclaredType:
@@ -68,31 +98,40 @@ class Compiler:
         return self._declared((Option(object, allow_nan=allow_nan or self._allow_nan),))
 
     def mapping(self, cls: type, key: DeclaredType, value: DeclaredType) -> Codec:
-        make = DefaultDictCodec if cls.__name__ == "defaultdict" else DictCodec
-        return self._once((cls, key, value), lambda: make(cls, key, value))
+        if cls is not defaultdict:
+            return self._once((cls, key, value), lambda: DictCodec(cls, key, value))
+        plain = DeclaredType(self, lambda: Allowed({dict: (self.mapping(dict, key, value), ())}, {}, False))
+        return self._once((cls, key, value), lambda: DefaultDictCodec(key, value, lambda: plain))
 
     def codec_of(self, cls: type, allow_nan: bool) -> Codec:
-        """The kind of a class about whose content nothing is declared."""
+        """The codec of a class about whose content nothing is declared."""
         codec = self._codec(Option(cls, allow_nan=allow_nan))
         if codec is None:
             module = "" if cls.__module__ == "builtins" else f"{cls.__module__}."
-            raise Invalid(f"a {module}{cls.__name__} cannot be saved. {LEAVE_IT_OUT}")
+            raise Invalid(f"a {module}{cls.__name__} cannot be saved.", LEAVE_IT_OUT, Code.UNSAVABLE)
         return codec
 
+    def name_of_class(self, cls: type) -> str:
+        is_built_in = cls not in self._converters and self.built_ins.named(name := self.built_ins.name_of(cls) or "")
+        return name if is_built_in is cls else save_name(cls)
+
     def class_named(self, name: str, bases: Sequence[type]) -> type | None:
-        """The class that a save may mean by `name`, preferring those that are a kind of one of `bases`."""
+        """The class that a save may mean by `name`, preferring subclasses of one of `bases`."""
         if (known := self.built_ins.named(name)) is not None and known not in self._converters:
             return known
-        listed = [*self._converters, *listed_classes(self._types)]
-        if object not in bases:
-            inside = list(descendants(bases))
-            found = first_named(name, [cls for cls in listed if issubclass(cls, tuple(bases))], inside)
-            return self.class_named(name, [object]) if found is None else found
-        named, inherited = self._reach(listed)
-        return first_named(name, [*named, *listed], inherited)
+        for _ in chain([None], self.packages.import_for(name)):
+            listed = [*self._converters, *listed_classes(self._types)]
+            inside = [] if object in bases else [cls for cls in listed if issubclass(cls, tuple(bases))]
+            found = first_named(name, inside, descendants(bases))
+            if found is None:
+                named, inherited = self._reach(listed)
+                found = first_named(name, [*named, *listed], inherited)
+            if found is not None:
+                return found
+        return None
 
     def reachable_types(self, starts: Iterable[DeclaredType], tolerant: bool = False) -> Iterator[DeclaredType]:
-        """Every place that annotations lead to. A `tolerant` search passes over those that cannot be read."""
+        """Every declared type that annotations lead to. A `tolerant` search passes over those that cannot be read."""
         waiting = list(dict.fromkeys(starts))
         seen = set(waiting)
         for declared in waiting:
@@ -146,7 +185,7 @@ class Compiler:
             contracts = bases[object] = _either([option.contracts for option in wide])
             options = [option for option in options if option.cls is Unknown] + [
                 Option(cls, contracts=() if cls is type(None) else contracts, allow_nan=allow_nan)
-                for cls in _NATIVE_TO_ANY
+                for cls in (_NATIVE_TO_UNRESOLVED if any(option.is_unresolved for option in wide) else _NATIVE_TO_ANY)
             ]
         for base in [
             option for option in options if option.cls.__module__ == "numbers" and issubclass(float, option.cls)
@@ -170,11 +209,11 @@ class Compiler:
         codecs = {codec for codec, _ in members}
         if len(codecs) == 1:
             return members[0][0], _either([option.contracts for _, option in members])
-        # `list[int] | list[str]`: the items carry their kinds, and the whole must fit one of the two.
+        # `list[int] | list[str]`: the items carry their names, and the whole must fit one of the two.
         held_types = [self._declared((option,)) for _, option in members]
         text = " | ".join(str(option) for _, option in members)
         contract = Contract(
-            text, lambda value: any(fits(declared, value) for declared in held_types), tuple(held_types)
+            text, lambda value: any(fits(declared, value) for declared in held_types), tuple(held_types), True
         )
         return self.codec_of(cls, allow_nan), (contract,)
 
@@ -185,11 +224,17 @@ class Compiler:
     def _make_codec(self, option: Option) -> Codec | None:
         cls, allow_nan = option.cls, option.allow_nan
         name = self.built_ins.name_of(cls)
-        for base in cls.__mro__ if name is None or name.startswith("pathlib.") else (cls,):
+        for base in (cls,) if self.built_ins.takes_no_base_converter(cls) else cls.__mro__:
             if base in self._converters:
                 return self._once(("converted", base), partial(self._converted, self._converters[base], None, False))
         if cls in SEQUENCE_CODECS or cls in MAPPING_CLASSES:
             return self._container(option)
+        if name == "type":
+            return ClassCodec(self._declared(option.arguments[0]) if option.arguments else self.anything(False))
+        if name == "function":
+            return self._once(name, lambda: FunctionCodec(self.functions))
+        if name == "object":
+            return self._once(name, lambda: self._converted(sentinel_converter(self.packages), name, False))
         if name is not None and (how := built_in(name, cls, allow_nan)) is not None:
             return how if isinstance(how, Leaf) else self._converted(how, name, allow_nan)
         if cls is Unknown:
@@ -223,38 +268,61 @@ class Compiler:
 
     def _record(self, cls: type, arguments: tuple[Options, ...] | None, name: str | None) -> Codec | None:
         access = access_to(cls)
-        if access is None:
+        is_allowed = name is not None or not is_standard(cls)
+        hooks = hooks_of(cls, _native_base) if is_allowed and not is_typed_dict(cls) else None
+        if access is None and (hooks is None or not hooks.covers_native_state):
             return None
-        make = NamedTupleRecord if is_named_tuple(cls) else Record
-        fields = partial(self._fields, cls, arguments, access)
-        return make(cls, name or save_name(cls), access, fields, self._policy, built_in=name is not None)
+        if is_named_tuple(cls) and not (hooks and hooks.reduces):
+            hooks = None
+        make = PickledRecord if hooks else NamedTupleRecord if is_named_tuple(cls) else Record
+        used = access or Access(cls)
+        fields = partial(self._fields, cls, arguments, used)
+        record = make(cls, name or save_name(cls), used, fields, self._policy, built_in=name is not None)
+        record.format = 2 if name is not None and not name.startswith("pygame.") else 1
+        if hooks and isinstance(record, PickledRecord):
+            declare = partial(self._annotated, scope=Scope(allow_nan=True))
+            record.use_hooks(hooks, self.functions, declare, access is not None)
+        return record
 
     def _fields(self, cls: type, arguments: tuple[Options, ...] | None, access: Access) -> Fields:
         with self._mutex:
             scopes = self._forms.scopes(cls, arguments, Scope(allow_nan=self._allow_nan))
             unsaved = access.ignored if access.keeps_order else access.ignored | unsaved_names(cls)
-            fields = Fields({}, dict.fromkeys(unsaved), self.anything(False))
+            cached = cached_names(cls)
+            saved: dict[str, Field] = {}
+            transient: dict[str, Default | None] = dict.fromkeys(unsaved)
+            inherited = {}
             for name, found in declarations(cls, access).items():
                 owner = found.owner
                 variables = scopes[owner].variables if owner in scopes else ()
                 scope = Scope(owner, variables, not is_declared(owner), self._allow_nan)
                 qualifiers = self._forms.qualifiers(found.annotation, scope)
-                if "ClassVar" in qualifiers:
-                    continue
                 if name in unsaved or "Transient" in qualifiers:
-                    fields.transient[name] = found.default
-                    continue
-                key = name if name in access.own_fields else escape(name)
-                optional = "NotRequired" in qualifiers or (found.optional and "Required" not in qualifiers)
-                declared = self._annotated(found.annotation, scope)
-                fields.saved[name] = Field(
-                    name, pascal(key) if self._policy.pascal else key, declared, found.default, optional
-                )
-            return fields
+                    transient[name] = found.default
+                elif "ClassVar" not in qualifiers and name not in cached:
+                    key = name if name in access.own_fields else escape(name)
+                    saved[name] = Field(
+                        name,
+                        pascal(key) if self._policy.pascal and not found.is_extra else key,
+                        self._annotated(found.annotation, scope),
+                        None if found.is_computed else found.default,
+                        "NotRequired" in qualifiers or (found.optional and "Required" not in qualifiers),
+                        found.is_extra,
+                        found.is_conditional,
+                        found.is_computed,
+                    )
+                    if found.inherited is not None and "Final" not in qualifiers:
+                        inherited[name] = found.inherited
+            optional = (access.optional_state | cached) - transient.keys()
+            return Fields(saved, transient, self.anything(False), inherited, optional, has_hidden_fields(cls))
+
+
+def _native_base(base: type) -> NativeBase | None:
+    return next(filter(None, (adapter.native_base(base) for adapter in ADAPTERS)), None)
 
 
 def _alternatives(contracts: Contracts) -> Iterator[DeclaredType]:
-    """The members of a union such as `list[Item] | list[Spell]`, which are merged into one kind."""
+    """The members of a union such as `list[Item] | list[Spell]`, which are merged into one codec."""
     sources = (contract.source for contract in contracts if isinstance(contract.source, tuple))
     return (each for source in sources for each in source if isinstance(each, DeclaredType))
 

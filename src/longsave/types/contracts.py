@@ -8,17 +8,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from longsave.errors import describe
+from longsave.errors import Code, describe
 from longsave.types.base import Invalid, brief
+from longsave.types.context import Restart
 
 
 class Contract:
-    """A test, and the `source` that it was made from. Contracts from equal sources are equal."""
+    """A test, and the `source` that it was made from. Contracts from equal sources are equal.
 
-    __slots__ = ("source", "test", "text")
+    One that `is_type` only says what a type checker would: a `Literal`, or a union of two lists.
+    """
 
-    def __init__(self, text: str, test: Callable[[Any], object], source: object) -> None:
-        self.text, self.test, self.source = text, test, source
+    __slots__ = ("is_type", "source", "test", "text")
+
+    def __init__(self, text: str, test: Callable[[Any], object], source: object, is_type: bool = False) -> None:
+        self.text, self.test, self.source, self.is_type = text, test, source, is_type
 
     def __hash__(self) -> int:
         return hash(self.text)
@@ -31,14 +35,21 @@ def enforce(contracts: Sequence[Contract], values: list[Any]) -> None:
     for contract in contracts:
         try:
             kept = all(map(contract.test, values))
+        except Restart:
+            raise
         except Exception as error:
-            raise Invalid(f"{brief(values[0])} cannot be tested by {contract.text} ({describe(error)}).") from error
+            problem = f"{brief(values[0])} cannot be tested by {contract.text} ({describe(error)})."
+            raise Invalid(problem, code=Code.CONTRACT) from error
         if not kept:
-            raise Invalid(f"{brief(values[0])} breaks the contract {contract.text}. Mend the value, or the contract.")
+            problem = f"{brief(values[0])} breaks the contract {contract.text}."
+            code = Code.WRONG_TYPE if contract.is_type else Code.CONTRACT
+            raise Invalid(problem, "Fix the value, or the contract.", code)
 
 
 def one_of(values: Sequence[Any]) -> Contract:
-    return Contract(f"Literal[{', '.join(map(brief, values))}]", frozenset(values).__contains__, frozenset(values))
+    return Contract(
+        f"Literal[{', '.join(map(brief, values))}]", frozenset(values).__contains__, frozenset(values), True
+    )
 
 
 def any_of(choices: Sequence[Sequence[Contract]]) -> Contract:
@@ -46,7 +57,7 @@ def any_of(choices: Sequence[Sequence[Contract]]) -> Contract:
         return any(all(contract.test(value) for contract in choice) for choice in choices)
 
     text = " or ".join(" and ".join(contract.text for contract in choice) for choice in choices)
-    return Contract(text, test, tuple(map(tuple, choices)))
+    return Contract(text, test, tuple(map(tuple, choices)), all(c.is_type for each in choices for c in each))
 
 
 def contracts_in(metadata: Iterable[object]) -> Iterator[Contract]:

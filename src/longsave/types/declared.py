@@ -1,26 +1,31 @@
-"""A declared type: which kinds may stand in one spot, and how each is told from the others there."""
+"""A declared type: which classes may stand in one spot, and how each is told from the others there."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from functools import cached_property
-from types import NoneType
+from types import FunctionType, NoneType
 from typing import Any, Protocol
 
 from msgspec import Struct
 
 from longsave.data.columns import Tag
 from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
+from longsave.errors import Code
 from longsave.types.adapters.numpy import number_type
-from longsave.types.base import Codec, Invalid, brief
+from longsave.types.base import IF_IT_CHANGED, Codec, Invalid, brief
 from longsave.types.contracts import Contract
 from longsave.types.kinds.converters import Converted
 from longsave.types.kinds.enums import EnumCodec
 from longsave.types.kinds.hashing import holds_only_scalars
 from longsave.types.kinds.mappings import MAPPING_CLASSES, DictCodec
+from longsave.types.kinds.references import ContentCodec
 from longsave.types.kinds.scalars import Native
+from longsave.types.listing.classes import how_to_list, two_named
+from longsave.types.listing.content import PREFIX, ContentTable
+from longsave.types.listing.functions import is_function_class
 from longsave.types.markers import Unknown
 
 Contracts = tuple[Contract, ...]
@@ -29,7 +34,7 @@ _NOT_A_KIND_OF = ((bool, int), (datetime, date))
 
 
 class Dispatch(Struct, frozen=True, eq=False):
-    """How one class is saved in one place. `coerce` first turns a numpy scalar into a Python one."""
+    """How one class is saved under one declared type. `coerce` first turns a numpy scalar into a Python one."""
 
     codec: Codec
     tag: Tag
@@ -38,7 +43,7 @@ class Dispatch(Struct, frozen=True, eq=False):
 
 
 class Allowed(Struct, frozen=True, eq=False):
-    """`families` are classes that admit their subclasses and cannot be saved themselves. `object` is Any."""
+    """`bases` are classes that admit their subclasses and cannot be saved themselves. `object` is Any."""
 
     codecs: dict[type, tuple[Codec, Contracts]]
     bases: dict[type, Contracts]
@@ -46,18 +51,26 @@ class Allowed(Struct, frozen=True, eq=False):
 
 
 class Resolver(Protocol):
+    content: Mapping[str, ContentTable]
+
     def codec_of(self, cls: type, allow_nan: bool) -> Codec: ...
     def mapping(self, cls: type, key: DeclaredType, value: DeclaredType) -> Codec: ...
     def anything(self, allow_nan: bool) -> DeclaredType: ...
     def class_named(self, name: str, bases: Sequence[type]) -> type | None: ...
+    def name_of_class(self, cls: type) -> str: ...
 
 
 class Unlisted(Invalid):
-    """The class could be saved, but a load would not be allowed to name it."""
+    """The class could be saved, but a load would not be allowed to name it. `codec` is None for a class as a value."""
 
-    def __init__(self, codec: Codec) -> None:
-        super().__init__(f"the schema does not list the class {codec.cls.__name__}.")
-        self.codec = codec
+    def __init__(self, cls: type, codec: Codec | None = None) -> None:
+        super().__init__(
+            f"the schema does not list the class {cls.__name__}.",
+            f"List it, or all of its package: Schema(..., types=[{how_to_list([cls])}]).",
+            Code.UNLISTED,
+            name=cls.__name__,
+        )
+        self.cls, self.codec = cls, codec
 
 
 class DeclaredType:
@@ -87,7 +100,7 @@ class DeclaredType:
 
     @cached_property
     def members(self) -> dict[type, Dispatch]:
-        """The declared kinds. Where two look alike in plain data, all but the native one carry their name."""
+        """The declared classes. Where two look alike in plain data, all but the native one carry their name."""
         codecs = [codec for codec, _ in self.allowed.codecs.values()]
         one_converter = sum(isinstance(codec, Converted) for codec in codecs) < 2
 
@@ -154,14 +167,14 @@ class DeclaredType:
         return holds_only_scalars(self)
 
     def codec_of(self, cls: type) -> Codec | None:
-        """The kind of a class that is somewhere inside a value here. None if it cannot be saved."""
+        """The codec of a class that is somewhere inside a value here. None if it cannot be saved."""
         try:
             return self._resolver.codec_of(cls, self.allowed.allow_nan)
         except Invalid:
             return None
 
     def read_as(self, codec: Codec) -> DeclaredType:
-        """This place, with another way to read its one member."""
+        """This type, with another way to read its one member."""
         codecs = {codec.cls: (codec, self.members[codec.cls].contracts)}
         return DeclaredType(self._resolver, lambda: Allowed(codecs, {}, self.allowed.allow_nan))
 
@@ -189,12 +202,76 @@ class DeclaredType:
     def require(self, name: object) -> Dispatch:
         entry = self.named(name)
         if entry is None:
-            raise Invalid(
-                f"the save names the class {brief(name)}, which the schema does not have. If it was renamed, "
-                f"give it __save_name__ = {brief(name)}. If it exists, import it and list it in "
-                f"Schema(types=[...]). If it may be gone, declare this as {self} | Unknown."
-            )
+            raise self._unknown_class(name)
         return entry
+
+    def _unknown_class(self, name: Any) -> Invalid:
+        if name.startswith(PREFIX):
+            problem = f"the save names the content table {brief(name.removeprefix(PREFIX))}, which the schema lacks."
+            return Invalid(problem, "Add it to Schema(content={...}).", Code.UNKNOWN_CONTENT, name=name)
+        return Invalid(
+            f"the save names the class {brief(name)}, which the schema does not have.",
+            f"If it was renamed, give it __save_name__ = {brief(name)}. If it exists, list its package in "
+            f"Schema(types=[...]). If it may be gone, declare this as {self} | Unknown.",
+            Code.UNKNOWN_CLASS,
+            name=name,
+        )
+
+    def name_of_class(self, cls: type) -> str:
+        """For a class that is itself the value."""
+        name = self._resolver.name_of_class(cls)
+        back = self._resolver.class_named(name, [object])
+        if back is None:
+            raise Unlisted(cls)
+        if back is not cls and not _is_reloaded(cls, back):
+            raise two_named(name, [cls, back])
+        return name
+
+    def class_named(self, name: str) -> type:
+        if (cls := self._resolver.class_named(name, [object])) is None:
+            raise self._unknown_class(name)
+        return cls
+
+    def admits(self, cls: type) -> bool:
+        """Whether the annotation allows an instance of `cls`, be that savable or not."""
+        return self.is_open or any(_is_a(cls, base) for base in (*self.members, *self.allowed.bases))
+
+    def accepts(self, value: Any) -> bool:
+        """Whether the value itself, apart from what it holds, is as the annotation says."""
+        try:
+            entry = self.dispatch(type(value))
+        except Invalid as invalid:
+            return invalid.code is not Code.WRONG_TYPE
+        value = value if entry.coerce is None else entry.coerce(value)
+        return entry.codec.accepts(value) and all(each.test(value) for each in entry.contracts if each.is_type)
+
+    @cached_property
+    def looks_at_values(self) -> bool:
+        """Whether `accepts` depends on more than a value's class."""
+        picky = any(type(entry.codec).accepts is not Codec.accepts for entry in self.members.values())
+        return picky or any(each.is_type for entry in self.members.values() for each in entry.contracts)
+
+    @cached_property
+    def contracts_for_mismatches(self) -> Contracts:
+        """`hp: Annotated[int, Ge(0)]` may drift to a float, and must still not be negative."""
+        found = (tuple(each for each in entry.contracts if not each.is_type) for entry in self.members.values())
+        return next(filter(None, found), ())
+
+    def wrong_type(self, cls: type) -> Invalid:
+        return Invalid(f"expected {self}, got {cls.__name__}.", "Fix the value, or the annotation.", Code.WRONG_TYPE)
+
+    @property
+    def content(self) -> Mapping[str, ContentTable]:
+        return self._resolver.content
+
+    def table_of(self, value: Any) -> ContentTable | None:
+        """The table under whose id the value is saved, if there is one."""
+        return next((table for table in self.content.values() if id(value) in table.ids()), None)
+
+    def by_id(self, table: ContentTable, cls: type) -> Dispatch:
+        if not self.admits(cls):
+            raise self.wrong_type(cls)
+        return self.require(table.tag)
 
     def untagged(self, node: Any) -> Dispatch:
         """The member that data without a name stands for, when `natural` has no answer."""
@@ -205,12 +282,17 @@ class DeclaredType:
             if len(fitting) > 1:
                 how = f'"{TYPE}": name' if cls is dict else f'{{"{TYPE}": name, "{VALUE}": ...}}'
                 names = ", ".join(entry.codec.name for entry in fitting)
-                raise Invalid(f"{brief(node)} could be any of {names}. A Migration must say which, with {how}.")
+                problem = f"{brief(node)} could be any of {names}."
+                raise Invalid(problem, f"A Migration must say which, with {how}.", Code.AMBIGUOUS)
             entries = fitting
         if not entries:
             found = "None" if node is None else f"{cls.__name__} {brief(node)}"
-            advice = " If its type changed, add a Migration that converts it." if cls in SCALARS | NODES else ""
-            raise Invalid(f"expected {self}, got {found}.{advice}")
+            hint = IF_IT_CHANGED if cls in SCALARS | NODES else ""
+            if self.is_open:
+                hint = (
+                    "Its annotation cannot be read at run time. List the package that it names in Schema(types=[...])."
+                )
+            raise Invalid(f"expected {self}, got {found}.", hint, Code.WRONG_TYPE)
         return entries[0]
 
     def _admit(self, cls: type) -> Dispatch:
@@ -224,7 +306,7 @@ class DeclaredType:
         if self.is_open:
             bases = {object: bases[object]}
         for base in sorted(bases, key=lambda base: (base not in self.members, -len(base.__mro__))):
-            if cls is not Unknown and issubclass(cls, base) and (cls, base) not in _NOT_A_KIND_OF:
+            if cls is not Unknown and _is_a(cls, base):
                 member = self.members.get(base)
                 if member is not None and isinstance(member.codec, DictCodec) and cls in MAPPING_CLASSES:
                     codec = self._resolver.mapping(cls, member.codec.key, member.codec.value)
@@ -234,8 +316,8 @@ class DeclaredType:
                     return self.members[codec.cls]
                 return Dispatch(codec, _tag(codec), bases[base])
         if cls is Unknown:
-            raise Invalid(f"expected {self}, got an Unknown. Declare this as {self} | Unknown.")
-        raise Invalid(f"expected {self}, got {cls.__name__}. Mend the value, or the annotation.")
+            raise Invalid(f"expected {self}, got an Unknown.", f"Declare this as {self} | Unknown.", Code.UNSAVABLE)
+        raise self.wrong_type(cls)
 
     def _find(self, name: str) -> Dispatch | None:
         entries = [entry for entry in self.members.values() if entry.codec.name == name]
@@ -243,16 +325,24 @@ class DeclaredType:
             raise two_named(name, [entry.codec.cls for entry in entries])
         if entries:
             return entries[0]
+        if name in self.content:
+            return Dispatch(ContentCodec(self.content[name], self), Tag.WRAPPED)
         cls = self._resolver.class_named(name, [*self.members, *self.allowed.bases])
         return None if cls is None else self._admit(cls)
 
     def _check_loads_back(self, entry: Dispatch) -> None:
         back = self.named(entry.codec.name)
         if back is None:
-            raise Unlisted(entry.codec)
+            raise Unlisted(entry.codec.cls, entry.codec)
         ours, theirs = entry.codec.cls, back.codec.cls
         if ours is not theirs and not _is_reloaded(ours, theirs):
             raise two_named(entry.codec.name, [ours, theirs])
+
+
+def _is_a(cls: type, base: type) -> bool:
+    if base is FunctionType:
+        return is_function_class(cls)
+    return issubclass(cls, base) and (cls, base) not in _NOT_A_KIND_OF
 
 
 def _is_reloaded(one: type, other: type) -> bool:
@@ -265,8 +355,3 @@ def _is_reloaded(one: type, other: type) -> bool:
 
 def _tag(codec: Codec) -> Tag:
     return Tag.INLINE if codec.tag_inline else Tag.WRAPPED
-
-
-def two_named(name: str, classes: Sequence[type]) -> Invalid:
-    both = " and ".join(f"{cls.__module__}.{cls.__qualname__}" for cls in classes)
-    return Invalid(f"{both} are both stored as {name!r}. Give one of them another __save_name__.")

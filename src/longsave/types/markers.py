@@ -20,7 +20,8 @@ class AllowNaN:
 
 
 class Unknown:
-    """An object whose class the game no longer has, in a field declared as, say, `Item | Unknown`.
+    """An object whose class the game no longer has, or a lost enum member, function or content id,
+    in a field declared as, say, `Item | Unknown`.
 
     `name` is the class's stored name. `data` is its plain data, in which links to objects that did load
     are those objects. It is saved again as it was, and is whole once the class is back.

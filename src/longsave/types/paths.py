@@ -15,7 +15,7 @@ _LONGEST_SHOWN = 240
 
 
 class PathStep(Struct, frozen=True, eq=False):
-    """One value in the block of its holder, which is a `kind` at `parent`. The root's trail is None.
+    """One value in the block of its holder, which is a value of `codec` at `parent`. The root has no step.
 
     Not `gc=False`: freeing a long chain of such structs recurses in C until the process dies.
     """
@@ -47,7 +47,7 @@ def shown(path: str) -> str:
 
 
 def mismatch(invalid: Invalid, at: PathStep | None, value: Any, record: Record | None = None) -> SchemaMismatch:
-    """The error for the value at `trail`. `record` is its kind, if the fault is the record's own."""
+    """The error for the value at `at`. `record` is its codec, if the fault is the record's own."""
     label, field = (record.label, invalid.field) if record is not None else (None, None)
     if record is None:
         for step in _steps(at):
@@ -58,6 +58,15 @@ def mismatch(invalid: Invalid, at: PathStep | None, value: Any, record: Record |
         value = value.get(field)
     path = path_of(at, invalid.field)
     holder = "" if label is None else f" ({label}.{field})" if field else f" ({label})"
-    error = SchemaMismatch(f"at {shown(path)}{holder}: {invalid}", path=path, record=label, field=field, value=value)
+    error = SchemaMismatch(
+        invalid.problem,
+        hint=invalid.hint,
+        code=invalid.code,
+        path=path,
+        record=label,
+        field=field,
+        value=value,
+        name=invalid.name,
+    ).within(f"at {shown(path)}{holder}")
     error.__cause__ = invalid.__cause__
     return error

@@ -7,7 +7,7 @@ import dataclasses
 import types
 import typing
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator
 from datetime import date, datetime
 from typing import Annotated, Any, ClassVar, Final, ForwardRef, Literal, TypeVar, Union, get_args, get_origin
 
@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.errors import RegistrationsInvalid
-from longsave.types.annotations import Unresolved, evaluate, value_of_alias
+from longsave.types.annotations import Names, Unresolved, evaluate, value_of_alias
 from longsave.types.base import brief
 from longsave.types.contracts import Contract, contracts_in, one_of
 from longsave.types.kinds.mappings import MAPPING_CLASSES
@@ -51,6 +51,7 @@ class Option(Struct, frozen=True):
     contracts: tuple[Contract, ...] = ()
     allow_nan: bool = False
     loop: Hashable = None
+    is_unresolved: bool = False
 
     def __str__(self) -> str:
         name = "..." if self.loop is not None else "Any" if self.cls is object else self.cls.__name__
@@ -71,7 +72,7 @@ class Scope(Struct, frozen=True):
 
 
 class TypingForms:
-    def __init__(self, fallback: Callable[[], Mapping[str, Any]]) -> None:
+    def __init__(self, fallback: Callable[[], Names]) -> None:
         self._fallback = fallback
         self._aliases: dict[Hashable, Options | None] = {}
 
@@ -180,20 +181,26 @@ class TypingForms:
             yield Option(str)
         elif annotation in (Any, Final) or scope.lenient:
             yield Option(object, allow_nan=scope.allow_nan)
-        elif name not in ("Never", "NoReturn"):
-            where = f" in {scope.owner.__name__}" if scope.owner is not None else ""
-            raise RegistrationsInvalid(f"{brief(annotation)}{where} is not a type. Give a class or an annotation.")
+        elif name in ("Never", "NoReturn"):
+            return
+        elif scope.owner is None:
+            raise RegistrationsInvalid(f"{brief(annotation)} is not a type. Give a class or an annotation.")
+        else:
+            yield Option(object, allow_nan=scope.allow_nan, is_unresolved=True)
 
     def _class_options(self, cls: type, annotation: Any, scope: Scope) -> Iterator[Option]:
         nan, arguments = scope.allow_nan, get_args(annotation)
         anything = (Option(object, allow_nan=nan),)
-        if issubclass(cls, Unresolved) and not scope.lenient:
-            where = f"of {scope.owner.__name__} " if scope.owner is not None else ""
+        if issubclass(cls, Unresolved) and scope.owner is None:
             raise RegistrationsInvalid(
-                f"an annotation {where}names {cls.__name__}, which is not there at run time. If it is imported "
-                "under TYPE_CHECKING, list it or its package in Schema(types=[...])."
+                f"an annotation names {cls.__name__}, which is not there at run time.",
+                hint="If it is imported under TYPE_CHECKING, list it or its package in Schema(types=[...]).",
             )
-        if issubclass(cls, Unresolved) or cls in (abc.Hashable, abc.Sized) or vars(cls).get("_is_protocol"):
+        if issubclass(cls, Unresolved):
+            yield Option(object, allow_nan=nan, is_unresolved=not scope.lenient)
+        elif cls is type and arguments:
+            yield Option(type, (self.options(arguments[0], replace(scope, lenient=True)),))
+        elif cls in (abc.Hashable, abc.Sized) or vars(cls).get("_is_protocol"):
             yield from anything
         elif str(cls.__module__).startswith("pydantic.") and cls.__name__ in _PYDANTIC_MARKERS:
             yield Option(_PYDANTIC_MARKERS[cls.__name__])

@@ -145,14 +145,15 @@ def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Lim
     for written, (version, data) in after.items():
         key = unescape(written)
         if written == MENU:
-            menu = Menu(version, flatten(data))
+            menu = Menu(version, flatten(data), draft.menu.format if draft.menu else 1)
         elif is_mark(written) or not key.strip():
             raise CorruptData(f"{written!r} cannot be a provider's key.")
         elif key in old and written not in changed:
             contents.append(old[key])
         else:
             name = old[key].name if key in old else _free_name(key, taken)
-            content = Content.encode(key, version, name, Document.of_plain(data), draft.format, limits)
+            document = Document.of_plain(data, old[key].traits if key in old else None)
+            content = Content.encode(key, version, name, document, draft.format, limits)
             content.document(limits)  # What is written must load.
             if key in old:
                 content.notes, content.global_notes = old[key].notes, old[key].global_notes

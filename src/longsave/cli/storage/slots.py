@@ -121,7 +121,7 @@ def in_format(content: Content, format: Format, access: Access) -> Content:
     """It is encoded again only if the serializer differs."""
     key, version, name = content.key, content.version, content.name
     if format.codec.extension == content.format.codec.extension:
-        return Content(key, version, name, content.raw, format, content.notes, content.global_notes)
+        return Content(key, version, name, content.raw, format, content.notes, content.global_notes, content.traits)
     return Content.encode(key, version, name, content.document(access.limits), format, access.limits)
 
 

@@ -11,8 +11,8 @@ import click
 from longsave.archive.archive import Opened
 from longsave.cli.storage.access import Access
 from longsave.cli.storage.places import Save
-from longsave.data.flat import BIG_INT, REF, ROOT, SHARED, TEXT, check_tree, flatten, is_flattened, link
-from longsave.data.plain import copy_plain, escape, nodes, number
+from longsave.data.flat import BIG_INT, TEXT, check_tree, flatten, is_flattened, link
+from longsave.data.plain import REF, ROOT, SHARED, copy_plain, escape, nodes, number
 from longsave.errors import CorruptData, NotFound
 from longsave.limits import Limits, too_deep
 

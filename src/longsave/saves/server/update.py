@@ -14,7 +14,8 @@ from longsave.saves.detached import SnapshotWrite, read_snapshot
 from longsave.saves.loading import Load
 from longsave.saves.parts import Parts
 from longsave.saves.snapshot import Snapshot, entries_of
-from longsave.schema.schema import copy_value
+from longsave.saves.state.encoding import copy_states
+from longsave.saves.state.upgrading import Carried
 
 T = TypeVar("T")
 
@@ -82,8 +83,8 @@ class Update(Generic[T]):
         assert self._create is not None
         template = self._create()
         states = entries_of(template, self._parts.registry)
-        copies = {entry.key: copy_value(entry.schema, state) for entry, state in states.items()}
-        return Snapshot(copies, menu=copy.deepcopy(template.menu))
+        copies, _ = copy_states(states, Carried(), lenient=False)
+        return Snapshot({entry.key: state for entry, state in copies.items()}, menu=copy.deepcopy(template.menu))
 
     def _commit(self, write: SnapshotWrite) -> bool:
         """False if someone else came between."""

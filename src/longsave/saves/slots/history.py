@@ -28,6 +28,7 @@ class Reason(enum.Enum):
     REPLACED = "replaced"
     MIGRATED = "migrated"
     DROPPED = "dropped"
+    TYPED = "typed"
     STRAY = "stray"
     EDITED = "edited"
     RESTORED = "restored"

@@ -159,8 +159,10 @@ class SlotWriter:
         slot, draft, intent = request.slot, request.draft, request.intent
         written = {content.key for content in draft.contents}
         backups = self._reader.backups
-        keep = reason_to_keep(current, lineage, intent, backups)
         old = current.manifest
+        if old is not None and not old.has_mismatches and any(each.traits.has_mismatches for each in draft.contents):
+            intent = replace(intent, keep=intent.keep or Reason.TYPED)
+        keep = reason_to_keep(current, lineage, intent, backups)
         dropped = [each.key for each in (old and old.entries) or () if each.key not in written]
         if intent.replaces_anything or keep not in (None, Reason.REPLACED):
             dropped = []

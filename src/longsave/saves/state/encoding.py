@@ -4,36 +4,69 @@ from __future__ import annotations
 
 import copy
 import itertools
+import secrets
 from collections.abc import Mapping
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.archive.content import Content, global_notes_of
 from longsave.archive.format import Format
 from longsave.archive.manifest import Menu
-from longsave.codec.model import Written
+from longsave.codec.writing import Job, Written, mismatches_in, write_together
 from longsave.data.collector import collector_paused
-from longsave.data.document import Document
 from longsave.data.flat import flatten
 from longsave.errors import ProviderFailed, SaveError, Warn, describe
-from longsave.limits import Limits
+from longsave.limits import Budget, Limits
 from longsave.saves.slots.writing import Draft
 from longsave.saves.state.registry import Registration, Registry
-from longsave.saves.state.upgrading import Part
-from longsave.schema.schema import model_of, to_data
+from longsave.saves.state.upgrading import Carried, Part
+from longsave.schema.schema import model_of, rebuild
 from longsave.stores.names import fold, is_metadata, name_problem
-from longsave.types.paths import shown
+from longsave.types.context import Context
+
+States = Mapping[Registration, Any]
+
+
+class _Encoded(Struct, frozen=True):
+    """A provider as it was last saved. `held` has its mutable objects by id, to notice if another comes to hold one."""
+
+    revision: object
+    content: Content
+    held: dict[int, Any]
+
+
+def write_states(
+    states: States, carried: Carried, *, lenient: bool, context: Context | None = None
+) -> dict[Registration, Written]:
+    jobs = [Job(model_of(entry.schema), state, entry.named_in_errors) for entry, state in states.items()]
+    # Carried data has link ids of its own, which are not looked at.
+    prefix = f"{secrets.token_hex(4)}-" if carried.has_links else ""
+    written = write_together(jobs, context, lenient=lenient, pinned=carried.linked, link_prefix=prefix)
+    return dict(zip(states, written, strict=True))
+
+
+def copy_states(states: States, carried: Carried, *, lenient: bool) -> tuple[dict[Registration, Any], Carried]:
+    """What a save and a load would give, with the carried data linked to the copies."""
+    copies: dict[Registration, Any] = {}
+    linked: dict[str, Any] = {}
+    for entry, written in write_states(states, carried, lenient=lenient).items():
+        with entry.named_in_errors():
+            copies[entry] = rebuild(entry.schema, written.document, linked)
+    return copies, replace(carried, linked={link: linked[link] for link in carried.linked if link in linked})
 
 
 class Encoder:
     def __init__(self, registry: Registry, format: Format, limits: Limits, version: int) -> None:
         self._registry, self._format, self._limits, self._version = registry, format, limits, version
-        self._unchanged: dict[Registration, tuple[object, Content]] = {}
-        self._sharing: dict[tuple[Registration, Registration], tuple[int, str]] = {}
+        self._unchanged: dict[Registration, _Encoded] = {}
+        self._warned: set[tuple[str, Any]] = set()
 
     def forget_revisions(self) -> None:
         self._unchanged = {}
 
-    def capture(self, carried: Mapping[str, Part], carried_menu: Menu | None, warn: Warn) -> Draft:
+    def capture(self, carried: Carried, warn: Warn, *, lenient: bool) -> Draft:
         """A draft of the providers as they are now."""
         states: dict[Registration, Any] = {}
         revisions, reused = {}, {}
@@ -41,14 +74,30 @@ class Encoder:
             entry.call("before_save")
             revisions[entry], is_unchanged = self._revision(entry)
             if is_unchanged:
-                reused[entry] = self._unchanged[entry][1]
+                reused[entry] = self._unchanged[entry]
             else:
                 states[entry] = entry.call("capture")
         known = self._registry.menu
-        menu = carried_menu if known is None else self.menu(known.call("capture"))
-        made = {**reused, **self.encode(states, warn, [*reused.values()])}
-        self._unchanged = {entry: (mark, made[entry]) for entry, mark in revisions.items() if mark is not None}
-        return self.draft([made[entry] for entry in revisions], carried, menu)
+        menu = carried.menu if known is None else self.menu(known.call("capture"), warn, lenient=lenient)
+
+        # For a provider that may be reused, every object must be known, and not only those with two references.
+        is_remembered = {entry: len(revisions) > 1 and revisions[entry] is not None for entry in revisions}
+        counts = all(model_of(entry.schema).counts_references and not is_remembered[entry] for entry in states)
+        context = Context(counts_references=counts)
+        with collector_paused():
+            written = write_states(states, carried, lenient=lenient, context=context)
+            while sharing := _sharing_with(written, reused):
+                states |= {entry: entry.call("capture") for entry in sharing}
+                reused = {entry: each for entry, each in reused.items() if entry not in sharing}
+                written = write_states(states, carried, lenient=lenient, context=context)
+            made = self.encode(states, written, warn, [each.content for each in reused.values()])
+        self._unchanged = reused | {
+            entry: _Encoded(revisions[entry], made[entry], each.held() if is_remembered[entry] else {})
+            for entry, each in written.items()
+            if revisions[entry] is not None and not each.links
+        }
+        contents = [reused[entry].content if entry in reused else made[entry] for entry in revisions]
+        return self.draft(contents, carried.parts, menu)
 
     def _revision(self, entry: Registration) -> tuple[object, bool]:
         """A copy, as the provider may change the very object. Also whether it is that of the last save."""
@@ -56,7 +105,7 @@ class Encoder:
         if revision is None:
             return None, False
         try:
-            is_unchanged = entry in self._unchanged and bool(self._unchanged[entry][0] == revision)
+            is_unchanged = entry in self._unchanged and bool(self._unchanged[entry].revision == revision)
             return copy.deepcopy(revision), is_unchanged
         except Exception as error:
             raise ProviderFailed(
@@ -64,25 +113,29 @@ class Encoder:
             ) from error
 
     def encode(
-        self, states: Mapping[Registration, Any], warn: Warn, beside: list[Content]
+        self, states: States, written: Mapping[Registration, Written], warn: Warn, beside: list[Content]
     ) -> dict[Registration, Content]:
         contents: dict[Registration, Content] = {}
-        written = {}
-        with collector_paused():
-            for entry, state in states.items():
-                with entry.named_in_errors():
-                    written[entry] = model_of(entry.schema).write(state)
-                    document = Document.of_columns(written[entry].columns)
-                    part = Part(entry.schema.version, document, entry.name)
-                    contents[entry] = self._content(entry.key, part, entry.schema, [*beside, *contents.values()])
-            self._warn_of_sharing(states, written, warn)
+        for entry, each in written.items():
+            with entry.named_in_errors(), collector_paused():
+                part = Part(entry.schema.version, each.document, entry.name)
+                contents[entry] = self._content(entry.key, part, entry.schema, [*beside, *contents.values()])
+                contents[entry].memory = each.memory
+            self._warn_of_mismatches(entry, states[entry], each, warn)
         return contents
 
-    def menu(self, value: Any) -> Menu:
+    def menu(self, value: Any, warn: Warn, *, lenient: bool) -> Menu:
         known = self._registry.menu
         assert known is not None
-        with known.named_in_errors():
-            return Menu(known.schema.version, flatten(to_data(value, known.schema)))
+        written = write_states({known: value}, Carried(), lenient=lenient)[known]
+        self._warn_of_mismatches(known, value, written, warn)
+        return Menu(known.schema.version, flatten(written.document.plain()), written.traits.format)
+
+    def _warn_of_mismatches(self, entry: Registration, state: Any, written: Written, warn: Warn) -> None:
+        if fresh := {spot for spot in written.mismatches if (entry.key, spot) not in self._warned}:
+            self._warned.update((entry.key, spot) for spot in fresh)
+            for message in mismatches_in(model_of(entry.schema), state, fresh):
+                warn(f"{entry.label}: {message}")
 
     def draft(self, contents: list[Content], carried: Mapping[str, Part], menu: Menu | None) -> Draft:
         """`carried` data goes in too, in today's format, unless its key has been taken over."""
@@ -93,32 +146,30 @@ class Encoder:
                 names = itertools.chain([usable], (f"{usable}-{number}" for number in itertools.count(2)))
                 name = next(name for name in names if fold(name) not in taken)
                 try:
-                    contents.append(self._content(key, Part(part.version, part.document, name), None, contents))
+                    contents.append(self._carried(key, replace(part, name=name), contents))
                 except SaveError as error:
                     raise error.within(f"the carried data of {key!r}") from error.__cause__
+        Budget(self._limits).spend(
+            sum(content.size + content.memory for content in contents)
+        )  # What is written must load.
         return Draft(format=self._format, contents=contents, version=self._version, menu=menu)
+
+    def _carried(self, key: str, part: Part, before: list[Content]) -> Content:
+        if part.content is not None and part.content.format is self._format:
+            content = part.content.renamed(key, part.name)
+        else:
+            document = part.document if part.content is None else part.content.document(self._limits)
+            content = self._content(key, replace(part, document=document), None, before)
+        content.traits = replace(content.traits, is_carried=content.traits.has_links)
+        return content
 
     def _content(self, key: str, part: Part, schema: Any, before: list[Content]) -> Content:
         notes = global_notes_of(before)
         return Content.encode(key, part.version, part.name, part.document, self._format, self._limits, schema, notes)
 
-    def _warn_of_sharing(
-        self, states: Mapping[Registration, Any], written: dict[Registration, Written], warn: Warn
-    ) -> None:
-        owners: dict[int, Registration] = {}
-        for entry in written if len(written) > 1 else ():
-            held = written[entry].maybe_shared()
-            common = owners.keys() & held.keys()
-            firsts = {owners[key]: key for key in reversed(held) if key in common} if common else {}
-            for other, key in firsts.items():
-                if self._sharing.get((other, entry), (None,))[0] != key:  # Finding the paths is slow.
-                    paths = [shown(model_of(e.schema).path_to(states[e], held[key])) for e in (other, entry)]
-                    self._sharing[other, entry] = (
-                        key,
-                        (
-                            f"one {type(held[key]).__name__} is both at {paths[0]} of {other.label} and at {paths[1]} "
-                            f"of {entry.label}, and will load as two. Save both in one provider, or store an id."
-                        ),
-                    )
-                warn(self._sharing[other, entry][1])
-            owners.update(dict.fromkeys(held.keys() - common, entry))
+
+def _sharing_with(
+    written: Mapping[Registration, Written], reused: Mapping[Registration, _Encoded]
+) -> list[Registration]:
+    held = [each.held().keys() for each in written.values()] if reused else []
+    return [entry for entry, last in reused.items() if not all(last.held.keys().isdisjoint(ids) for ids in held)]

@@ -10,7 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.archive.format import METADATA
-from longsave.data.columns import Columnar
+from longsave.codec.writing import write
+from longsave.data.document import Document
 from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, describe
 from longsave.saves.state.provider import UNMADE, Cell, NoDefault, Provider
 from longsave.schema.schema import Schema, as_schema, model_of, rebuild
@@ -30,7 +31,7 @@ class Registration(Struct, frozen=True, eq=False):
     provider: Any
     name: str
     persist: bool
-    first: Columnar | None = None
+    first: Document | None = None
 
     @property
     def label(self) -> str:
@@ -65,7 +66,7 @@ class Registration(Struct, frozen=True, eq=False):
         if self._has_default:
             return self
         try:
-            return replace(self, first=model_of(self.schema).write(self.call("capture")).columns)
+            return replace(self, first=write(model_of(self.schema), self.call("capture"), lenient=True).document)
         except SaveError:  # It may have no state until the game starts. `first_state` says so, if it is ever needed.
             return self
 

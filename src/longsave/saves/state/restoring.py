@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from longsave.data.columns import Columnar
-from longsave.data.expand import expand
+from longsave.codec.writing import write
+from longsave.data.document import Document
 from longsave.data.flat import flatten
 from longsave.errors import SaveError
 from longsave.saves.state.provider import Cell, held_by
@@ -45,17 +45,17 @@ def _undoing(entry: Registration) -> Callable[[], object]:
     except SaveError:  # Before a first load there may be no state, and so nothing to put back.
         return lambda: None
     try:
-        return partial(_put_back, entry, state, model_of(entry.schema).write(state).columns)
+        return partial(_put_back, entry, state, write(model_of(entry.schema), state, lenient=True).document)
     except SaveError:
         return partial(entry.call, "restore", state)
 
 
-def _put_back(entry: Registration, state: Any, before: Columnar) -> None:
+def _put_back(entry: Registration, state: Any, before: Document) -> None:
     """The very objects, which the game may point at. A restore that works in place spoils them, and gets a copy."""
-    wanted = flatten(expand(before))
+    wanted = flatten(before.plain())
 
     def is_as_before(value: Any) -> bool:
-        return bool(flatten(expand(model_of(entry.schema).write(value).columns)) == wanted)
+        return bool(flatten(write(model_of(entry.schema), value, lenient=True).document.plain()) == wanted)
 
     with suppress(SaveError):
         if is_as_before(state):

@@ -7,22 +7,25 @@ from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.archive.archive import Head, Opened
 from longsave.archive.content import Content
 from longsave.archive.manifest import Manifest, Menu
+from longsave.codec.post_load import Options
 from longsave.data.collector import collector_paused
-from longsave.data.document import Document
+from longsave.data.document import Document, Traits
 from longsave.data.flat import link
+from longsave.data.links import split_links, with_links
 from longsave.data.outline import Outline
 from longsave.data.plain import copy_plain
 from longsave.errors import MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
 from longsave.formats.serializer import NoData
-from longsave.limits import MAX_VERSION, Limits
+from longsave.limits import MAX_VERSION, Budget, Limits
 from longsave.saves.state.registry import Registration, Registry
 from longsave.schema.migration import Chain, Step, check_version, run_step
 from longsave.schema.running import Action
-from longsave.schema.schema import Schema, chain_of, load, migrate, model_of
+from longsave.schema.schema import Schema, chain_of, load_with, migrate, model_of
 
 
 class SaveMigration(Step):
@@ -56,21 +59,43 @@ class SaveMigration(Step):
 class Part(Struct, frozen=True, eq=False):
     """One provider's data at some version. `name` is that of the file which it came from.
 
-    `source` is the provider that it was captured from, if that was unregistered since the load.
+    `source` is the provider that it was captured from, if that was unregistered since the load. `content` is the file,
+    if it has not been parsed. `size` is the length of one that has.
     """
 
     version: int
     document: Document
     name: str
     source: object = None
+    content: Content | None = None
+    size: int = 0
+
+    @property
+    def traits(self) -> Traits:
+        return self.document.traits or Traits()
+
+
+class Carried(Struct, frozen=True):
+    """What a save has that nothing registered takes, and that goes into the next save as it is.
+
+    `linked` has the live objects that this data may hold too, by link id.
+    """
+
+    parts: Mapping[str, Part] = {}
+    menu: Menu | None = None
+    linked: Mapping[str, Any] = {}
+
+    @property
+    def has_links(self) -> bool:
+        return any(part.traits.has_links for part in self.parts.values())
 
 
 class Upgraded(Struct, frozen=True):
-    """`carried` is the data of providers that are not registered. `menu` holds one value, or none."""
+    """`menu` holds one value, or none."""
 
     states: dict[str, Any]
     menu: list[Any]
-    carried: dict[str, Part]
+    carried: Carried
     migrated: dict[str, tuple[int, int]]
     dropped_fields: bool
     ran_migrate_hooks: bool
@@ -84,7 +109,11 @@ class Upgrader:
         chain: Chain[SaveMigration],
         assume_version: int | None,
         missing_file: Literal["error", "skip"],
+        *,
+        is_lenient: bool = False,
+        is_editable: bool = False,
     ) -> None:
+        self._is_lenient, self._is_editable = is_lenient, is_editable
         self._registry, self._limits, self._missing_file, self.chain = registry, limits, missing_file, chain
         self.assumed_version = 1 if chain.version == 1 else assume_version
 
@@ -113,37 +142,46 @@ class Upgrader:
 
     def parse(self, opened: Opened) -> dict[str, Part]:
         self.is_older(opened.head.manifest)
-        parts = {}
+        parts, budget = {}, Budget(self._limits)
         with collector_paused():
             for key, content in opened.contents.items():
+                known = self._registry.saved(key)
+                if known is None and opened.head.manifest.has_checksums and not self._is_editable:
+                    unread = Document(partial(self._plain, content, budget), traits=content.traits)
+                    parts[key] = Part(content.version, unread, content.name, content=content)
+                    continue
                 try:
-                    document = self._document(content)
+                    document = content.document(self._limits, known and known.schema, partial(_outline, known, content))
                 except NoData as error:
-                    known = self._registry.saved(key)
                     if known is not None and content.version < known.schema.version:
                         raise MigrationFailed(f"{known.label} cannot be migrated. {error}") from None
                     raise
-                parts[key] = Part(content.version, document, content.name)
+                budget.spend(document.size)
+                parts[key] = Part(content.version, document, content.name, size=content.size)
         return parts
 
-    def _document(self, content: Content) -> Document:
-        known = self._registry.saved(content.key)
-        return content.document(self._limits, known and known.schema, partial(_outline, known, content))
+    def _plain(self, content: Content, budget: Budget) -> Any:
+        document = content.document(self._limits)
+        budget.spend(document.size)
+        return document.plain()
 
     def build(self, head: Head, parts: dict[str, Part], warn: Warn) -> Upgraded:
         stored = {key: part.version for key, part in parts.items()}
-        states, migrated, dropped = {}, {}, []
+        states, migrated = {}, {}
+        dropped: list[str] = []
         hooked: set[bool] = set()
-        note_hook = partial(hooked.add, True)
+        options = Options(
+            budget=Budget(self._limits), warn=warn, on_migrate=partial(hooked.add, True), lenient=self._is_lenient
+        )
+        options.budget.spend(sum(part.size for part in parts.values()))
         with collector_paused():
             parts = self._whole_save_steps(head.manifest, parts)
-            for entry in self._registry.in_order():
+            for entry in self._in_building_order(parts):
                 if (part := parts.pop(entry.key, None)) is not None:
                     notices: list[str] = []
                     with entry.named_in_errors():
-                        states[entry.key] = load(
-                            entry.schema, part.document, part.version, self._limits, notices.append, note_hook
-                        )
+                        own = replace(options, warn=notices.append)
+                        states[entry.key] = load_with(entry.schema, part.document, part.version, own)
                     dropped += [f"{entry.label}: {notice}" for notice in notices]
                     if (first := min(stored.get(entry.key, part.version), part.version)) < entry.schema.version:
                         migrated[entry.key] = (first, entry.schema.version)
@@ -152,18 +190,33 @@ class Upgrader:
                         f"there is no file for {entry.label}, and no manifest to say whether there ever was. "
                         'To load without it, use SaveManager(missing_file="skip").'
                     )
-            menu = self.menu(head.manifest.menu, dropped.append, note_hook)
+            menu = self.menu(head.manifest.menu, dropped.append, options.on_migrate)
         for notice in dropped:
             warn(notice)
-        return Upgraded(states, menu, parts, migrated, bool(dropped), bool(hooked))
+        carried = Carried(parts, head.manifest.menu)
+        carried = replace(carried, linked=options.linked) if carried.has_links else carried
+        return Upgraded(states, menu, carried, migrated, bool(dropped), bool(hooked))
+
+    def _in_building_order(self, parts: dict[str, Part]) -> list[Registration]:
+        """The first to load a shared object decides what it is. A migrated copy is best, and a carried one worst."""
+
+        def rank(entry: Registration) -> tuple[bool, bool]:
+            part = parts.get(entry.key)
+            if part is None or not part.traits.has_links:
+                return False, False
+            return part.traits.is_carried, part.version == entry.schema.version
+
+        return sorted(self._registry.in_order(), key=rank)
 
     def menu(self, stored: Menu | None, warn: Warn, on_migrate: Callable[[], object] = lambda: None) -> list[Any]:
         known = self._registry.menu
         if stored is None or known is None:
             return []
         with known.named_in_errors():
-            document = Document.of_plain(link(copy_plain(stored.tree), self._limits))
-            return [load(known.schema, document, stored.version, self._limits, warn, on_migrate)]
+            traits = Traits(stored.format, has_mismatches=stored.format > 1)
+            document = Document.of_plain(link(copy_plain(stored.tree), self._limits), traits)
+            options = Options(budget=Budget(self._limits), warn=warn, on_migrate=on_migrate, lenient=self._is_lenient)
+            return [load_with(known.schema, document, stored.version, options)]
 
     def _whole_save_steps(self, manifest: Manifest, parts: dict[str, Part]) -> dict[str, Part]:
         version = manifest.version or self.assumed_version
@@ -176,16 +229,30 @@ class Upgrader:
             steps = self.chain.route(version)
             if not steps:
                 return dict(parts)
-            save = {key: {"version": part.version, "data": part.document.plain()} for key, part in parts.items()}
+            save: dict[str, Any] = {}
+            links: dict[str, list[Any]] = {}
+            for key, part in sorted(parts.items(), key=lambda item: not item[1].traits.is_carried):
+                data, own = split_links(part.document.plain())
+                save[key] = {"version": part.version, "data": data}
+                for name, node in own.items():
+                    links.setdefault(name, []).append(node)
+            save = {key: save[key] for key in parts}
             for step in steps:
-                self._meet_needs(step, save)
+                self._meet_needs(step, save, links)
                 save = _checked(step, run_step(step, save))
         except SaveError as error:
             raise error.within("the whole save") from error.__cause__
-        names = {key: part.name for key, part in parts.items()}
-        return {k: Part(v["version"], Document.of_plain(v["data"]), names.get(k, k)) for k, v in save.items()}
+        # Data may have moved between providers, so each may now have what any had.
+        format = max((part.traits.format for part in parts.values()), default=1)
+        has_mismatches = any(part.traits.has_mismatches for part in parts.values())
+        moved = {}
+        for key, each in save.items():
+            data, old = with_links(each["data"], links), parts.get(key)
+            traits = Traits(format, has_mismatches, data is not each["data"], old is not None and old.traits.is_carried)
+            moved[key] = Part(each["version"], Document.of_plain(data, traits), key if old is None else old.name)
+        return moved
 
-    def _meet_needs(self, step: SaveMigration, save: dict[str, Any]) -> None:
+    def _meet_needs(self, step: SaveMigration, save: dict[str, Any], links: dict[str, list[Any]]) -> None:
         for key, need in step.needs.items():
             target = need.version if isinstance(need, Schema) else need
             if key not in save or save[key]["version"] == target:
@@ -201,7 +268,10 @@ class Upgrader:
                 )
             try:
                 # A copy, as an earlier step may have given the same data to two providers.
-                save[key] = {"version": target, "data": migrate(schema, copy_plain(save[key]["data"]), stored, target)}
+                data, copies = split_links(copy_plain(with_links(save[key]["data"], links)))
+                for name, node in copies.items():
+                    links[name].append(node)
+                save[key] = {"version": target, "data": migrate(schema, data, stored, target)}
             except SaveError as error:
                 raise error.within(f"provider {key!r}") from error.__cause__
 

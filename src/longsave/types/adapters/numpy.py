@@ -6,15 +6,19 @@ import math
 import re
 import sys
 from collections import deque
+from functools import partial
 from typing import Any, Literal, NotRequired, TypedDict
 
 from longsave.types.base import LEAVE_IT_OUT, Invalid, brief
-from longsave.types.kinds.converters import Converter
+from longsave.types.kinds.converters import BuiltInConverter
+from longsave.types.records.access import Access
+from longsave.types.records.native import NativeBase
 
 _SIMPLE_DTYPE = r"[<>|][biufcmMSUV][0-9]+(\[[0-9]*[A-Za-z]+\])?"
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 _MAX_POOL_SIZE = 1024
 _MAX_DESCRIPTION = 100_000
+_OF_FORMAT_1 = partial(BuiltInConverter[Any], format=1)
 
 
 class StoredArray(TypedDict):
@@ -34,7 +38,7 @@ def number_type(cls: type) -> type | None:
     return {"b": bool, "i": int, "u": int, "f": float}.get(dtype.kind) if dtype.itemsize <= 8 else None
 
 
-def numpy_classes() -> dict[str, type]:
+def classes() -> dict[str, type]:
     numpy = sys.modules.get("numpy")
     if numpy is None:
         return {}
@@ -46,15 +50,23 @@ def numpy_classes() -> dict[str, type]:
     return {**named, "numpy.ndarray": numpy.ndarray, "numpy.Generator": numpy.random.Generator}
 
 
-def numpy_converter(cls: type) -> Converter[Any]:
+def access(cls: type) -> Access | None:
+    return None
+
+
+def native_base(base: type) -> NativeBase | None:
+    return None
+
+
+def converter(cls: type) -> BuiltInConverter[Any] | None:
     numpy = sys.modules["numpy"]
     if cls is numpy.ndarray:
-        return Converter(cls, StoredArray, _array_to_data, _array_from_data)
+        return _OF_FORMAT_1(cls, StoredArray, _array_to_data, _array_from_data)
     if cls is numpy.random.Generator:
-        return Converter(cls, dict[str, Any], _generator_to_data, _generator_from_data)
+        return _OF_FORMAT_1(cls, dict[str, Any], _generator_to_data, _generator_from_data)
     if (number := number_type(cls)) is not None:
-        return Converter(cls, number, number, cls)
-    return Converter(
+        return _OF_FORMAT_1(cls, number, number, cls)
+    return _OF_FORMAT_1(
         cls,
         StoredArray,
         lambda value: _array_to_data(numpy.array(value)),

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from longsave.types.base import Invalid
-from longsave.types.kinds.converters import Converter
+from longsave.types.kinds.converters import BuiltInConverter
 from longsave.types.records.access import Access, is_subclass
+from longsave.types.records.bytecode import assignments_in
+from longsave.types.records.native import NativeBase
 
 _GROUPS, _SPRITES, _LAYERS = "$groups", "$sprites", "$layers"
 
@@ -30,7 +32,7 @@ _SPRITE_CLASSES = (
 )
 
 
-def pygame_classes() -> dict[str, type]:
+def classes() -> dict[str, type]:
     pygame = sys.modules.get("pygame")
     if pygame is None:
         return {}
@@ -39,16 +41,20 @@ def pygame_classes() -> dict[str, type]:
     return {f"pygame.{name}": cls for name, cls in {**values, **sprites}.items()}
 
 
-def pygame_converter(cls: type) -> Converter[Any] | None:
+def converter(cls: type) -> BuiltInConverter[Any] | None:
     stored_as = _STORED_AS.get(cls.__name__)
-    return stored_as and Converter(cls, stored_as, tuple, lambda numbers: cls(*numbers))
+    return stored_as and BuiltInConverter(cls, stored_as, tuple, lambda numbers: cls(*numbers), format=1)
+
+
+def native_base(base: type) -> NativeBase | None:
+    return None
 
 
 def is_pygames(cls: type) -> bool:
     return cls.__module__ == "pygame.sprite"
 
 
-def sprite_access(cls: type) -> Access | None:
+def access(cls: type) -> Access | None:
     if is_subclass(cls, "pygame.sprite", "Sprite"):
         return _SpriteAccess(cls)
     return _GroupAccess(cls) if is_subclass(cls, "pygame.sprite", "AbstractGroup") else None
@@ -66,22 +72,25 @@ class _PygameAccess(Access):
         self.ignored = self.ignored | (vars(self._base()).keys() - settings)
 
     def allocate(self, count: int) -> list[Any]:
-        instances = super().allocate(count)
-        for instance in instances:
-            vars(instance).update(vars(self._base()))
-        return instances
+        return list(map(self.prepared, super().allocate(count)))
+
+    def prepared(self, instance: Any) -> Any:
+        vars(instance).update(vars(self._base()) | vars(instance))
+        return instance
 
 
 class _SpriteAccess(_PygameAccess):
     def __init__(self, cls: type) -> None:
         super().__init__(cls, {"dirty", "blendmode", "_visible", "_layer", "source_rect"})
-        self.ignored |= {"image"}
         self.own_fields = {"rect": Any, _GROUPS: list[self._module.AbstractGroup]}  # type: ignore[name-defined]
+        if "image" in assignments_in(getattr(cls, "__after_load__", None), cls).names:
+            self.ignored |= {"image"}
+        else:
+            self.own_fields, self.optional_state = {"image": Any, **self.own_fields}, frozenset({"image"})
 
-    def state(self, value: Any) -> dict[str, Any]:
-        state = super().state(value)
-        if state.get("_Sprite__rect") is not None:
-            state["rect"] = state["_Sprite__rect"]
+    def with_own_fields(self, value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+        behind_properties = {name: attributes.get(f"_Sprite__{name}") for name in ("image", "rect")}
+        state = attributes | {name: held for name, held in behind_properties.items() if held is not None}
         try:
             return {**state, _GROUPS: self._module.Sprite.groups(value)}
         except AttributeError:
@@ -89,9 +98,11 @@ class _SpriteAccess(_PygameAccess):
 
     def assign(self, instances: list[Any], names: tuple[str, ...], columns: Sequence[list[Any]]) -> None:
         is_property = isinstance(vars(self._module.Sprite).get("rect"), property)
-        super().assign(instances, tuple("_Sprite__rect" if is_property and n == "rect" else n for n in names), columns)
+        super().assign(
+            instances, tuple(f"_Sprite__{n}" if is_property and n in ("image", "rect") else n for n in names), columns
+        )
 
-    def link(self, value: Any) -> None:
+    def finish(self, value: Any) -> None:
         sprite = self._module.Sprite
         for group in vars(value).pop(_GROUPS, ()):
             if group in sprite.groups(value):  # Added again, so that they are in their saved order.
@@ -105,14 +116,14 @@ class _GroupAccess(_PygameAccess):
         self._layered = issubclass(cls, self._module.LayeredUpdates)
         self.own_fields = {_SPRITES: list[self._module.Sprite], _LAYERS: list[Any]}  # type: ignore[name-defined]
 
-    def state(self, value: Any) -> dict[str, Any]:
+    def with_own_fields(self, value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
         sprites = self._base.sprites(value)
-        state = {**super().state(value), _SPRITES: sprites}
+        state = {**attributes, _SPRITES: sprites}
         if self._layered:
             state[_LAYERS] = [self._base.get_layer_of_sprite(value, sprite) for sprite in sprites]
         return state
 
-    def link(self, value: Any) -> None:
+    def finish(self, value: Any) -> None:
         sprites, layers = vars(value).pop(_SPRITES, []), vars(value).pop(_LAYERS, None)
         if layers is not None and len(layers) != len(sprites):
             raise Invalid(f"a group has {len(sprites)} {_SPRITES} and {len(layers)} {_LAYERS}.")

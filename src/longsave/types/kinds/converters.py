@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from longsave.data.columns import Block, Form
 from longsave.data.plain import NODES, SCALARS, VALUE
-from longsave.errors import RegistrationsInvalid, TooLarge, describe
-from longsave.types.base import Composite, Invalid, brief
+from longsave.errors import Code, RegistrationsInvalid, TooLarge, describe
+from longsave.types.base import Composite, Invalid, Leaf, Stages, brief
+from longsave.types.context import Restart, current
 from longsave.types.naming import save_name
 from longsave.types.records.access import class_attribute
 
@@ -24,8 +26,8 @@ T = TypeVar("T")
 class Converter(Generic[T]):
     """Saves instances of `type` as values of `stored_as`, which may be any savable type.
 
-    `to_data(instance)` gives such a value, and `from_data(value)` makes the instance again. The first
-    save of a class tries both, so that a save that cannot load is refused.
+    `to_data(instance)` gives such a value, and `from_data(value)` makes the instance again. A save calls
+    only the first, so test the pair with `durable.verify_roundtrip`.
     """
 
     type: type[T]
@@ -40,10 +42,22 @@ class Converter(Generic[T]):
             )
 
 
-class Converted(Composite):
-    fillable = False
-    inspects = True
+@dataclass(frozen=True)
+class BuiltInConverter(Converter[T]):
+    """One of ours, which calls none of the game's code.
 
+    It `is_shallow` if `from_data` only passes on what the stored tuple holds, so that it may close any cycle. It
+    `reaches_further` if `to_data` gives objects to which the value has no reference of its own. `size` estimates the
+    memory of one value.
+    """
+
+    is_shallow: bool = False
+    reaches_further: bool = False
+    format: int = 2
+    size: int = 128
+
+
+class Converted(Composite):
     def __init__(self, converter: Converter[Any], stored: Callable[[], DeclaredType], name: str | None = None) -> None:
         """A `name` is given for the built-in ones. `stored` is called late, as it may refer to this class."""
         cls = self.cls = converter.type
@@ -51,7 +65,13 @@ class Converted(Composite):
         # What is hashed by value is a value, like a Decimal, and which copy it is does not matter.
         self.identity = class_attribute(cls, "__hash__") in (None, object.__hash__)
         self._converter, self._stored = converter, stored
-        self._tried: set[type] = set()
+        self._known: set[type] = {cls}
+        ours = converter if isinstance(converter, BuiltInConverter) else None
+        self.usual_stages = Stages(
+            creation=(0,), inspected=() if ours and ours.is_shallow else (0,), build_calls_game=not ours, fills=False
+        )
+        if ours:
+            self.format, self.value_size = ours.format, ours.size
 
     @cached_property
     def stored(self) -> DeclaredType:
@@ -79,32 +99,54 @@ class Converted(Composite):
     def held_types(self) -> Sequence[DeclaredType]:
         return (self.stored,)
 
-    def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]]:
-        if not self.built_in and not self._tried.issuperset(map(type, values)):
-            for value in values:
-                if type(value) not in self._tried:
-                    self._try(value)
-        return Block(Form.SAME, len(values), [self._apply("to_data", values)]), self.held_types
+    @cached_property
+    def _reaches_further(self) -> bool:
+        if isinstance(self._converter, BuiltInConverter):
+            return self._converter.reaches_further
+        stored = self.stored
+        return bool(stored.allowed.bases) or not all(isinstance(each.codec, Leaf) for each in stored.members.values())
 
-    def _try(self, value: Any) -> None:
-        (again,) = self._apply("from_data", self._apply("to_data", [value]))
-        if type(again) is not type(value):
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]]:
+        context = current()
+        if self._reaches_further:
+            context.stop_counting_references()
+        if self.built_in:
+            return Block(Form.SAME, len(values), [self._apply("to_data", values)]), self.held_types
+        data = context.results(context.once((self._converter.to_data, self.cls), lambda: self._to_data), values)
+        if not self._known.issuperset(map(type, values)):
+            for value, stored in zip(values, data, strict=True):
+                self._check_subclass(type(value), stored)
+        return Block(Form.SAME, len(values), [data]), self.held_types
+
+    def _check_subclass(self, cls: type, stored: Any) -> None:
+        """A subclass may come back as its base. Only `from_data` can tell, and it must never see live objects."""
+        made = self._converter.from_data
+        if cls in self._known:
+            return
+        if not isinstance(made, type) or isinstance(class_attribute(made, "__new__"), staticmethod):
+            made = type(self._apply("from_data", [copy.deepcopy(stored)])[0]) if _holds_no_objects(stored) else cls
+        if made is not cls:
             raise Invalid(
-                f"this {type(value).__name__} would come back from the Converter for {self} as a "
-                f"{type(again).__name__}. Mend from_data, or add a Converter for {type(value).__name__}."
+                f"this {cls.__name__} would come back from the Converter for {self} as a {made.__name__}.",
+                f"Fix from_data, or add a Converter for {cls.__name__}.",
+                Code.UNSAVABLE,
             )
-        self._tried.add(type(value))
+        self._known.add(cls)
+
+    def _to_data(self, value: Any) -> Any:
+        return self._apply("to_data", [value])[0]
 
     def _apply(self, direction: str, values: list[Any]) -> list[Any]:
         function = getattr(self._converter, direction)
         try:
             return [function(value) for value in values]
-        except (Invalid, TooLarge):
+        except (Invalid, TooLarge, Restart, MemoryError):
             raise
         except Exception as error:
             if self.built_in:
                 raise Invalid(f"{brief(values[0])} is not a valid {self} ({describe(error)}).") from error
-            raise Invalid(f"the {direction} of the Converter for {self} raised {describe(error)}") from error
+            problem = f"the {direction} of the Converter for {self} raised {describe(error)}"
+            raise Invalid(problem, code=Code.HOOK_FAILED) from error
 
     def unpack(self, nodes: list[Any]) -> Block:
         if type(nodes[0]) is dict:
@@ -128,3 +170,16 @@ class Converted(Composite):
 
     def could_be(self, node: Any) -> bool:
         return type(node) in self.stored.reads
+
+
+def _holds_no_objects(data: Any) -> bool:
+    found = {id(data): data}
+    waiting = [data]
+    for item in waiting:
+        if type(item) in (list, tuple, dict):
+            inside = {id(each): each for each in (*item, *(item.values() if type(item) is dict else ()))}
+            waiting += [each for key, each in inside.items() if key not in found]
+            found |= inside
+        elif type(item) not in SCALARS and type(item) is not bytes:
+            return False
+    return True

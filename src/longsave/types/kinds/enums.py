@@ -11,6 +11,7 @@ from operator import attrgetter, or_
 from typing import Any
 
 from longsave.data.plain import Exact
+from longsave.errors import Code
 from longsave.types.base import Invalid, Leaf, brief
 from longsave.types.naming import loosely, pascal, save_name
 
@@ -88,8 +89,10 @@ class EnumCodec(Leaf):
 
     def _no_member(self, item: object) -> Invalid:
         return Invalid(
-            f"{self} has no member {brief(item)}; it has {', '.join(self.members)}. If that member was renamed "
-            f"or removed, add a Migration with remap(path, {{{brief(item)}: ...}})."
+            f"{self} has no member {brief(item)}; it has {', '.join(self.members)}.",
+            f"If that member was renamed or removed, add a Migration with remap(path, {{{brief(item)}: ...}}).",
+            Code.UNKNOWN_MEMBER,
+            name=item,
         )
 
 

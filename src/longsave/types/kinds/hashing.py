@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from longsave.data.columns import joined
@@ -13,7 +15,9 @@ if TYPE_CHECKING:
 
 MAX_KEY_DEPTH = 10_000  # Hashing nested tuples recurses in C with no guard.
 
+_SPARE_HASHING = 10_000_000
 _HASHED_BY_CONTENT = (tuple, frozenset)
+_STEADY_HASHES: set[Any] = {cls.__hash__ for cls in (object, type(None), int, float, str, bytes, enum.Enum)}
 
 
 def hashing_failed(error: Exception) -> Invalid:
@@ -38,6 +42,42 @@ def holds_only_scalars(declared: DeclaredType, depth: int = 2) -> bool:
         )
         for cls, (codec, _) in declared.allowed.codecs.items()
     )
+
+
+def are_steady(keys: Sequence[Any]) -> bool:
+    """Whether hashing them runs none of the game's code, and looks into nothing."""
+    return all(cls.__hash__ in _STEADY_HASHES for cls in set(map(type, keys)))
+
+
+class HashingCost:
+    """A tuple's hash visits a shared tuple each time, so a small file could ask for any amount of work."""
+
+    def __init__(self, allowance: int) -> None:
+        self._left = _SPARE_HASHING + allowance
+        self._known: dict[int, tuple[int, int]] = {}
+
+    def spend(self, keys: Sequence[Any]) -> None:
+        for key in keys:
+            if isinstance(key, tuple):
+                count, depth = self._measure(key)
+                self._left -= count
+                if self._left < 0 or depth > MAX_KEY_DEPTH:
+                    raise too_many_tuples()
+
+    def _measure(self, key: tuple[Any, ...]) -> tuple[int, int]:
+        """How many tuples its hash visits, and how deep they go."""
+        known, waiting = self._known, [key]
+        while waiting:
+            if id(waiting[-1]) in known:
+                waiting.pop()
+                continue
+            inner = [item for item in tuple.__iter__(waiting[-1]) if isinstance(item, tuple)]
+            if unmeasured := [item for item in inner if id(item) not in known]:
+                waiting += unmeasured
+                continue
+            counts, depths = zip((0, 0), *(known[id(item)] for item in inner), strict=True)
+            known[id(waiting.pop())] = (min(sum(counts) + 1, self._left + 1), max(depths) + 1)
+        return known[id(key)]
 
 
 def check_keys(declared: DeclaredType, holders: list[Any], keys: list[Any]) -> None:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from longsave.data.columns import Block, Form, Marks, Scalars, Tag, consume, cut, descend, joined
 from longsave.data.expand import is_text
-from longsave.data.plain import FACTORY, PAIRS, is_mark, unescape
-from longsave.types.base import Composite, Invalid, Leaf, brief
+from longsave.data.plain import FACTORY, ITEMS, PAIRS, is_mark, unescape
+from longsave.types.base import Composite, Invalid, Leaf, Stages, brief
+from longsave.types.context import current
 from longsave.types.kinds.hashing import check_keys, hashing_failed
 from longsave.types.kinds.scalars import INT_KEY
 
@@ -20,12 +21,15 @@ if TYPE_CHECKING:
 
 MAPPING_CLASSES: tuple[type, ...] = (dict, OrderedDict, Counter, defaultdict)
 
+_WITH_FACTORY = (ITEMS, FACTORY)
+
 
 class DictCodec(Composite):
     """An object, if every key can be read back from text. Otherwise a list of pairs."""
 
     writes = frozenset({dict})
-    inspects = True
+    usual_stages = Stages(inspected=(0,), hashes=True)
+    value_size, cell_size = 184, 24
 
     def __init__(self, cls: Any, key: DeclaredType, value: DeclaredType) -> None:
         self.name = "dict" if cls is dict else f"collections.{cls.__name__}"
@@ -43,7 +47,7 @@ class DictCodec(Composite):
 
     @cached_property
     def text_key(self) -> Leaf | None:
-        """The kind that a key stands for when it is text."""
+        """The codec that a key stands for when it is text."""
         entries = list(self.key.members.values())
         codec = (
             entries[0].codec if len(entries) == 1 else self.key.members[str].codec if str in self.key.members else None
@@ -57,8 +61,13 @@ class DictCodec(Composite):
     def _are_text(self, keys: list[Any]) -> bool:
         if self.text_key is None:
             return False
-        entries = map(self.key.dispatch, set(map(type, keys)))
+        try:
+            entries = list(map(self.key.dispatch, set(map(type, keys))))
+        except Invalid:  # The key itself is dealt with, at its own path, when its turn comes.
+            return False
         if not all(entry.codec is self.text_key and entry.tag is Tag.HIDDEN for entry in entries):
+            return False
+        if self.key.looks_at_values and not all(map(self.key.accepts, keys)):
             return False
         return self.text_key.cls is not int or not keys or (min(keys) >= -(1 << 63) and max(keys) < 1 << 63)
 
@@ -70,10 +79,7 @@ class DictCodec(Composite):
 
     def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]] | None:
         keys = joined(values)
-        try:
-            as_text = self._are_text(keys)
-        except Invalid:  # The key itself is reported, with its path, when its turn comes.
-            as_text = False
+        as_text = self._are_text(keys)
         may_differ = self.cls is defaultdict or (not as_text and self.text_key is not None)
         if may_differ and len(values) > 1 and len(set(map(self.layout_of, values))) > 1:
             return None
@@ -134,32 +140,72 @@ class DictCodec(Composite):
 
 
 class DefaultDictCodec(DictCodec):
-    """The factory is stored by name, unless it is the declared type of the values."""
+    """A class as the factory is stored by name, unless it is the declared type of the values.
+
+    Any other factory is a value of its own, beside a plain dict: `{"$items": {...}, "$factory": ...}`.
+    """
+
+    def __init__(self, key: DeclaredType, value: DeclaredType, plain: Callable[[], DeclaredType]) -> None:
+        super().__init__(defaultdict, key, value)
+        self._plain = plain
 
     @cached_property
     def _usual_factory(self) -> type | None:
         classes = [entry.codec.cls for entry in self.value.members.values()]
         return classes[0] if len(classes) == 1 or classes == [float, int] else None
 
+    def layout_of(self, value: Any) -> Hashable:
+        return None if _has_other_factory(value) else super().layout_of(value)
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]] | None:
+        others = sum(map(_has_other_factory, values))
+        if others < len(values):
+            return None if others else super().split(values)
+        current().require_format_2()
+        columns = [current().results(dict, values), [value.default_factory for value in values]]
+        return Block(Form.OBJECT, len(values), columns, _WITH_FACTORY), (self._plain(), self.value.anything)
+
     def _marks_of(self, value: defaultdict[Any, Any]) -> Marks:
-        factory = value.default_factory
-        if factory is self._usual_factory and factory is not None:
-            return ()
+        factory: Any = value.default_factory
         if factory is None:
             return ((FACTORY, None),)
-        if not isinstance(factory, type):
-            raise Invalid(
-                f"a defaultdict's factory must be a class, such as list or a record, not {brief(factory)}. "
-                "Use one, or give the Schema a Converter, or mark the field Transient."
-            )
-        return ((FACTORY, self.value.anything.dispatch(factory).codec.name),)
+        return () if factory is self._usual_factory else ((FACTORY, self.value.name_of_class(factory)),)
+
+    def unpack(self, nodes: list[Any]) -> Block | None:
+        if type(nodes[0]) is dict and nodes[0].keys() == set(_WITH_FACTORY):
+            return None if nodes[1:] else Block(Form.OBJECT, 1, [[nodes[0][k]] for k in _WITH_FACTORY], _WITH_FACTORY)
+        return super().unpack(nodes)
+
+    def open(self, block: Block) -> Sequence[DeclaredType | None]:
+        if block.keys == _WITH_FACTORY and not block.marks:
+            return self._plain(), self.value.anything
+        held_types = super().open(block)
+        self._factory(block)
+        return held_types
+
+    def stages(self, block: Block) -> Stages:
+        return Stages(copied=(0,)) if block.keys else self.usual_stages
 
     def _factory(self, block: Block) -> type | None:
         if not block.marks:
             return self._usual_factory
         name = block.marks[0][1]
-        return None if name is None else self.value.anything.require(name).codec.cls
+        if name is not None and type(name) is not str:
+            raise Invalid(f"{FACTORY} must be the name of a class, not {brief(name)}.")
+        return None if name is None else self.value.class_named(name)
 
     def fill(self, instances: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
-        consume(map(setattr, instances, repeat("default_factory"), repeat(self._factory(block))))
-        super().fill(instances, block, columns)
+        if not block.keys:
+            consume(map(setattr, instances, repeat("default_factory"), repeat(self._factory(block))))
+            super().fill(instances, block, columns)
+        elif all(map(callable, columns[1])):
+            consume(map(defaultdict.__init__, instances, columns[1], columns[0]))
+        else:
+            raise Invalid(f"the {FACTORY} of a defaultdict must be a function.")
+
+    def step(self, block: Block, column: int, index: int) -> str:
+        return ("", ".default_factory")[column] if block.keys else super().step(block, column, index)
+
+
+def _has_other_factory(value: defaultdict[Any, Any]) -> bool:
+    return not isinstance(value.default_factory, type | None)

@@ -1,4 +1,4 @@
-"""The kinds that are one scalar in plain data."""
+"""The values that are one scalar in plain data."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 
 from longsave.data.flat import spell_float
 from longsave.data.plain import MAX_DIGITS, Exact, too_many_digits
-from longsave.errors import TooLarge
+from longsave.errors import Code, TooLarge
 from longsave.types.base import Invalid, Leaf, brief
 
 _MAX_DECIMAL_DIGITS = 100_000
@@ -19,8 +19,9 @@ _SPELLED_FLOATS = frozenset({"Infinity", "-Infinity", "NaN"})
 
 def nan_refused() -> Invalid:
     return Invalid(
-        "NaN is refused, as it is usually a bug that a save would make permanent. To allow it, declare the "
-        "field Annotated[float, AllowNaN], or pass allow_nan=True to the Schema."
+        "NaN is refused, as it is usually a bug that a save would make permanent.",
+        "To allow it, declare the field Annotated[float, AllowNaN], or pass allow_nan=True to the Schema.",
+        Code.NAN,
     )
 
 
@@ -51,7 +52,7 @@ class IntKey(Native):
         try:
             return list(map(int, data))
         except ValueError:
-            raise Invalid(f"expected an int as the key, got {brief(data[0])}.") from None
+            raise Invalid(f"expected an int as the key, got {brief(data[0])}.", code=Code.WRONG_TYPE) from None
 
 
 class Float(Leaf):
@@ -76,7 +77,7 @@ class Float(Leaf):
     def load(self, data: list[Any]) -> list[Any]:
         if data and type(data[0]) is not float:  # Readers pass values of one type.
             if type(data[0]) is str and not _SPELLED_FLOATS.issuperset(data):
-                raise Invalid(f"expected float, got the text {brief(data[0])}.")
+                raise Invalid(f"expected float, got the text {brief(data[0])}.", code=Code.WRONG_TYPE)
             data = list(map(float, data))  # Each NaN is an object of its own, as a set tells them apart only so.
         return self.dump(data)
 
@@ -107,7 +108,7 @@ class Text(Leaf):
         try:
             return self._checked(list(map(self._read, data)))
         except (ValueError, ArithmeticError) as error:
-            raise Invalid(f"{brief(data[0])} cannot be read as {self}.") from error
+            raise Invalid(f"{brief(data[0])} cannot be read as {self}.", code=Code.WRONG_TYPE) from error
 
     def _checked(self, values: list[Any]) -> list[Any]:
         if self._is_nan is not None and any(map(self._is_nan, values)):

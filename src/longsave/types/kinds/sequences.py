@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from longsave.data.columns import Block, Form, Marks, consume, cut, joined
 from longsave.data.plain import ITEMS, MAXLEN
-from longsave.types.base import Composite, Invalid, Leaf
+from longsave.errors import Code
+from longsave.types.base import Composite, Invalid, Leaf, Stages
 from longsave.types.kinds.hashing import check_keys, hashing_failed
 
 if TYPE_CHECKING:
@@ -73,7 +74,8 @@ class TupleCodec(ListCodec):
 
     name, cls, native = "tuple", tuple, None
     also_reads = frozenset({dict})
-    identity = fillable = False
+    identity = False
+    usual_stages = Stages(creation=(0,), fills=False)
 
     def __str__(self) -> str:
         return f"tuple[{self.item}, ...]"
@@ -95,7 +97,8 @@ def _dotnet_items(codec: Composite, node: dict[str, Any]) -> list[Any]:
 class SetCodec(ListCodec):
     name, native = "set", None
     cls: type = set
-    inspects = True
+    usual_stages = Stages(inspected=(0,), hashes=True)
+    value_size, cell_size = 216, 48
 
     def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]]:
         block = _listed(values)
@@ -128,12 +131,14 @@ class SetCodec(ListCodec):
 
 class FrozenSetCodec(SetCodec):
     name, cls = "frozenset", frozenset
-    identity = fillable = False
+    identity = False
+    usual_stages = Stages(creation=(0,), inspected=(0,), fills=False, hashes=True)
 
 
 class DequeCodec(ListCodec):
     name, cls, native = "collections.deque", deque, None
     writes = frozenset({list, dict})
+    value_size = 760
 
     def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]] | None:
         bound, *others = set(map(attrgetter("maxlen"), values))
@@ -168,13 +173,17 @@ class FixedTupleCodec(Composite):
 
     name, cls = "tuple", tuple
     also_reads = frozenset({list, dict})
-    identity = fillable = False
+    identity = False
 
     def __init__(self, items: Sequence[DeclaredType], for_dotnet: bool) -> None:
         self._items = items
         self._keys = _dotnet_keys(len(items)) if for_dotnet else ()
         self._form = Form.OBJECT if self._keys else Form.ROW
         self.writes = frozenset({dict if self._keys else list})
+        self.usual_stages = Stages(creation=tuple(range(len(items))), fills=False)
+
+    def accepts(self, value: Any) -> bool:
+        return len(value) == len(self._items)
 
     def __str__(self) -> str:
         return f"tuple[{', '.join(map(str, self._items)) or '()'}]"
@@ -191,7 +200,8 @@ class FixedTupleCodec(Composite):
 
     def _block(self, rows: list[Any]) -> Block:
         if set(map(len, rows)) != {len(self._items)}:
-            raise Invalid(f"expected the {len(self._items)} items of a {self}, got {len(rows[0])}.")
+            problem = f"expected the {len(self._items)} items of a {self}, got {len(rows[0])}."
+            raise Invalid(problem, code=Code.WRONG_TYPE)
         columns = [list(map(itemgetter(index), rows)) for index in range(len(self._items))]
         return Block(self._form, len(rows), columns, self._keys)
 

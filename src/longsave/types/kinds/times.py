@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, datetime, time, timedelta, timezone, tzinfo
 from typing import Any
+from urllib.parse import quote, unquote
 
 from longsave.types.base import Invalid, Leaf, brief
+from longsave.types.context import current
 from longsave.types.kinds.scalars import Text
 
 _FOLD = "[fold]"
-_ZONED = r"([^\[\]]+)(?:\[(?!fold\])([A-Za-z0-9_+-]+(?:/[A-Za-z0-9_+-]+)*)\])?(\[fold\])?"
+_ZONED = r"([^\[\]]+)(?:\[(?!fold\])([A-Za-z0-9_+-]+(?:/[A-Za-z0-9_+-]+)*|=[^\[\]]*)\])?(\[fold\])?"
 _SPAN = r"(-)?(?:([0-9]{1,9})\.)?([0-9]{2}):([0-9]{2}):([0-9]{2})(?:\.([0-9]{1,7}))?"
 
 
@@ -28,8 +30,16 @@ def _write_zoned(value: datetime | time, zone: tzinfo) -> str:
         offset = zone.utcoffset(None)
         # Python reads an offset of less than a second as none.
         if offset is not None and offset == value.utcoffset() and not 0 < abs(offset.total_seconds()) < 1:
-            return value.isoformat()
+            return value.isoformat() + _name_of(zone, offset)
     raise Invalid(f"the time zone {brief(zone)} cannot be saved. Use a fixed offset, or a zoneinfo.ZoneInfo by name.")
+
+
+def _name_of(zone: tzinfo, offset: timedelta) -> str:
+    name, context = zone.tzname(None), current()
+    if name in (None, timezone(offset).tzname(None)) or context.for_digest:
+        return ""
+    context.require_format_2()
+    return f"[={quote(str(name), safe=' +-:')}]"
 
 
 def _read_moment(cls: type[datetime] | type[time], text: str) -> Any:
@@ -41,6 +51,10 @@ def _read_moment(cls: type[datetime] | type[time], text: str) -> Any:
     value = cls.fromisoformat(parts[1]).replace(fold=int(parts[3] is not None))
     if parts[2] is None:
         return value
+    if parts[2].startswith("="):
+        if (offset := value.utcoffset()) is None:
+            raise ValueError(text)
+        return value.replace(tzinfo=timezone(offset, unquote(parts[2][1:])))
     from zoneinfo import ZoneInfo
 
     try:

@@ -8,18 +8,39 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat, starmap
-from operator import attrgetter, itemgetter, setitem
+from operator import countOf, itemgetter, setitem
+from sys import getrefcount
 from types import MemberDescriptorType
 from typing import Any
 
 from longsave.data.columns import Picked, consume
 from longsave.data.plain import DEFAULTED
 from longsave.types.base import Invalid
+from longsave.types.context import current
 
 STAND_IN = "__longsave_stand_in__"
 """Set on a helper subclass of ours, which is no class of the game's."""
 
+ONE_HOLDER = max(map(getrefcount, [[]])) + 1
+"""What getrefcount gives for an item of one list of ours, if one thing of the game's holds it too."""
+
 _WORTH_A_LOOP = 16
+
+
+def _dict_of(value: Any) -> dict[str, Any]:
+    attributes: dict[str, Any] = object.__getattribute__(value, "__dict__")
+    return attributes
+
+
+def table_of(states: list[dict[str, Any]]) -> dict[str, list[Any]] | None:
+    """A column for each attribute. None unless all have the same ones."""
+    # Each has all of the first one's attributes, or a lookup fails, so an equal total means no others.
+    if sum(map(len, states)) != len(states[0]) * len(states):
+        return None
+    try:
+        return {name: list(map(itemgetter(name), states)) for name in states[0]}
+    except KeyError:
+        return None
 
 
 def class_attribute(cls: type, name: str, default: Any = None) -> Any:
@@ -39,47 +60,58 @@ class Access:
     own_fields: Mapping[str, Any] = {}
     """Optional fields, with their types, that `state` makes up and `assign` takes back."""
     ignored: frozenset[str] = frozenset({"__orig_class__"})
+    optional_state: frozenset[str] = frozenset()
+    """Attributes that are saved if they can be, and that format 1 left out."""
     keeps_order = False
     link: Callable[[Any], None] | None = None
     """Called on each loaded instance once the whole graph has its fields."""
+    finish: Callable[[Any], None] | None = None
+    """Called on each loaded instance once the containers in its own fields are whole."""
 
     def __init__(self, cls: type) -> None:
         self.cls = cls
+        # The nearest `__new__` in C. One that is written in Python is a staticmethod.
+        makers = (vars(base).get("__new__") for base in cls.__mro__)
+        self._new: Any = next(new for new in makers if new is not None and type(new) is not staticmethod)
+        self._is_plain = type(self).state is Access.state and type(self).with_own_fields is Access.with_own_fields
         self._slots = slots_of(cls)
-        self._has_dict = bool(cls.__dictoffset__)
-        self.dict_is_state = type(self).state is Access.state and self._has_dict and not self._slots
+        self.has_dict = bool(cls.__dictoffset__)
+        self.dict_is_state = self._is_plain and self.has_dict and not self._slots
 
     def can_hold(self, name: str) -> bool:
-        return self._has_dict or name in self._slots
+        return self.has_dict or name in self._slots
 
     def state(self, value: Any) -> dict[str, Any]:
         state = {}
         for name, slot in self._slots.items():
             with suppress(AttributeError):
                 state[name] = slot.__get__(value)
-        return {**state, **vars(value)} if self._has_dict else state
+        return self.with_own_fields(value, {**state, **_dict_of(value)} if self.has_dict else state)
+
+    def with_own_fields(self, value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+        return attributes
 
     def table(self, values: list[Any]) -> dict[str, list[Any]] | None:
         """A column for each attribute. None unless all the values have the same attributes."""
-        if type(self).state is Access.state and not self._has_dict:
+        if self._is_plain and not self.has_dict:
             with suppress(AttributeError):
                 return {name: list(map(slot.__get__, values)) for name, slot in self._slots.items()}
         states = [value.__dict__ for value in values] if self.dict_is_state else list(map(self.state, values))
-        # Each has all of the first one's attributes, or a lookup fails, so an equal total means no others.
-        if sum(map(len, states)) != len(states[0]) * len(states):
-            return None
-        if self.keeps_order and len(set(map(tuple, states))) > 1:
-            return None
-        try:
-            return {name: list(map(itemgetter(name), states)) for name in states[0]}
-        except KeyError:
-            return None
+        if self.has_dict and current().counts_references:
+            dicts = states if self.dict_is_state else list(map(_dict_of, values))
+            if countOf(map(getrefcount, dicts), ONE_HOLDER) < len(dicts):
+                current().stop_counting_references()
+        return None if self.keeps_order and len(set(map(tuple, states))) > 1 else table_of(states)
 
     def allocate(self, count: int) -> list[Any]:
         try:
-            return list(starmap(object.__new__, repeat((self.cls,), count)))
+            return list(starmap(self._new, repeat((self.cls,), count)))
         except TypeError as error:
             raise Invalid(f"a {self.cls.__name__} cannot be made ({error}). Name a subclass.") from None
+
+    def prepared(self, instance: Any) -> Any:
+        """An instance that the game's `__new__` made, with whatever else `allocate` would have given it."""
+        return instance
 
     def introduce(self, names: Iterable[str]) -> None:
         """Show CPython the attributes on one instance, before many are made at once.
@@ -87,7 +119,7 @@ class Access:
         It leaves room in each new instance only for those that the class has had so far. Any more would give
         every one a dict of its own, which takes twice the memory and slows the game.
         """
-        if self.dict_is_state and not hasattr(self.cls, "__del__"):
+        if self.dict_is_state and self._new is object.__new__ and not hasattr(self.cls, "__del__"):
             (sample,) = self.allocate(1)
             vars(sample).update((name, None) for name in names)
 
@@ -95,8 +127,12 @@ class Access:
         for name, column in zip(names, columns, strict=True):
             if name in self._slots:
                 consume(map(self._slots[name].__set__, instances, column))
-            elif isinstance(self, StructAccess) or hasattr(type(class_attribute(self.cls, name)), "__set__"):
-                consume(map(dict.__setitem__, map(attrgetter("__dict__"), instances), repeat(name), column))
+            elif (
+                self._new is not object.__new__
+                or isinstance(self, StructAccess)
+                or hasattr(type(class_attribute(self.cls, name)), "__set__")
+            ):
+                consume(map(dict.__setitem__, map(_dict_of, instances), repeat(name), column))
             else:
                 consume(map(object.__setattr__, instances, repeat(name), column))
 
@@ -141,12 +177,10 @@ def _assigning_loop(fields: tuple[str, ...], lookups: tuple[tuple[str, bool], ..
 
 class TupleAccess(Access):
     def state(self, value: Any) -> dict[str, Any]:
-        if self._has_dict and vars(value):
-            raise Invalid(f"a named tuple cannot be saved with the attributes {list(vars(value))}. Make them fields.")
+        if self.has_dict and vars(value):
+            current().require_format_2()
+            return {**dict(zip(value._fields, value, strict=True)), **vars(value)}
         return dict(zip(value._fields, value, strict=True))
-
-    def can_hold(self, name: str) -> bool:
-        return False
 
 
 class DictAccess(Access):
@@ -205,12 +239,13 @@ class PydanticAccess(Access):
         return {**state, DEFAULTED: defaulted} if defaulted else state
 
     def allocate(self, count: int) -> list[Any]:
-        instances = super().allocate(count)
-        for instance in instances:
-            object.__setattr__(instance, "__pydantic_fields_set__", set(self._fields))
-            object.__setattr__(instance, "__pydantic_extra__", {} if self._allows_extra else None)
-            object.__setattr__(instance, "__pydantic_private__", {} if self._private else None)
-        return instances
+        return list(map(self.prepared, super().allocate(count)))
+
+    def prepared(self, instance: Any) -> Any:
+        object.__setattr__(instance, "__pydantic_fields_set__", set(self._fields))
+        object.__setattr__(instance, "__pydantic_extra__", {} if self._allows_extra else None)
+        object.__setattr__(instance, "__pydantic_private__", {} if self._private else None)
+        return instance
 
     def assign(self, instances: list[Any], names: tuple[str, ...], columns: Sequence[list[Any]]) -> None:
         for name, column in zip(names, columns, strict=True):

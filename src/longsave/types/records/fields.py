@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import os
 import struct
 import sys
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType
 from typing import Annotated, Any, get_origin
 
 import msgspec
 
-from longsave.types.adapters.pygame import is_pygames, sprite_access
+from longsave.types.adapters import ADAPTERS
+from longsave.types.adapters.pygame import is_pygames
 from longsave.types.annotations import own_annotations
 from longsave.types.records.access import (
     Access,
@@ -25,10 +25,12 @@ from longsave.types.records.access import (
     is_subclass,
     slots_of,
 )
+from longsave.types.records.bytecode import Assignments, assignments_in
+from longsave.types.records.origin import HEAP_TYPE, is_standard
 
 _ABSENT = object()
+_MUTABLE = (list, dict, set, bytearray, deque, defaultdict, Counter, OrderedDict)
 _POINTER = struct.calcsize("P")
-_HEAP_TYPE = 1 << 9
 _CACHED_HASH = "_attrs_cached_hash"
 
 ALWAYS_UNSAVED = Access.ignored | {_CACHED_HASH}
@@ -42,6 +44,10 @@ class Default(msgspec.Struct, frozen=True, eq=False):
     takes_record: bool = False
     copied_deeply: bool = False
 
+    @property
+    def calls_game(self) -> bool:
+        return self.factory is not None and not any(self.factory is cls for cls in (*_MUTABLE, tuple, frozenset))
+
     def make(self, record: Any) -> Any:
         if self.factory is not None:
             return self.factory(record) if self.takes_record else self.factory()
@@ -51,12 +57,20 @@ class Default(msgspec.Struct, frozen=True, eq=False):
 
 
 class Declaration(msgspec.Struct, frozen=True, eq=False):
-    """`owner` is the class that the annotation was written in. An `optional` field may simply be absent."""
+    """`owner` is the class that the annotation was written in. An `optional` field may simply be absent.
+
+    `__post_init__` sets one that `is_computed`. If it `is_extra` too, it is stored as an attribute that is no field.
+    One that `is_conditional` is not set on every way through `__init__`. `inherited` is a class-level container.
+    """
 
     annotation: Any
     owner: type
     default: Default | None = None
     optional: bool = False
+    is_extra: bool = False
+    is_conditional: bool = False
+    is_computed: bool = False
+    inherited: Any = None
 
 
 def is_named_tuple(cls: type) -> bool:
@@ -79,16 +93,6 @@ def is_declared(cls: type) -> bool:
     )
 
 
-def is_standard(cls: type) -> bool:
-    name = str(cls.__module__)
-    module = sys.modules.get(name)
-    if name.partition(".")[0] not in sys.stdlib_module_names or getattr(module, cls.__name__, None) is not cls:
-        return False
-    # A game's own profile.py or code.py has a standard name too.
-    file = getattr(module, "__file__", None) or ""
-    return not file.endswith(".py") or file.startswith(os.path.dirname(getattr(copy, "__file__", "")))
-
-
 def access_to(cls: type) -> Access | None:
     """None if the class is no record: some of its state is in C, or is the standard library's business."""
     if is_named_tuple(cls):
@@ -99,11 +103,13 @@ def access_to(cls: type) -> Access | None:
         return StructAccess(cls)
     if is_subclass(cls, "pydantic.main", "BaseModel"):
         return PydanticAccess(cls)
+    if (adapted := next(filter(None, (adapter.access(cls) for adapter in ADAPTERS)), None)) is not None:
+        return adapted
     pointers = len(slots_of(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
     in_python = cls.__basicsize__ == object.__basicsize__ + pointers * _POINTER and not cls.__itemsize__
-    if not in_python or not cls.__flags__ & _HEAP_TYPE or is_standard(cls):
+    if not in_python or not cls.__flags__ & HEAP_TYPE or is_standard(cls):
         return None
-    return sprite_access(cls) or Access(cls)
+    return Access(cls)
 
 
 def declarations(cls: type, access: Access) -> dict[str, Declaration]:
@@ -116,10 +122,37 @@ def declarations(cls: type, access: Access) -> dict[str, Declaration]:
         return {name: Declaration(hint, _key_owner(cls, name), None, name in optional) for name, hint in hints}
     else:
         found = dict(_class_fields(cls, access))
+    later = _assigned_after_init(cls)
+    for name in later.names:
+        if name in found:  # Its default is only a placeholder.
+            found[name] = msgspec.structs.replace(found[name], is_computed=True)
+        elif access.can_hold(name) and not hasattr(type(class_attribute(cls, name)), "__set__"):
+            is_needed = name in later.always and not hasattr(cls, name)
+            found[name] = Declaration(Any, cls, optional=not is_needed, is_extra=True, is_computed=True)
     for name, annotation in access.own_fields.items():
         known = found.get(name, Declaration(annotation, cls))
         found[name] = Declaration(known.annotation, known.owner, None, optional=True)
     return found
+
+
+def _assigned_after_init(cls: type) -> Assignments:
+    found = Assignments()
+    for number, method in enumerate(
+        vars(base)[name]
+        for base in cls.__mro__
+        for name in ("__post_init__", "__attrs_post_init__", "model_post_init")
+        if name in vars(base) and any(map(is_declared, cls.__mro__))
+    ):
+        assigned = assignments_in(method, cls)
+        found.names |= assigned.names
+        found.always |= set() if number else assigned.always  # A base's may never be called.
+    return found
+
+
+def has_hidden_fields(cls: type) -> bool:
+    """Whether an `__init__` is machine code, so that the attributes which it sets cannot be known."""
+    plain = [base for base in cls.__mro__ if not is_declared(base) and not is_standard(base)]
+    return not all(assignments_in(vars(base).get("__init__"), cls).is_known for base in plain)
 
 
 def _key_owner(cls: type, key: str) -> type:
@@ -139,18 +172,26 @@ def unsaved_names(cls: type) -> set[str]:
     for base in cls.__mro__:
         listed = vars(base).get("__transient__", ())
         names.update([listed] if isinstance(listed, str) else listed)
+    hashed = getattr(getattr(cls.__hash__, "__code__", None), "co_names", ())
+    return names | cached_names(cls).intersection(hashed)  # The hash of text differs in each process.
+
+
+def cached_names(cls: type) -> set[str]:
+    names: set[str] = set()
+    for base in cls.__mro__:
         names.update(n for n in vars(base) if type(class_attribute(cls, n)).__name__.endswith("cached_property"))
         if "__attrs_attrs__" in vars(base) and "__slots__" in vars(base):  # attrs gives cached properties slots.
             names.update(
                 (slots_of(base).keys() & vars(base).keys()) - {field.name for field in vars(base)["__attrs_attrs__"]}
             )
-    return names
+    return names - {_CACHED_HASH}
 
 
 def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]]:
     hints: dict[str, tuple[Any, type]] = {
         name: (Any, cls) for name in getattr(cls, "_fields", ()) if is_named_tuple(cls)
     }
+    always: set[str] = set()
     for base in reversed(cls.__mro__):
         if is_standard(base) or is_pygames(base) or base is msgspec.Struct:
             continue
@@ -159,8 +200,9 @@ def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]
         if not is_named_tuple(cls) or "_fields" in vars(base):
             hints.update((name, (hint, base)) for name, hint in own_annotations(base).items())
         if not is_declared(base):
-            for name in _assigned_in(vars(base).get("__init__"), cls, set()):
-                hints.setdefault(name, (Any, base))
+            assigned = assignments_in(vars(base).get("__init__"), cls)
+            always |= assigned.always
+            hints.update((name, (Any, base)) for name in assigned.names if name not in hints)
     defaults, slots = dict(_declared_defaults(cls)), slots_of(cls)
     if _CACHED_HASH in getattr(getattr(cls.__hash__, "__code__", None), "co_names", ()):
         hints[_CACHED_HASH], defaults[_CACHED_HASH] = (Any, cls), Default(None)
@@ -170,7 +212,9 @@ def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]
             yield name, Declaration(hint, owner, defaults.get(name))
         elif access.can_hold(name) and not hasattr(type(shared), "__set__"):  # A property keeps its state elsewhere.
             fallback = None if shared is _ABSENT or hasattr(type(shared), "__get__") else Default(shared)
-            yield name, Declaration(hint, owner, defaults.get(name, fallback))
+            is_state = type(shared) in _MUTABLE and name in own_annotations(owner) and not name.isupper()
+            default, inherited = defaults.get(name, fallback), shared if is_state else None
+            yield name, Declaration(hint, owner, default, is_conditional=name not in always, inherited=inherited)
 
 
 def _declared_defaults(cls: Any) -> Iterator[tuple[str, Default]]:
@@ -213,33 +257,3 @@ def _pydantic_fields(cls: Any) -> Iterator[tuple[str, Declaration]]:
         hint = field.annotation if name in cls.model_fields else own_annotations(owner).get(name, Any)
         metadata = getattr(field, "metadata", None)
         yield name, Declaration(Annotated[hint, *metadata] if metadata else hint, owner, _pydantic_default(field))
-
-
-def _assigned_in(method: Any, cls: type, followed: set[CodeType]) -> Iterator[str]:
-    """The attributes that a method sets on self, also through `self.reset()` and the like.
-
-    From bytecode, as a frozen game has no source.
-    """
-    import dis
-
-    while hasattr(method, "__wrapped__"):
-        method = method.__wrapped__
-    code = getattr(method, "__code__", None)
-    if not isinstance(code, CodeType) or not code.co_argcount or code in followed:
-        return
-    followed.add(code)
-    on_top = None
-    for instruction in dis.get_instructions(code):
-        operation, argument = instruction.opname, instruction.argval
-        if on_top == code.co_varnames[0]:
-            # From 3.12, the lowest bit of LOAD_ATTR's argument says that a call follows.
-            is_call = operation == "LOAD_METHOD" or (
-                operation == "LOAD_ATTR" and sys.version_info >= (3, 12) and bool((instruction.arg or 0) & 1)
-            )
-            if operation == "STORE_ATTR":
-                yield argument
-            elif is_call and type(helper := class_attribute(cls, argument)) is FunctionType:
-                yield from () if helper.__module__ == "pygame.sprite" else _assigned_in(helper, cls, followed)
-        if operation != "EXTENDED_ARG":
-            loads = "LOAD_FAST" in operation or operation == "LOAD_DEREF"
-            on_top = (argument[-1] if isinstance(argument, tuple) else argument) if loads else None

@@ -5,13 +5,15 @@ from __future__ import annotations
 import re
 import struct
 import sys
-from typing import Any, TypedDict
+from types import FunctionType, MethodType
+from typing import Any, NotRequired, TypedDict
 
-from longsave.types.adapters.numpy import numpy_classes, numpy_converter
-from longsave.types.adapters.pygame import pygame_classes, pygame_converter
+from longsave.types.adapters import ADAPTERS
 from longsave.types.base import Leaf
-from longsave.types.kinds.converters import Converter
+from longsave.types.context import current
+from longsave.types.kinds.converters import BuiltInConverter, Converter
 from longsave.types.kinds.mappings import MAPPING_CLASSES
+from longsave.types.kinds.references import METHOD
 from longsave.types.kinds.scalars import (
     NATIVES,
     Bytes,
@@ -24,7 +26,9 @@ from longsave.types.kinds.scalars import (
 )
 from longsave.types.kinds.sequences import SEQUENCE_CODECS
 from longsave.types.kinds.times import TIME_CODECS
+from longsave.types.listing.functions import is_function_class, is_method_class
 
+_BY_NAME: dict[str, type] = {"type": type, "function": FunctionType, "method": MethodType, "object": object}
 _TWISTER = struct.Struct("<625I")
 
 
@@ -36,10 +40,11 @@ class StoredPattern(TypedDict):
 class StoredRandom(TypedDict):
     state: bytes
     gauss: float | None
+    attributes: NotRequired[dict[str, Any]]
 
 
 class BuiltIns:
-    """The standard library's, and those of numpy and pygame as far as the game has imported them."""
+    """The standard library's, and those of the adapted libraries that the game has imported."""
 
     def __init__(self) -> None:
         from decimal import Decimal
@@ -59,20 +64,29 @@ class BuiltIns:
             "pathlib.PureWindowsPath": PureWindowsPath,
         }
         self._names = {cls: name for name, cls in self._standard.items()}
+        self._standard |= _BY_NAME
 
     def named(self, name: str) -> type | None:
-        return self._standard.get(name) or _of_library(name.partition(".")[0]).get(name)
+        adapted = (adapter.classes().get(name) for adapter in ADAPTERS)
+        return self._standard.get(name) or next((cls for cls in adapted if cls is not None), None)
 
     def is_value_name(self, name: object) -> bool:
-        return type(name) is str and self.named(name) is not None
+        """Whether it can be loaded with nothing listed."""
+        return type(name) is str and name not in _BY_NAME and self.named(name) is not None
 
     def name_of(self, cls: type) -> str | None:
-        classes = _of_library(str(cls.__module__).partition(".")[0])
-        return self._names.get(cls) or next((name for name, known in classes.items() if known is cls), None)
+        if cls in self._names:
+            return self._names[cls]
+        if issubclass(cls, type) or is_function_class(cls) or is_method_class(cls):
+            return "type" if issubclass(cls, type) else "method" if is_method_class(cls) else "function"
+        adapted = (name for adapter in ADAPTERS for name, known in adapter.classes().items() if known is cls)
+        return "object" if cls is object else next(adapted, None)
 
-
-def _of_library(library: str) -> dict[str, type]:
-    return numpy_classes() if library == "numpy" else pygame_classes() if library == "pygame" else {}
+    def takes_no_base_converter(self, cls: type) -> bool:
+        """A Converter for `int` is not for `bool`, and one for `object` is not for `list`."""
+        name = self.name_of(cls) or ""
+        is_of_format_1 = cls in self._names or name.startswith(("numpy.", "pygame."))
+        return is_of_format_1 and not name.startswith("pathlib.")
 
 
 def built_in(name: str, cls: type, allow_nan: bool) -> Leaf | Converter[Any] | None:
@@ -85,7 +99,7 @@ def built_in(name: str, cls: type, allow_nan: bool) -> Leaf | Converter[Any] | N
         case ["bytes"]:
             return Bytes()
         case ["bytearray"]:
-            return Converter(cls, bytes, bytes, bytearray)
+            return BuiltInConverter(cls, bytes, bytes, bytearray, format=1)
         case ["decimal", _]:
             return decimal_codec(allow_nan)
         case ["fractions", _]:
@@ -97,13 +111,14 @@ def built_in(name: str, cls: type, allow_nan: bool) -> Leaf | Converter[Any] | N
         case ["datetime", _]:
             return next(codec for codec in TIME_CODECS if codec.cls is cls)
         case ["re", _]:
-            return Converter(cls, StoredPattern, _pattern_to_data, _pattern_from_data)
+            return BuiltInConverter(cls, StoredPattern, _pattern_to_data, _pattern_from_data, format=1)
         case ["random", _]:
-            return Converter(cls, StoredRandom, _random_to_data, _random_from_data)
-        case ["numpy", _]:
-            return numpy_converter(cls)
-        case ["pygame", _]:
-            return pygame_converter(cls)
+            return BuiltInConverter(cls, StoredRandom, _random_to_data, _random_from_data, format=1, size=2560)
+        case ["method"]:
+            return METHOD
+    for adapter in ADAPTERS:
+        if name in adapter.classes():
+            return adapter.converter(cls)
     return NATIVES.get(cls)
 
 
@@ -117,10 +132,15 @@ def _pattern_from_data(stored: StoredPattern) -> Any:
 
 def _random_to_data(dice: Any) -> StoredRandom:
     _, words, gauss = dice.getstate()
-    return {"state": _TWISTER.pack(*words), "gauss": gauss}
+    stored: StoredRandom = {"state": _TWISTER.pack(*words), "gauss": gauss}
+    if (own := {n: held for n, held in vars(dice).items() if n != "gauss_next"}) and not current().for_digest:
+        current().require_format_2()
+        stored["attributes"] = own
+    return stored
 
 
 def _random_from_data(stored: StoredRandom) -> Any:
     dice = sys.modules["random"].Random(0)
     dice.setstate((3, _TWISTER.unpack(stored["state"]), stored["gauss"]))
+    vars(dice).update(stored.get("attributes", {}))
     return dice

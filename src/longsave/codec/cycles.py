@@ -1,0 +1,81 @@
+"""Refusing a cycle that no load could close, without running any of the code that a load would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from longsave.codec.builder import made_from_itself
+from longsave.types.base import Composite
+from longsave.types.declared import DeclaredType
+from longsave.types.paths import mismatch
+from longsave.types.walker import steps_to
+
+_Node = tuple[Any, Composite]
+
+
+def check_creation_cycles(root: DeclaredType, state: Any, created: list[tuple[Composite, list[Any]]]) -> None:
+    """`created` are values that are made from their content. That content may lead back only through a record."""
+    needs: dict[int, list[_Node]] = {}
+    starts = [(value, codec) for codec, values in created if _holds_containers(codec, values) for value in values]
+    if _has_cycle(starts, needs):
+        for value, _ in starts:
+            reached = {id(each): each for each, _ in needs[id(value)]}
+            waiting = list(reached)
+            for key in waiting:
+                fresh = {id(each): each for each, _ in needs[key] if id(each) not in reached}
+                reached |= fresh
+                waiting += fresh
+            if id(value) in reached:
+                raise mismatch(made_from_itself(), steps_to(root, state, value), value)
+
+
+def _holds_containers(codec: Composite, values: list[Any], depth: int = 2) -> bool:
+    """False for the usual case, in which the values are made from scalars and records, perhaps in a tuple."""
+    parts = codec.split(values)
+    if parts is None or not depth:
+        return True
+    for column, declared in _needed_columns(codec, *parts):
+        for cls in set(map(type, column)):
+            inner, alike = _codec_of(cls, declared), [each for each in column if type(each) is cls]
+            if inner is not None and _holds_containers(inner, alike, depth - 1):
+                return True
+    return False
+
+
+def _needed_columns(codec: Composite, block: Any, held_types: Sequence[DeclaredType]) -> Iterator[Any]:
+    """Those that must be there before a value counts as whole to whatever is made from it."""
+    stages = codec.stages(block)
+    for number, declared in enumerate(held_types):
+        if not stages.is_record or number in (stages.creation or ()):
+            yield block.columns[number], declared
+
+
+def _codec_of(cls: type, declared: DeclaredType) -> Composite | None:
+    codec = declared.members[cls].codec if cls in declared.members else declared.codec_of(cls)
+    return codec if isinstance(codec, Composite) else None
+
+
+def _has_cycle(starts: list[_Node], needs: dict[int, list[_Node]]) -> bool:
+    found, entered = False, set()
+    stack: list[tuple[int | None, Iterator[_Node]]] = [(None, iter(starts))]
+    while stack:
+        for value, codec in stack[-1][1]:
+            found |= id(value) in entered
+            if id(value) not in needs:
+                needs[id(value)] = list(_needs_of(value, codec))
+                entered.add(id(value))
+                stack.append((id(value), iter(needs[id(value)])))
+                break
+        else:
+            entered.discard(stack.pop()[0])
+    return found
+
+
+def _needs_of(value: Any, codec: Composite) -> Iterator[_Node]:
+    parts = codec.split([value])
+    assert parts is not None
+    for column, declared in _needed_columns(codec, *parts):
+        for held in column:
+            if declared.table_of(held) is None and (inner := _codec_of(type(held), declared.anything)) is not None:
+                yield held, inner

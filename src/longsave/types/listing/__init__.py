@@ -1,0 +1,1 @@
+"""All that a save may name: the classes, functions and content that the game has listed."""
