@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 from msgspec import Struct
@@ -36,14 +37,15 @@ class Written(Struct, frozen=True, eq=False):
     """The columns share nothing mutable with the value.
 
     `held` gives, by id, its mutable parts that something outside it may hold too. `mismatches` tells apart the spots
-    at which a value breaks its annotation. `memory` estimates what loading it takes. `links` has the objects that
-    other values of the save hold too, by link id.
+    at which a value breaks its annotation, and `warnings` words some of those. `memory` estimates what loading it
+    takes. `links` has the objects that other values of the save hold too, by link id.
     """
 
     columns: Columnar
     traits: Traits
     held: Callable[[], dict[int, Any]]
     mismatches: frozenset[Any]
+    warnings: Callable[[set[Any]], list[str]]
     memory: int
     links: dict[str, Any]
 
@@ -134,7 +136,8 @@ class _Attempt:
         self._job.model.had_mismatches = bool(writer.mismatches)
         is_new = self._format > 1 or writer.mismatches or linked or columns.repeats_text
         traits = Traits(2 if is_new else 1, bool(writer.mismatches), bool(linked))
-        return Written(columns, traits, writer.held, frozenset(writer.mismatches), writer.memory, linked)
+        warnings = partial(_warnings, self._job, self._context)
+        return Written(columns, traits, writer.held, frozenset(writer.mismatches), warnings, writer.memory, linked)
 
     def close(self) -> None:
         self.writer.close()
@@ -218,11 +221,11 @@ class _Savable:
         return self._answers[key][1]
 
 
-def mismatches_in(model: Model, value: Any, wanted: set[Any]) -> list[str]:
-    """A warning for each of the `wanted` spots, which come from `Written.mismatches`."""
+def _warnings(job: Job, context: Context, wanted: set[Any]) -> list[str]:
     walk = Walk(lenient=True)
-    with Context().active():
-        walk.check(model.root, value)
+    context.counts_references = False
+    with context.active():
+        walk.check(job.model.root, job.value)
     spots = [
         (at and (at.codec, at.block.keys[at.column : at.column + 1]), declared) for declared, at, _ in walk.mismatches
     ]

@@ -55,7 +55,7 @@ def draft_of(parts: Parts, snapshot: Snapshot, *, lenient: bool = False) -> Draf
         menu = carried.menu
     else:
         menu = None if snapshot.menu is None else parts.encoder.menu(snapshot.menu, warn, lenient=lenient)
-    contents = parts.encoder.encode(states, write_states(states, carried, lenient=lenient), warn, [])
+    contents = parts.encoder.encode(write_states(states, carried, lenient=lenient), warn, [])
     origin.playthrough = origin.playthrough or Playthrough()
     draft = parts.encoder.draft(list(contents.values()), carried.parts, menu)
     return replace(draft, playthrough=origin.playthrough, is_detached=True)

@@ -89,7 +89,7 @@ class LiveState:
     def try_out(self, entries: list[Registration]) -> None:
         states = {entry: entry.call("capture") for entry in entries}
         written = write_states(states, Carried(), lenient=False)
-        self._parts.encoder.encode(states, {entry: written[entry] for entry in states if entry.persist}, self._warn, [])
+        self._parts.encoder.encode({entry: written[entry] for entry in states if entry.persist}, self._warn, [])
 
     def capture(self) -> Callable[..., SaveInfo]:
         """Encode the state now. The function that is returned commits it to a slot, from any thread."""

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from longsave.archive.content import Content, global_notes_of
 from longsave.archive.format import Format
 from longsave.archive.manifest import Menu
-from longsave.codec.writing import Job, Written, mismatches_in, write_together
+from longsave.codec.writing import Job, Written, write_together
 from longsave.data.collector import collector_paused
 from longsave.data.flat import flatten
 from longsave.errors import ProviderFailed, SaveError, Warn, describe
@@ -90,7 +90,7 @@ class Encoder:
                 states |= {entry: entry.call("capture") for entry in sharing}
                 reused = {entry: each for entry, each in reused.items() if entry not in sharing}
                 written = write_states(states, carried, lenient=lenient, context=context)
-            made = self.encode(states, written, warn, [each.content for each in reused.values()])
+            made = self.encode(written, warn, [each.content for each in reused.values()])
         self._unchanged = reused | {
             entry: _Encoded(revisions[entry], made[entry], each.held() if is_remembered[entry] else {})
             for entry, each in written.items()
@@ -113,7 +113,7 @@ class Encoder:
             ) from error
 
     def encode(
-        self, states: States, written: Mapping[Registration, Written], warn: Warn, beside: list[Content]
+        self, written: Mapping[Registration, Written], warn: Warn, beside: list[Content]
     ) -> dict[Registration, Content]:
         contents: dict[Registration, Content] = {}
         for entry, each in written.items():
@@ -121,20 +121,20 @@ class Encoder:
                 part = Part(entry.schema.version, each.document, entry.name)
                 contents[entry] = self._content(entry.key, part, entry.schema, [*beside, *contents.values()])
                 contents[entry].memory = each.memory
-            self._warn_of_mismatches(entry, states[entry], each, warn)
+            self._warn_of_mismatches(entry, each, warn)
         return contents
 
     def menu(self, value: Any, warn: Warn, *, lenient: bool) -> Menu:
         known = self._registry.menu
         assert known is not None
         written = write_states({known: value}, Carried(), lenient=lenient)[known]
-        self._warn_of_mismatches(known, value, written, warn)
+        self._warn_of_mismatches(known, written, warn)
         return Menu(known.schema.version, flatten(written.document.plain()), written.traits.format)
 
-    def _warn_of_mismatches(self, entry: Registration, state: Any, written: Written, warn: Warn) -> None:
+    def _warn_of_mismatches(self, entry: Registration, written: Written, warn: Warn) -> None:
         if fresh := {spot for spot in written.mismatches if (entry.key, spot) not in self._warned}:
             self._warned.update((entry.key, spot) for spot in fresh)
-            for message in mismatches_in(model_of(entry.schema), state, fresh):
+            for message in written.warnings(fresh):
                 warn(f"{entry.label}: {message}")
 
     def draft(self, contents: list[Content], carried: Mapping[str, Part], menu: Menu | None) -> Draft:
