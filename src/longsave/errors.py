@@ -54,7 +54,7 @@ class Code(enum.StrEnum):
 class SaveError(Exception):
     """The base of every error that longsave raises. `status` says which kind it is, and `code` may say more.
 
-    The message is the place, then `problem`, then `hint`, which is the way out where that is told apart.
+    The message is the `places`, from the outermost, then `problem`, then `hint`, which is the way out where that is told apart.
     """
 
     status: Status
@@ -62,11 +62,16 @@ class SaveError(Exception):
     def __init__(self, problem: str = "", *, hint: str = "", code: Code = Code.OTHER) -> None:
         super().__init__(f"{problem} {hint}" if hint else problem)
         self.problem, self.hint, self.code = problem, hint, code
+        self.places: list[str] = []
 
     def within(self, place: str) -> Self:
         """Put `place` in front of the message, and return this error."""
-        self.args = (f"{place}: {self}",)
+        self.args, self.places = (f"{place}: {self}",), [place, *self.places]
         return self
+
+    def add_hint(self, hint: str) -> None:
+        """Add another way out to the end of the message."""
+        self.args, self.hint = (f"{self} {hint}",), f"{self.hint} {hint}".lstrip()
 
 
 class NotFound(SaveError):

@@ -48,9 +48,11 @@ class Budget:
 
 def too_many_bytes(max_bytes: int) -> TooLarge:
     return TooLarge(
-        f"the data comes to more than {max_bytes:,} bytes. If that is expected, raise Limits(max_bytes=...)."
+        f"the data comes to more than {max_bytes:,} bytes.", hint="If that is expected, raise Limits(max_bytes=...)."
     )
 
 
 def too_deep(max_depth: int) -> TooLarge:
-    return TooLarge(f"the data is nested more than {max_depth} deep. If that is expected, raise Limits(max_depth=...).")
+    return TooLarge(
+        f"the data is nested more than {max_depth} deep.", hint="If that is expected, raise Limits(max_depth=...)."
+    )

@@ -108,10 +108,10 @@ def unrecognised(listed: Sequence[Format], names: Iterable[str]) -> SaveError:
         return CorruptData(f"it has no {listed[0].metadata_name}, so the save is incomplete.")
     advice = "To read it, list its format in SaveManager(also_read=[(serializer, transforms)])."
     if any(Encrypt.suffix[1:] in name.split(".") for name in present):
-        return WrongKey(f"{present[0]} is encrypted, and this manager has no key for it. {advice}")
+        return WrongKey(f"{present[0]} is encrypted, and no key for it was given.", hint=advice)
     if listed[0].encrypts and any(map(keyless_format, present)):
-        return WrongKey(f"{present[0]} is not encrypted, and this manager reads only what is. {advice}")
-    return UnknownFormat(f"{present[0]} is in a format that this manager does not know. {advice}")
+        return WrongKey(f"{present[0]} is not encrypted, and this manager reads only what is.", hint=advice)
+    return UnknownFormat(f"{present[0]} is in an unknown format.", hint=advice)
 
 
 class UnknownFormat(CorruptData):

@@ -75,8 +75,8 @@ class Altered(CorruptData):
 
 def altered(what: str) -> Altered:
     return Altered(
-        f"{what} does not match its checksum: it is damaged, or was edited by hand. To accept an edit, run "
-        "`longsave accept` on the save, or use SaveManager(editable=True)."
+        f"{what} does not match its checksum: it is damaged, or was edited by hand.",
+        hint="To accept an edit, run `longsave accept` on the save, or use SaveManager(editable=True).",
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 
 from longsave.cli.output import print_json, progress, say, warn
-from longsave.cli.problems import explain
+from longsave.cli.problems import explain, from_the_game
 from longsave.cli.storage.places import Save
 from longsave.errors import SaveError, Status, StoreFailed, describe
 from longsave.guard.text import count
@@ -40,7 +40,7 @@ def run_batch(
     doing: str,
     wording: Mapping[str, str],
     as_json: bool,
-    advise: Callable[[SaveError], str] = explain,
+    uses_the_game: bool = False,
 ) -> None:
     """`wording` names the results. Only its first, and failures, are worth a line for each save."""
     done: list[tuple[T, Outcome]] = []
@@ -48,7 +48,7 @@ def run_batch(
     try:
         with progress(saves, doing) as each:
             for save in each:
-                outcome = _attempt(save, work, advise)
+                outcome = _attempt(save, work, uses_the_game)
                 done.append((save, outcome))
                 if not as_json:
                     _print(save, outcome, wording)
@@ -71,11 +71,12 @@ def run_batch(
         raise click.exceptions.Exit(INTERRUPTED if isinstance(stopped, KeyboardInterrupt) else 1)
 
 
-def _attempt(save: T, work: Callable[[T], Outcome], advise: Callable[[SaveError], str]) -> Outcome:
+def _attempt(save: T, work: Callable[[T], Outcome], uses_the_game: bool) -> Outcome:
     try:
         return work(save)
     except SaveError as error:
-        return Outcome(FAILED, advise(error), error.status)
+        message = from_the_game(error, save.slot) if uses_the_game and isinstance(save, Save) else explain(error)
+        return Outcome(FAILED, message, error.status)
     except OSError as error:
         return Outcome(FAILED, str(error), Status.STORE_FAILED)
     except Exception as error:  # The game's own code may raise anything.

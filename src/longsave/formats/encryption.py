@@ -49,8 +49,8 @@ class Encrypt:
         nonce = checked[len(_MAGIC) : -_KEY_CHECK]
         if not hmac.compare_digest(checked[-_KEY_CHECK:], self._key_check(nonce)):
             raise WrongKey(
-                "it is encrypted with another key. Use that key, or list it: "
-                "also_read=[(serializer, [Encrypt(old_key)])]."
+                "it is encrypted with another key.",
+                hint="Use that key, or list it: also_read=[(serializer, [Encrypt(old_key)])].",
             )
         if len(data) - _HEADER - _TAG > max_bytes:
             raise too_many_bytes(max_bytes)

@@ -70,7 +70,7 @@ class Report:
         return self.ok
 
     def __str__(self) -> str:
-        return "\n".join(lines_of(self))
+        return "\n".join(map("".join, lines_of(self)))
 
     def to_data(self) -> dict[str, Any]:
         """What `longsave check --json` prints."""
@@ -83,21 +83,22 @@ class Report:
 HEADINGS = {"failure": "FAIL", "unchecked": "NOT CHECKED", "accepted": "ACCEPTED"}
 
 
-def lines_of(report: Report) -> Iterator[str]:
+def lines_of(report: Report) -> Iterator[tuple[str, str, str]]:
+    """Each as its indent, its heading if it has one, and its text."""
     shown: set[str] = set()
     for release in report.releases:
         tried = [count(release.saves, "save"), *([count(release.examples, "example")] if release.examples else [])]
-        yield f"{release.name}: {'ok' if release.ok else 'BROKEN'} ({', '.join(tried)})"
+        yield "", "", f"{release.name}: {'ok' if release.ok else 'BROKEN'} ({', '.join(tried)})"
         for finding in release.findings:
-            yield f"  {HEADINGS[finding.level]} {finding.message}"
+            yield "  ", HEADINGS[finding.level], f" {finding.message}"
             if finding.level != "accepted":
-                yield f"    id: {finding.id}"
+                yield "    ", "id:", f" {finding.id}"
         if drafts := [draft for draft in release.drafts if draft not in shown]:
             shown.update(drafts)
-            yield from (f"    {line}".rstrip() for line in ["", *"\n\n".join(drafts).splitlines(), ""])
+            yield from (("    " if line else "", "", line) for line in ["", *"\n\n".join(drafts).splitlines(), ""])
     broken = [release.name for release in report.releases if not release.ok]
     if broken:
-        yield f"Saves of {', '.join(broken)} would not load as they were."
+        yield "", "", f"Saves of {', '.join(broken)} would not load as they were."
     else:
         doubts = f", but for {count(len(report.unchecked), 'thing')} not checked" if report.unchecked else ""
-        yield f"Every frozen release still loads{doubts}."
+        yield "", "", f"Every frozen release still loads{doubts}."

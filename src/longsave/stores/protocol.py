@@ -177,6 +177,6 @@ def no_leases(store: Store) -> InvalidRequest:
 
 def changed_meanwhile(slot: str) -> Conflict:
     return Conflict(
-        f"someone else changed slot {slot!r} since it was read here. Load or read it again and repeat "
-        "the change, or pass force=True to replace it."
+        f"someone else changed slot {slot!r} since it was read here.",
+        hint="Load or read it again and repeat the change, or pass force=True to replace it.",
     )

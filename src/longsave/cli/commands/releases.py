@@ -55,14 +55,8 @@ def check(app: str | None, history: Path, strict: bool, as_json: bool) -> None:
     if as_json:
         print_json(report.to_data())
     else:
-        print_lines(styled(*_pieces(line)) for line in lines_of(report))
+        print_lines(
+            styled(indent, (heading, _STYLES.get(heading, "")), text) for indent, heading, text in lines_of(report)
+        )
     if not report.ok or (strict and report.unchecked):
         raise click.exceptions.Exit(1)
-
-
-def _pieces(line: str) -> list[str | tuple[str, str]]:
-    for heading, style in _STYLES.items():
-        if line.lstrip().startswith(heading):
-            indent, _, rest = line.partition(heading)
-            return [indent, (heading, style), rest]
-    return [line]

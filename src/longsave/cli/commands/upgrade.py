@@ -10,7 +10,6 @@ from longsave.cli.app import app_option, game_output_aside, load_app
 from longsave.cli.batch import Outcome, run_batch
 from longsave.cli.borrowed import in_memory, on_store
 from longsave.cli.output import json_option
-from longsave.cli.problems import from_the_game
 from longsave.cli.storage.places import Root, Save, locate, root_of_store
 from longsave.saves.manager import parts_of
 from longsave.saves.results import SlotName
@@ -47,4 +46,4 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
         return Outcome(name, steps, warnings=result.warnings, details={"migrated": result.migrated})
 
     wording = {"upgraded": "to upgrade" if dry_run else "upgraded", "up_to_date": "up to date"}
-    run_batch(saves, upgrade_one, doing="Upgrading", wording=wording, as_json=as_json, advise=from_the_game)
+    run_batch(saves, upgrade_one, doing="Upgrading", wording=wording, as_json=as_json, uses_the_game=True)

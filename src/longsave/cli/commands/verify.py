@@ -12,7 +12,7 @@ from longsave.cli.app import game_output_aside, load_app
 from longsave.cli.batch import FAILED, Outcome, run_batch
 from longsave.cli.borrowed import in_memory, on_store
 from longsave.cli.output import json_option
-from longsave.cli.problems import explain, from_the_game
+from longsave.cli.problems import from_the_game
 from longsave.cli.storage.access import KEY_FILE, Access, access_options, key_in_file
 from longsave.cli.storage.health import cautions, examine
 from longsave.cli.storage.lone import read_lone
@@ -58,7 +58,7 @@ def verify(
         if manager is not None:
             with game_output_aside():
                 result = in_memory(on_store(manager, save.store), save.slot, save.copy).validate(SlotName(save.slot))
-            message = "" if result.ok else from_the_game(result.message)
+            message = "" if result.error is None else from_the_game(result.error, save.slot)
             return Outcome("ok" if result.ok else FAILED, message, result.status, result.warnings)
         found = examine(save, access)
         return Outcome("ok", check_seal(found.whole().head.manifest), warnings=cautions(found))
@@ -73,8 +73,7 @@ def verify(
         unchecked = " (not checked: that needs --public-key-file)" if public is None else ""
         return f"sealed for {seal.subject}, sequence {seal.sequence}{unchecked}"
 
-    advise = explain if manager is None else from_the_game
-    run_batch(saves, check, doing="Verifying", wording={"ok": "ok"}, as_json=as_json, advise=advise)
+    run_batch(saves, check, doing="Verifying", wording={"ok": "ok"}, as_json=as_json, uses_the_game=manager is not None)
 
 
 def _to_verify(path: str, backups: bool, access: Access) -> Iterator[Save | Path]:

@@ -109,7 +109,7 @@ class SlotReader:
             if copy is None and fallback and self._allows_fallback(slot, error):
                 return self._fall_back(slot, stored or self.stored(slot), error, parse, warn)
             if copy is None and is_damage(error) and self.backups:
-                error.args = (f"{error} load(..., fallback=True) takes the newest good backup.",)
+                error.add_hint("load(..., fallback=True) takes the newest good backup.")
             raise _placed(error, slot, copy) from error.__cause__
         if isinstance(copy, int):
             return Fetched(opened.head, parsed, copy, self._behind_backup(slot, opened.head))
@@ -173,7 +173,7 @@ class SlotReader:
         advice = (
             "No backup of this playthrough could stand in for it." if choices is not None else _choose(slot, history)
         )
-        error.args = (f"{error} {advice}",)
+        error.add_hint(advice)
         raise _placed(error, slot, None) from error.__cause__
 
     def _behind_backup(self, slot: str, backup: Head) -> LastRead:

@@ -133,6 +133,7 @@ def _is_child(candidate: Manifest, current: Manifest | None) -> bool:
 
 def _stuck(problem: str) -> RecoveryFailed:
     return RecoveryFailed(
-        f"{problem}. Nothing was changed. Load a backup, or remove the folder ending in _tmp or _toDelete that "
-        "you do not want; a save with force=True keeps them all."
+        f"{problem}. Nothing was changed.",
+        hint="Load a backup, or remove the folder ending in _tmp or _toDelete that you do not want; "
+        "a save with force=True keeps them all.",
     )
