@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from support.cli import process
 
 GAME = """\
 from dataclasses import dataclass, field
@@ -74,3 +75,27 @@ def test_mistakes_get_a_message_and_no_traceback(longsave):
     assert "no release is frozen" in nothing.stderr and "--force" in twice.stderr
     assert "Traceback" not in nothing.stderr + twice.stderr
     assert longsave("freeze", "1.0", "--force").returncode == 0
+
+
+def test_the_verdict_does_not_depend_on_what_was_imported(tmp_path, monkeypatch):
+    files = {
+        "lazy/__init__.py": "",
+        "lazy/__main__.py": "raise SystemExit('the game was started')",
+        "lazy/items.py": "class Sword:\n    edge: int = 1\n",
+        "lazy/bosses.py": "class Dragon:\n    heads: int = 1\n",
+        "site-packages/library/__init__.py": "",
+        "site-packages/library/demo.py": "raise SystemExit('the demo was started')",
+        "app.py": "import sys\nsys.path.append('site-packages')\nimport lazy, library\nfrom longsave import *\n"
+        "def start():\n    from lazy.items import Sword\n    return [Sword()]\n"
+        "saves = SaveManager(MemoryStore())\nsaves.track('bag', Schema(list, types=[lazy, library]), default=start)\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    process("freeze", "1.0", "--app", "app:saves")
+    process("check", "--strict", "--app", "app:saves")
+
+    (tmp_path / "lazy/bosses.py").write_text(files["lazy/bosses.py"].replace("heads", "necks"), "utf-8")
+    assert "renamed-field:bag:Dragon.heads" in process("check", "--app", "app:saves", exits=1).out

@@ -318,7 +318,10 @@ class TestWhatTheFirstReleaseWrote:
     def test_the_same_game_is_frozen_the_same(self, source, tmp_path):
         folder = guard.freeze(load_module(tmp_path, source).saves, "1.0", tmp_path / "history")
         frozen = FIXTURES / "save-history/1.0/shapes.json"
-        assert json.loads((folder / "shapes.json").read_bytes()) == json.loads(frozen.read_bytes())
+        today = json.loads((folder / "shapes.json").read_bytes())
+        for part in (today["menu"], *today["providers"].values()):
+            del part["shape"]["has_extras"]
+        assert today == json.loads(frozen.read_bytes())
 
     def test_its_suspended_blob_still_revives(self, source, tmp_path):
         today = load_module(tmp_path, source)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from msgspec.structs import replace
+
 from longsave.codec.post_load import Options
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
@@ -14,7 +16,7 @@ from longsave.limits import Budget, Limits
 from longsave.schema.schema import Schema, as_schema, log_warning, model_of
 from longsave.shapes.data import field_named, readers, visit
 from longsave.shapes.diff import Change, compare
-from longsave.shapes.extract import ShapeReader
+from longsave.shapes.extract import ShapeReader, import_classes_of
 from longsave.shapes.shape import BASE_TYPE, Definition, Shape, label, shape_from_data, shape_to_data
 from longsave.types.records.record import Record
 
@@ -31,7 +33,7 @@ def suspend(value: Any, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS)
     """The blob of a value, with the shape of every class that it holds, for `revive`."""
     with collector_paused():
         known, document = take_apart(value, schema)
-        shape = _held_by(document, _reader_of(known).shape)
+        shape = _held_by(document, ShapeReader(model_of(known)).shape)
         return write_blob(document, known.version, limits, {"shape": shape_to_data(shape)})
 
 
@@ -50,25 +52,26 @@ def revive(blob: bytes, schema: Any, *, limits: Limits = _DEFAULT_LIMITS) -> Any
         unpacked = read_blob(as_bytes(blob), limits)
         if type(unpacked.note) is not dict or "shape" not in unpacked.note:
             raise InvalidRequest("the blob has no shape, so suspend did not make it. Use decode.")
-        old, today, document = shape_from_data(unpacked.note["shape"]), _reader_of(known), unpacked.document
+        old, document = shape_from_data(unpacked.note["shape"]), unpacked.document
+        import_classes_of(old, model_of(known))
+        today = ShapeReader(model_of(known))
+        old = old.with_extras_of(today.shape)
         for change in compare(old, today.shape, strict=True):
             raise _refusal(change, old, today.shape)
         if any(_gained(old, key, today) for key in old.classes):
-            document = Document.of_plain(_filled(document.plain(), old, today))
+            document = Document.of_plain(_filled(document.plain(), old, today), document.traits)
         try:
             return model_of(known).read(document, Options(budget=Budget(limits), warn=log_warning, runs_hooks=False))
         except SchemaMismatch as error:  # Such as an enum member that is gone.
             raise IdentityRefused(
                 f"it cannot be revived: {error}",
+                code=error.code,
+                name=error.name,
                 path=error.path,
                 record=error.record,
                 field=error.field,
                 value=error.value,
             ) from error.__cause__
-
-
-def _reader_of(schema: Schema[Any]) -> ShapeReader:
-    return ShapeReader(model_of(schema), schema.types, schema.converters, schema.naming == "pascal")
 
 
 def _held_by(document: Document, shape: Shape) -> Shape:
@@ -83,14 +86,14 @@ def _held_by(document: Document, shape: Shape) -> Shape:
         for key, known in shape.classes.items()
         if key not in held and known.kind not in ("alias", BASE_TYPE)
     }
-    return Shape(shape.root, {**shape.classes, **classes}, (), shape.pascal)
+    return replace(shape, classes={**shape.classes, **classes}, loose=())
 
 
 def _gained(old: Shape, key: str, today: ShapeReader) -> list[tuple[Record, str]]:
     """The fields that a record's namesakes have and it had not. There are several if it is generic."""
     if old.classes[key].kind != "record":
         return []
-    kinds = {new: kind for new, kind in today.kinds.items() if label(new) == label(key) and isinstance(kind, Record)}
+    kinds = {new: kind for new, kind in today.codecs.items() if label(new) == label(key) and isinstance(kind, Record)}
     if not kinds:
         return []
     new = key if key in kinds else next(iter(kinds))

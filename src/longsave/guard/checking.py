@@ -9,8 +9,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from msgspec.structs import replace
+
 from longsave.data.plain import TYPE
-from longsave.errors import SaveError, describe
+from longsave.errors import RegistrationsInvalid, SaveError, describe
 from longsave.guard.drafts import draft_key_change, draft_migration
 from longsave.guard.examples.dry_run import CHANGING, Aim, Aims
 from longsave.guard.examples.trials import Trials
@@ -25,22 +27,36 @@ from longsave.schema.migration import Chain, Step
 from longsave.schema.running import Action, ReadyAction
 from longsave.schema.schema import chain_of
 from longsave.shapes.diff import What, compare
+from longsave.shapes.extract import import_classes_of
 
 
 def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_HISTORY) -> Report:
     """Whether the saves of every release frozen in `history` still load, whole and unchanged in meaning.
 
-    Nothing is written, the manager's store is not used, and no provider is captured or restored. Raises
+    Nothing is written, the manager's store is not used, and no provider is restored. Raises
     `NotFound` if no release is frozen, as a check of nothing must not pass.
     """
     game, aims = Game(manager), Aims()
-    checks = {folder.name: _Check(game, read_release(folder), aims) for folder in release_folders(history)}
+    releases = [read_release(folder) for folder in release_folders(history)]
+    for part in game.parts.values():
+        with suppress(RegistrationsInvalid):  # It matters only if a release has a class from that module.
+            part.model.compiler.packages.import_all()
+        for frozen in (frozen for release in releases for frozen in release.parts.values()):
+            import_classes_of(frozen.shape, part.model)
+    checks = {release.name: _Check(game, _with_extras(release, game), aims) for release in releases}
     for each in checks.values():
         each.run()
     for aim in aims.values():
         if not aim.has_hit:
             checks[aim.release].add_miss(aim)
     return Report([each.report() for each in checks.values()])
+
+
+def _with_extras(release: Release, game: Game) -> Release:
+    parts = dict(release.parts)
+    for key, today in itertools.product(parts, game.parts.values()):
+        parts[key] = replace(parts[key], shape=parts[key].shape.with_extras_of(today.reader.shape))
+    return replace(release, parts=parts)
 
 
 class _Check:
@@ -180,13 +196,14 @@ class _Check:
             self._try([key])
             return
         self._findings.add_changes(key, changes)
-        if not any(change.certain for change in changes):
+        if is_harmless := not any(change.certain for change in changes):
             if today.schema.converters and (golden := self._saves.get(GOLDEN, {}).get(key)) is not None:
-                check_converters(today, frozen.shape, golden["data"], self._game.limits, self._findings)
-            if frozen.shape != today.reader.shape:  # The change looks harmless, and the loader must agree.
-                self._try([key])
+                check_converters(today, frozen.shape, golden["data"], self._findings)
+        # If a change looks harmless, the loader must agree.
+        has_changed = (frozen.shape.root, frozen.shape.classes) != (today.reader.shape.root, today.reader.shape.classes)
+        self._try([key], with_examples=is_harmless and has_changed)
 
-    def _try(self, keys: list[str]) -> set[str] | None:
+    def _try(self, keys: list[str], with_examples: bool = True) -> set[str] | None:
         """Try examples of these providers. Returns the keys that the whole save's steps leave, if that is known."""
         for key in keys:
             self._check_subclasses(key, self._game.chain.route(self._release.version) if key != MENU_KEY else (), None)
@@ -194,9 +211,12 @@ class _Check:
                 version, steps = self._release.parts[key].version, self._game.parts[key].schema.migrations
                 self._check_subclasses(key, [step for step in steps if step.from_version >= version], key)
         try:
-            trials = Trials(self._game, self._release, keys, list(self._saves.values()), self._aims, self._findings)
+            saves = list(self._saves.values()) if with_examples else []
+            trials = Trials(self._game, self._release, keys, saves, self._aims, self._findings)
             self._trials.append(trials)
-            trials.run()
+            if with_examples:
+                trials.try_examples()
+            trials.try_names()
         except Exception as error:  # A fault of ours says nothing of the game, whose saves can still be loaded.
             self._has_given_up = True
             text = f"longsave failed to try examples ({describe(error)}), so only the saves were loaded."

@@ -53,6 +53,10 @@ def draft_key_change(lost: dict[str, str | None], frozen: int, today: int) -> st
 
 def _lines(shape: Shape, change: Change, seen: list[str], is_migrated: bool) -> Iterator[tuple[str, int]]:
     where = change.where
+    if change.what is What.LOST_NAME:
+        new = "..." if change.new is None else _quoted(change.new)
+        yield f'each({_quoted(where.owner)}, remap("$value", {{{_quoted(change.old)}: {new}}})),', 0
+        return
     if change.what is What.LOST_CLASS:
         name = _quoted(change.old)
         if change.new is None:
@@ -60,7 +64,7 @@ def _lines(shape: Shape, change: Change, seen: list[str], is_migrated: bool) -> 
         else:
             yield f'each({name}, set_value("$type", {_quoted(change.new)})),  # Or __save_name__ = {name}.', 0
         return
-    if change.what in (What.HOOK, What.CONVERTER):
+    if change.what in (What.HOOK, What.CONVERTER, What.LOST_TABLE):
         return
     classes = [] if where.owner not in shape.classes else [where.owner, *shape.classes[where.owner].subclasses]
     owners, is_always_named = _paths_to(shape, classes) if classes else ([""], False)

@@ -32,7 +32,7 @@ class Findings:
     def add_changes(self, provider: str, changes: Iterable[Change]) -> None:
         for change in changes:
             where, name = change.where, name_of(provider)
-            detail = f":{change.old}" if change.what in (What.LOST_MEMBER, What.LOST_CLASS) else ""
+            detail = f":{change.old}" if change.what in (What.LOST_MEMBER, What.LOST_CLASS, What.LOST_NAME) else ""
             id = f"{change.what}:{name}:{str(where).removeprefix('the ')}{detail}"
             paths = [] if where.is_anywhere else [where.path.removeprefix(".")]
             record = None if where.owner is None else label(where.owner)

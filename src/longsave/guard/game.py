@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from types import GenericAlias
 from typing import Any
+
+from msgspec.structs import replace
 
 from longsave.archive.ancestry import Lineage
 from longsave.archive.archive import Head
@@ -15,10 +18,11 @@ from longsave.codec.model import Model
 from longsave.codec.post_load import Options
 from longsave.data.document import Document
 from longsave.data.flat import link
+from longsave.data.links import split_links
 from longsave.data.plain import copy_plain
 from longsave.errors import InvalidRequest, NotFound, SaveError, as_save_error
 from longsave.guard.fingerprints import fingerprint
-from longsave.limits import Budget
+from longsave.limits import Budget, Limits
 from longsave.saves.manager import SaveManager, parts_of, reconfigured
 from longsave.saves.state.registry import MENU_KEY, Registration, Registry
 from longsave.saves.state.upgrading import Part as Stored
@@ -38,15 +42,36 @@ _SLOT = "save"
 class Part:
     """A provider, or the menu data, as it is today."""
 
-    def __init__(self, entry: Registration) -> None:
-        self.entry = entry
+    def __init__(self, entry: Registration, limits: Limits) -> None:
+        self.entry, self._limits = entry, limits
         self.schema: Schema[Any] = entry.schema
         self.model: Model = model_of(entry.schema)
 
     @cached_property
     def reader(self) -> ShapeReader:
-        schema = self.schema
-        return ShapeReader(self.model, schema.types, schema.converters, schema.naming == "pascal", fingerprint)
+        return ShapeReader(self.model, fingerprint)
+
+    def parse(self, data: Any, model: Model | None = None) -> Any:
+        """Load data of today's version. No hook runs, as the data may be invented."""
+        options = Options(budget=Budget(self._limits), warn=lambda _: None, runs_hooks=False)
+        return (model or self.model).parse(data, options)
+
+    def refusal_of(self, data: Any, model: Model | None = None) -> SaveError | None:
+        try:
+            self.parse(data, model)
+        except SaveError as error:
+            return error
+        return None
+
+    def refusal_anywhere(self, data: Any) -> SaveError | None:
+        """For data that stands where Any is declared."""
+        return self.refusal_of([copy_plain(data), []], self._model_of_any)
+
+    @cached_property
+    def _model_of_any(self) -> Model:
+        # The schema's own type is in it so that the classes which its annotations reach are allowed too.
+        annotation = GenericAlias(tuple, (Any, GenericAlias(list, self.schema.type)))
+        return Model(replace(self.model.settings, annotation=annotation))
 
 
 class Game:
@@ -54,9 +79,12 @@ class Game:
         if not isinstance(manager, SaveManager):
             raise InvalidRequest(f"expected the game's SaveManager, not {manager!r}.")
         self._manager, parts = manager, parts_of(manager)
-        registry, self._upgrader = parts.registry, parts.upgrader
+        registry, self._upgrader = parts.registry, parts_of(self.twin()).upgrader
         registry.check()
-        self.parts = {entry.key: Part(entry) for entry in [*registry.in_order(), *filter(None, [registry.menu])]}
+        self.parts = {
+            entry.key: Part(entry, parts.config.limits)
+            for entry in [*registry.in_order(), *filter(None, [registry.menu])]
+        }
         self.chain = parts.config.chain
         self._archive, self._format = parts.archive, parts.config.formats[0]
         self.limits = self._archive.limits
@@ -100,30 +128,22 @@ class Game:
         carried = upgrader.build(Head(self._format, manifest), parts, lambda _: None).carried.parts
         return {key: {"version": part.version, "data": part.document.plain()} for key, part in carried.items()}
 
-    def refusal_of(self, key: str, data: Any) -> SaveError | None:
-        """Why the loader refuses a provider's data of today's version. No hook runs, as the data is invented."""
-        try:
-            self.parts[key].model.parse(
-                data, Options(budget=Budget(self.limits), warn=lambda _: None, runs_hooks=False)
-            )
-        except SaveError as error:
-            return error
-        return None
-
     def open(self, files: Files) -> tuple[int | None, SaveData]:
         """A save's version, and its plain data with that of the menu."""
         opened = self._archive.open(files)
         save: SaveData = {}
         for key, content in opened.contents.items():
             schema = self.parts[key].schema if key in self.parts else None
-            save[key] = {"version": content.version, "data": content.document(self.limits, schema).plain()}
+            data, _ = split_links(content.document(self.limits, schema).plain())
+            if not content.traits.has_mismatches:  # Such values must not get into the examples.
+                save[key] = {"version": content.version, "data": data}
         manifest = opened.head.manifest
         if (menu := manifest.menu) is not None:
             save[MENU_KEY] = {"version": menu.version, "data": link(copy_plain(menu.tree), self.limits)}
         return manifest.version or self._upgrader.assumed_version, save
 
     def twin(self) -> SaveManager[str]:
-        """The same providers, formats and steps, with no signer or verifier, on an empty store in memory."""
+        """The same providers, formats and steps, strict, with no signer or verifier, on an empty store in memory."""
         return reconfigured(
             self._manager,
             store=MemoryStore(),

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.errors import CorruptData, InvalidRequest, NotFound, SaveError, StoreFailed, VersionTooNew, describe
 from longsave.guard.game import Files, Game
 from longsave.guard.text import in_natural_order
 from longsave.saves.manager import SaveManager
 from longsave.saves.state.registry import MENU_KEY
-from longsave.shapes.shape import Shape, shape_from_data, shape_to_data
+from longsave.shapes.shape import FUNCTION, Shape, shape_from_data, shape_to_data
 from longsave.stores.names import check_name, is_metadata
 
 HISTORY_FORMAT = 1
@@ -62,6 +63,8 @@ def freeze(
         raise InvalidRequest(
             f"{folder} is frozen already. Choose another name or, if that release never shipped, use --force."
         )
+    for part in game.parts.values():
+        part.model.compiler.packages.import_all()  # The shapes must not depend on what the game has imported so far.
     files, shapes = game.capture(), _laid_out(_record_of(game)) + "\n"
     try:
         game.try_loading(files)
@@ -76,7 +79,10 @@ def freeze(
 
 def _record_of(game: Game) -> dict[str, Any]:
     parts = {
-        key: {"version": part.schema.version, "shape": shape_to_data(part.reader.shape)}
+        key: {
+            "version": part.schema.version,
+            "shape": shape_to_data(replace(part.reader.shape, names=part.reader.names())),
+        }
         for key, part in sorted(game.parts.items())
     }
     menu = parts.pop(MENU_KEY, None)
@@ -90,9 +96,9 @@ def _record_of(game: Game) -> dict[str, Any]:
 
 
 def _laid_out(data: Any, indent: str = "", key: str = "") -> str:
-    """A field, an enum member or a subclass to a line, so that a change to one is one line of a diff."""
+    """A field, an enum member, a subclass or an id to a line, so that a change to one is one line of a diff."""
     inner = indent + "  "
-    if type(data) is list and data and key in ("members", "subclasses", "loose"):
+    if type(data) is list and data and (key in ("members", "subclasses", "loose", FUNCTION) or ":" in key):
         return "[\n" + ",\n".join(inner + json.dumps(item) for item in data) + f"\n{indent}]"
     if type(data) is not dict or not data or key in ("root", "type"):
         return json.dumps(data)

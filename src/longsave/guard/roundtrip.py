@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from longsave.codec.compare import check_same
-from longsave.codec.post_load import Options
 from longsave.errors import SchemaMismatch
 from longsave.guard.game import Game, Part
-from longsave.limits import Budget
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.schema import to_data
 
@@ -30,10 +28,7 @@ def roundtrip_problems(played: Game, fresh: Game) -> Iterator[str]:
         elif (problem := _difference(part, state, loaded[key])) is not None:
             yield f"{part.entry.label}: {problem}"
         else:  # A copy, as a restore may change the live objects in place.
-            kept[key] = part.model.parse(
-                to_data(state, part.schema),
-                Options(budget=Budget(played.limits), warn=lambda _: None, runs_hooks=False),
-            )
+            kept[key] = part.parse(to_data(state, part.schema))
     twin.load(_SLOT)
     for key, before in kept.items():
         part = fresh.parts[key]

@@ -7,27 +7,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from longsave.codec.post_load import Options
 from longsave.data.plain import NODES, children, copy_plain, nodes
 from longsave.errors import SaveError
 from longsave.guard.findings import Findings
 from longsave.guard.game import Part
-from longsave.limits import Budget, Limits
 from longsave.schema.schema import to_data
 from longsave.shapes.data import readers, visit
 from longsave.shapes.shape import Shape, label
 from longsave.types.base import brief
 
 
-def check_converters(today: Part, frozen: Shape, golden: Any, limits: Limits, findings: Findings) -> None:
+def check_converters(today: Part, frozen: Shape, golden: Any, findings: Findings) -> None:
     """The golden save's converted values must come through today's converters as they were."""
     with suppress(SaveError):  # Loading it will say why.
-        again = to_data(
-            today.model.parse(
-                copy_plain(golden), Options(budget=Budget(limits), warn=lambda _: None, runs_hooks=False)
-            ),
-            today.schema,
-        )
+        again = to_data(today.parse(copy_plain(golden)), today.schema)
         lost = Counter(_converted_scalars(frozen, golden)) - Counter(_converted_scalars(today.reader.shape, again))
         for name, scalar in [each for each in lost if each[0] in today.reader.shape.classes][:1]:
             text = f"the golden save has a {name} stored with {brief(scalar)}, which today's Converter changes."

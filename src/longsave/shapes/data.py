@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, Exact, is_mark
-from longsave.shapes.shape import ANY, ANYTHING, BASE_TYPE, MAPPINGS, SEQUENCES, UNKNOWN, Member, Shape, Type
+from longsave.data.plain import ITEMS, NAME_LISTS, NODES, PAIRS, TYPE, VALUE, Exact, is_mark
+from longsave.shapes.shape import ANY, ANYTHING, BASE_TYPE, CONTENT, MAPPINGS, SEQUENCES, UNKNOWN, Member, Shape, Type
 from longsave.types.naming import loosely
 
 _NATIVE = {type(None): "None", bool: "bool", int: "int", float: "float", str: "str", list: "list", dict: "dict"}
 _LISTS = ("pygame.Vector", "pygame.Rect", "pygame.FRect", "pygame.Color")
 _NUMPY_NUMBERS = {"numpy.bool": bool, "numpy.int": int, "numpy.uint": int, "numpy.longlong": int, "numpy.float": float}
+_HOLD_ANY = ("method", "functools.partial", "types.SimpleNamespace")
 _KEYABLE = ("int", "str", "enum", "flag", "uuid.UUID", "datetime.")
 _ALSO_READS: dict[str, set[type]] = {
     "enum": {int, float},
@@ -45,6 +46,8 @@ def _plain_type(data: Any) -> type:
 def writes(shape: Shape, member: Member, within: tuple[str, ...] = ()) -> set[type]:
     """The types that a member's plain data has when it carries no name."""
     kind = shape.codec_of(member)
+    if member.plain:
+        return {plain for plain in _NATIVE if plain.__name__ in member.plain}
     if kind == "converted" and member.name in within:  # It is stored as its like.
         return set()
     if kind == "converted":
@@ -85,6 +88,8 @@ def untagged_readers(shape: Shape, type: Type, plain: type, as_key: bool = False
 
 def tagged_reader(shape: Shape, type: Type, name: str) -> Member | None:
     """The member that a stored name means."""
+    if name.startswith(CONTENT):  # It may stand for any class.
+        return Member(name, tagged=True)
     if (wide := open_member(shape, type)) is None:
         return next((member for member in shape.admitted(type) if shape.stored_name(member.name) == name), None)
     keys = [key for key, known in shape.classes.items() if (known.name or key) == name != "dict"]
@@ -134,7 +139,7 @@ def inside(shape: Shape, member: Member, spot: Spot) -> Iterator[Spot]:
     elif kind == "record" and type(data) is dict:
         fields = shape.classes[member.name].fields
         for key in list(data):
-            if (name := field_named(shape, member.name, str(key))) is not None or not is_mark(key):
+            if (name := field_named(shape, member.name, str(key))) is not None or key not in (TYPE, *NAME_LISTS):
                 yield Spot(data, key, ANYTHING if name is None else fields[name].type, field_step(str(key)))
     elif kind in MAPPINGS and type(data) is dict:
         for key in [key for key in data if not is_mark(key)]:
@@ -151,6 +156,8 @@ def inside(shape: Shape, member: Member, spot: Spot) -> Iterator[Spot]:
                 yield Spot(holder, key, member.of[0], "[*]")
             elif index < len(member.of):
                 yield Spot(holder, key, member.of[index], f"[{index}]")
+    elif kind in _HOLD_ANY and type(data) is dict:
+        yield from (Spot(data, key, ANYTHING, field_step(key)) for key in data if key not in (TYPE, *NAME_LISTS))
 
 
 def field_step(key: str) -> str:
@@ -178,6 +185,6 @@ def visit(shape: Shape, top: list[Any], root: Type = ()) -> Iterator[tuple[str, 
             mark = (id(content.value), member.name)
             is_new = type(content.value) not in NODES or mark not in seen
             yield site, member, spot, is_new
-            if is_new and (member.of or member.name in shape.classes):
+            if is_new and (member.of or member.name in shape.classes or member.name in _HOLD_ANY):
                 seen.add(mark)
                 waiting += ((_site_inside(shape, member, site, s.step), s) for s in inside(shape, member, content))

@@ -6,10 +6,11 @@ import difflib
 import enum
 import itertools
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.shapes.data import (
     field_named,
@@ -56,6 +57,8 @@ class What(enum.StrEnum):
     WIDENED = "widened"
     LOST_MEMBER = "lost-member"
     LOST_CLASS = "lost-class"
+    LOST_NAME = "lost-name"
+    LOST_TABLE = "lost-table"
     CONTRACT = "contract"
     CONVERTER = "converter"
     HOOK = "hook"
@@ -131,7 +134,7 @@ class Comparison:
             if new.migrates and not self._strict and (changes or is_outdated):
                 yield Change(What.HOOK, where.at(new_key), "has a __migrate__ that will run.", certain=False)
                 continue
-            yield from changes
+            yield from self.unless_hooked(changes, old_key, new_key)
             yield from self.code_changes(old_key, new_key, where)
             renamed = {change.old: change.new for change in changes if change.what is What.RENAMED_FIELD}
             for key, type in stored.items():
@@ -254,7 +257,7 @@ class Comparison:
             return Change(What.LOST_CLASS, where, text, name, certain=False)
         fresh = [self.new.stored_name(key) for key in self.new.classes if key not in self.old.classes]
         text = "is gone, or no longer listed." if str(where) == name else f"can no longer hold the class {name}."
-        return Change(What.LOST_CLASS, where, text, name, _likeliest(name, fresh))
+        return Change(What.LOST_CLASS, where, text, name, likeliest(name, fresh))
 
     def any_changes(self, member: Member, new: Type, where: Where, inferred: bool) -> Iterator[Change]:
         """`inferred` says that it may have been Any only for want of an annotation."""
@@ -308,6 +311,18 @@ class Comparison:
             what, thing = (What.CONTRACT, "__check__") if new.checks else (What.CONVERTER, "Converter")
             text = f"has a {thing} whose code changed. Only the saves were tried against it."
             yield Change(what, where.at(new_key), text, certain=False)
+        if self._has_new_hooks(old_key, new_key):
+            text = "has pickling hooks whose code changed. Only the saves were tried against them."
+            yield Change(What.CONVERTER, where.at(new_key), text, certain=False)
+
+    def unless_hooked(self, changes: Iterable[Change], old_key: str, new_key: str) -> Iterator[Change]:
+        """A `__setstate__` may have been changed in order to take the old fields."""
+        is_hooked = self._has_new_hooks(old_key, new_key)
+        return (replace(change, certain=False) if is_hooked else change for change in changes)
+
+    def _has_new_hooks(self, old_key: str, new_key: str) -> bool:
+        before, now = self.old.classes[old_key].hooks, self.new.classes[new_key].hooks
+        return not self._strict and bool(now) and before != now and (bool(before) or self.old.has_extras)
 
     def has_member(self, key: str, name: str) -> bool:
         names = [*self.new.classes[key].members, *self.new.classes[key].aliases]
@@ -319,7 +334,7 @@ class Comparison:
         for name in names:
             if not self.has_member(new_key, name):
                 text = f"may hold {label(new_key)}.{name}, and there is no such member any more."
-                yield Change(What.LOST_MEMBER, where, text, name, _likeliest(name, fresh))
+                yield Change(What.LOST_MEMBER, where, text, name, likeliest(name, fresh))
 
     def field_changes(
         self, stored: Mapping[str, Type], new_key: str, where: Where, may_lack: Collection[str] = ()
@@ -380,7 +395,7 @@ def _renames(lost: dict[str, str], gained: dict[str, str]) -> dict[str, str]:
     return guesses
 
 
-def _likeliest(name: str, names: list[str]) -> str | None:
+def likeliest(name: str, names: list[str]) -> str | None:
     """What something was probably renamed to. The only candidate will do, however unlike."""
     alike = difflib.get_close_matches(name, names, 1)
     return alike[0] if alike else names[0] if len(names) == 1 else None

@@ -47,8 +47,8 @@ def _rule(contract: Contract, kind: Codec | None, fingerprint: Callable[[Any], s
     return "other", contract.text
 
 
-def _held_by(place: Any) -> str:
-    return " | ".join(str(route.codec) for route in place.members.values())
+def _held_by(declared: Any) -> str:
+    return " | ".join(str(entry.codec) for entry in declared.members.values())
 
 
 def _storable(value: Any) -> Any:

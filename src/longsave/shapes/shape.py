@@ -5,10 +5,11 @@ This is a stored format: it is in frozen releases and in suspended blobs, and ev
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Final, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.errors import CorruptData, VersionTooNew, describe
 
@@ -22,7 +23,7 @@ class Member(Struct, frozen=True, omit_defaults=True):
     """One member of a union: a built-in kind, or the key of a definition.
 
     `of` is what a container holds, position by position if it is a `fixed` tuple. The data of a `tagged`
-    member carries its name.
+    member carries its name. `plain` names the types of its data, for a built-in class that format 1 lacks.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Member(Struct, frozen=True, omit_defaults=True):
     tagged: bool = False
     nan: bool = False
     rules: tuple[Rule, ...] = ()
+    plain: tuple[str, ...] = ()
 
     @property
     def literals(self) -> tuple[Any, ...] | None:
@@ -45,19 +47,25 @@ class Member(Struct, frozen=True, omit_defaults=True):
 Type: TypeAlias = tuple[Member, ...]
 
 ANY = "Any"
-BASE_TYPE = "family"  # The word that frozen releases have.
+BASE_TYPE: Final = "family"  # The word that frozen releases have.
 UNKNOWN = "longsave.Unknown"
+FUNCTION, CLASS, CONTENT = (
+    "function",
+    "type",
+    "content:",
+)  # What `$type` says, or starts with, for a value saved by name.
 ANYTHING: Type = (Member(ANY),)
 SEQUENCES = ("list", "tuple", "set", "frozenset", "collections.deque")
 MAPPINGS = ("dict", "collections.OrderedDict", "collections.Counter", "collections.defaultdict")
 
 
 class FieldShape(Struct, frozen=True, omit_defaults=True):
-    """An `optional` field may be absent, as a NotRequired key may."""
+    """An `optional` field may be absent, as a NotRequired key may. An `extra` one is set by `__post_init__` alone."""
 
     type: Type
     default: Literal["constant", "computed"] | None = None
     optional: bool = False
+    extra: bool = False
 
 
 class Definition(Struct, frozen=True, omit_defaults=True):
@@ -66,6 +74,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     `name` is what `$type` calls it, where that is not its key. `type` is what a converted class is stored as,
     or what an alias stands for. A `family` is a base type, which only admits subclasses. An `absent` class is one
     that a suspended value has no instance of. `code` is a fingerprint of its `__check__` or its converter.
+    `hooks` is one of its pickling hooks, if they decide what is stored.
     """
 
     kind: Literal["record", "enum", "flag", "converted", "family", "alias", "absent"]
@@ -79,6 +88,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     checks: bool = False
     migrates: bool = False
     code: str = ""
+    hooks: str = ""
 
     @property
     def field_types(self) -> dict[str, Type]:
@@ -86,12 +96,18 @@ class Definition(Struct, frozen=True, omit_defaults=True):
 
 
 class Shape(Struct, frozen=True, omit_defaults=True):
-    """`loose` are the classes that no annotation leads to, which may be wherever `Any` is."""
+    """`loose` are the classes that no annotation leads to, which may be wherever `Any` is.
+
+    `names` has the content ids, functions and classes that can be saved by name, under what `$type` calls them.
+    Longsave 1 did not record `extra` fields, so its shapes lack `has_extras`.
+    """
 
     root: Type
     classes: dict[str, Definition] = {}
     loose: tuple[str, ...] = ()
     pascal: bool = False
+    names: dict[str, tuple[str | int, ...]] = {}
+    has_extras: bool = False
 
     def declared(self, type: Type) -> Type:
         """The members, with an alias spelled out."""
@@ -110,6 +126,17 @@ class Shape(Struct, frozen=True, omit_defaults=True):
     def codec_of(self, member: Member) -> str:
         """The kind of its definition, or its own name if it is built in."""
         return self.classes[member.name].kind if member.name in self.classes else member.name
+
+    def with_extras_of(self, today: Shape) -> Shape:
+        """Where `extra` fields were not recorded, the best guess is that they were what they are now."""
+        if self.has_extras:
+            return self
+        classes = dict(self.classes)
+        for key in classes.keys() & today.classes.keys():
+            extras = {name: field for name, field in today.classes[key].fields.items() if field.extra}
+            if extras and classes[key].kind == "record":
+                classes[key] = replace(classes[key], fields={**extras, **classes[key].fields})
+        return replace(self, classes=classes)
 
     def stored_name(self, key: str) -> str:
         return (key in self.classes and self.classes[key].name) or key

@@ -23,6 +23,7 @@ from longsave.data.collector import collector_paused
 from longsave.data.differences import ABSENT, Change
 from longsave.data.document import Document
 from longsave.data.flat import flatten, link
+from longsave.data.links import split_links
 from longsave.data.plain import copy_plain, escape
 from longsave.errors import SaveError
 from longsave.guard.text import count
@@ -144,8 +145,8 @@ def _side(place: Place, typed: str, provider: str | None, access: Access) -> _Si
 
 
 def _comparable(document: Document, access: Access) -> Any:
-    """Infinities are floats in a blob, and tagged objects in JSON."""
-    return link(flatten(document.plain()), access.limits)
+    """Infinities are floats in a blob, and tagged objects in JSON. Link ids differ from save to save."""
+    return link(flatten(split_links(document.plain())[0]), access.limits)
 
 
 def _report(change: Change) -> dict[str, Any]:

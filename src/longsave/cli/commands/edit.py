@@ -21,12 +21,14 @@ from longsave.cli.storage.access import Access, access_options
 from longsave.cli.storage.lone import read_lone, write_lone
 from longsave.cli.storage.places import Save, locate, one_save
 from longsave.cli.storage.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
-from longsave.cli.storage.view import MENU, chosen_key, linked, parse_text, provider_option, view_of
+from longsave.cli.storage.view import MENU, chosen_key, flat_form, linked, parse_text, provider_option, view_of
 from longsave.data.collector import collector_paused
-from longsave.data.document import Document
+from longsave.data.differences import differences
+from longsave.data.document import Document, Traits
 from longsave.data.flat import flatten
+from longsave.data.links import split_links
 from longsave.data.plain import is_mark, unescape
-from longsave.errors import CorruptData, SaveError
+from longsave.errors import CorruptData, InvalidRequest, SaveError
 from longsave.guard.text import count
 from longsave.limits import MAX_VERSION, Limits
 from longsave.saves.slots.history import Reason
@@ -74,8 +76,8 @@ def edit(path: str, provider: str | None, source: IO[bytes] | None, access: Acce
             try:
                 tree = parse_text(raw)
                 if only is None:
-                    return _parts(tree, access.limits)
-                return {**before, only: (before[only][0], linked(tree, access.limits))}
+                    return _with_copies_alike(before, _parts(tree, access.limits))
+                return _with_copies_alike(before, {**before, only: (before[only][0], linked(tree, access.limits))})
             except SaveError as error:
                 raise error.within("the edit was not applied") from None
 
@@ -100,13 +102,13 @@ def _lone(path: Path, typed: str, access: Access) -> _Editable:
     lone = read_lone(path, access)
 
     def write(parts: Parts, changed: Container[str]) -> object:
-        raw = lone.encoded(lone.format, access, Document.of_plain(parts[""][1]))
+        raw = lone.encoded(lone.format, access, Document.of_plain(parts[""][1], lone.document.traits))
         kept = write_lone(path, raw, expected=lone.raw, access=access)
         if lone.knows_hidden_kinds:
             warn(f"decode {typed} with its schema from now on. Without one, a Decimal is text and a tuple is a list.")
         return kept
 
-    return _Editable(typed, {"": {"version": lone.version or 1, "data": flatten(lone.document.plain())}}, "", write)
+    return _Editable(typed, {"": {"version": lone.version or 1, "data": flat_form(lone.document)}}, "", write)
 
 
 def _save(save: Save, provider: str | None, access: Access) -> _Editable:
@@ -138,10 +140,31 @@ def _parts(view: Any, limits: Limits) -> Parts:
     return parts
 
 
+def _with_copies_alike(before: Parts, after: Parts) -> Parts:
+    """A load takes just one copy of an object that providers share, so a change to one alone might be lost."""
+    keys = [key for key in before if key in after]
+    old, new = ({key: split_links(parts[key][1])[1] for key in keys} for parts in (before, after))
+
+    def changes(key: str, links: list[str]) -> list[tuple[str, Any]]:
+        found = differences({link: old[key][link] for link in links}, {link: new[key][link] for link in links})
+        return [(change.path, change.new) for change in found]
+
+    for one, other in itertools.combinations(keys, 2):
+        shared = sorted(old[one].keys() & old[other].keys() & new[one].keys() & new[other].keys())
+        if changes(one, shared) != changes(other, shared):
+            raise InvalidRequest(
+                f"it changes an object that {one!r} shares with {other!r}, and each has a copy of it.",
+                hint="Edit the whole save, and make the same change in both.",
+            )
+    return after
+
+
 def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Limits) -> Draft:
     """A provider that was not touched keeps its bytes."""
     old = {content.key: content for content in draft.contents}
     taken, contents, menu = {fold(content.name) for content in draft.contents}, [], None
+    format = max((content.traits.format for content in draft.contents), default=1)
+    has_mismatches = any(content.traits.has_mismatches for content in draft.contents)
     for written, (version, data) in after.items():
         key = unescape(written)
         if written == MENU:
@@ -152,7 +175,10 @@ def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Lim
             contents.append(old[key])
         else:
             name = old[key].name if key in old else _free_name(key, taken)
-            document = Document.of_plain(data, old[key].traits if key in old else None)
+            # Data may have been moved here from any other provider.
+            has_links, is_carried = bool(split_links(data)[1]), key in old and old[key].traits.is_carried
+            traits = Traits(2 if has_links else format, has_mismatches, has_links, is_carried and has_links)
+            document = Document.of_plain(data, traits)
             content = Content.encode(key, version, name, document, draft.format, limits)
             content.document(limits)  # What is written must load.
             if key in old:

@@ -13,8 +13,7 @@ from longsave.cli.storage.access import Access, access_options
 from longsave.cli.storage.lone import decode_lone, read_lone
 from longsave.cli.storage.places import backup_option, locate, one_save
 from longsave.cli.storage.slots import Found, find
-from longsave.cli.storage.view import chosen_key, provider_option, view_of
-from longsave.data.flat import flatten
+from longsave.cli.storage.view import chosen_key, flat_form, provider_option, view_of
 from longsave.stores.names import is_metadata
 
 
@@ -35,7 +34,7 @@ def show(path: str, provider: str | None, backup: int | None, metadata: bool, ac
         if provider is not None or metadata:
             raise click.UsageError(f"{path} is a file on its own, with no providers or metadata.")
         with about(path):
-            print_data(flatten(read_lone(place, access).document.plain()))
+            print_data(flat_form(read_lone(place, access).document))
         return
     found = find(one_save(place), access)
     with about(str(found.save)):
@@ -50,7 +49,7 @@ def _wanted(found: Found, provider: str | None, metadata: bool, access: Access) 
     elif provider is not None and found.opened is None and found.head is not None:
         name = next((each.file_name for each in found.head.manifest.entries or () if each.key == provider), None)
     if name is not None and name in files:  # Read by itself, so that damage to another file is no obstacle.
-        return flatten(decode_lone(name, files[name], access).document.plain())
+        return flat_form(decode_lone(name, files[name], access).document)
     opened = found.legible()
     key = chosen_key(found.save, provider, opened)
     view = view_of(opened, access, key)

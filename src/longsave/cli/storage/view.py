@@ -11,6 +11,7 @@ import click
 from longsave.archive.archive import Opened
 from longsave.cli.storage.access import Access
 from longsave.cli.storage.places import Save
+from longsave.data.document import Document
 from longsave.data.flat import BIG_INT, TEXT, check_tree, flatten, is_flattened, link
 from longsave.data.plain import REF, ROOT, SHARED, copy_plain, escape, nodes, number
 from longsave.errors import CorruptData, NotFound
@@ -24,13 +25,17 @@ provider_option = click.option("-p", "--provider", metavar="KEY", help="Only thi
 def view_of(opened: Opened, access: Access, only: str | None = None) -> dict[str, Any]:
     """Each provider's version and flat data, as a `SaveMigration` sees them, and the menu data."""
     view = {
-        escape(key): {"version": content.version, "data": flatten(content.document(access.limits).plain())}
+        escape(key): {"version": content.version, "data": flat_form(content.document(access.limits))}
         for key, content in opened.contents.items()
         if only in (None, escape(key))
     }
     if (menu := opened.head.manifest.menu) is not None and only in (None, MENU):
         view[MENU] = {"version": menu.version, "data": menu.tree}
     return view
+
+
+def flat_form(document: Document) -> Any:
+    return flatten(document.plain(), shares_text=document.format > 1)
 
 
 def chosen_key(save: Save, provider: str | None, opened: Opened) -> str | None:

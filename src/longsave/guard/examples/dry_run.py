@@ -15,9 +15,10 @@ from longsave.schema.migration import Migration, Step, run_step
 from longsave.schema.paths import content, parse_path, spots_in
 from longsave.schema.running import Action, ReadyAction
 from longsave.schema.schema import Schema, migrate
-from longsave.shapes.shape import MAPPINGS
+from longsave.shapes.shape import MAPPINGS, Definition
 
 CHANGING = ("convert", "remap", "set_value")
+_NO_CLASS = Definition("absent")
 _CREATING = ("add_default", "set_value")
 
 
@@ -132,6 +133,7 @@ class DryRun:
             for spot, node in zip(found, holders, strict=True):
                 if (origin := origins.of_value(node) or origins.was_at(*spot)) is not None:
                     aim.is_hidden |= origin.is_open or (step is not None and origin.member.name in MAPPINGS)
+                    aim.is_hidden |= bool(origin.shape.classes.get(origin.member.name, _NO_CLASS).hooks)
                     aim.is_hidden |= type(step) is int and not origin.member.fixed
             holders = list({id(node): node for node in holders if type(node) in NODES}.values())
             found = [spot for node in holders for spot in spots_in(node, step)]

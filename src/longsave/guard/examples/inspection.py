@@ -32,10 +32,11 @@ class Inspection:
     """`suspects` are values that would break a tighter contract: to be tried, as a step may fix them."""
 
     def __init__(self, today: ShapeReader, origins: Origins, run: DryRun, was_refused: bool, may_retry: bool) -> None:
-        self._codecs, self._shape, self._origins, self._run = today.kinds, today.shape, origins, run
+        self._codecs, self._shape, self._origins, self._run = today.codecs, today.shape, origins, run
         self._was_refused, self._may_retry = was_refused, may_retry
         self._waiting: deque[tuple[Spot, Where, Origin | None, bool]] = deque()
         self._seen: dict[tuple[int, Member], Any] = {}
+        self.explains_a_refusal = False
         self.suspects: list[tuple[Site, str, Any]] = []
 
     def changes(self, top: list[Any], root: Type, where: Where) -> Iterator[Change]:
@@ -60,6 +61,7 @@ class Inspection:
                     self._seen[id(content.value), reader] = content.value
                     changes += self._contents(comparison, origin, reader, content, where, is_doubtful)
             for change in changes:
+                self.explains_a_refusal |= change.certain or change.what is What.HOOK
                 yield replace(change, text=_MAY_BE_A_LINK, certain=False) if is_doubtful and change.certain else change
 
     def _reader(
@@ -89,7 +91,7 @@ class Inspection:
         elif reader is None or not diff.is_same_kind(member, reader):
             change = diff.misread(member, reader, origin.type, spot.type, where)
             if reader is None and is_touched and origin.invented:
-                return None, [_unsuited(change, data)]
+                return None, [self._unsuited(change, data)]
             return reader, [change] if reader is None or not is_touched or change.what is What.WIDENED else []
         else:
             changes += diff.infinity_changes(member, origin.type, spot.type, where)
@@ -123,7 +125,12 @@ class Inspection:
             names = [name.strip() for name in data.split(",") if not name.strip().lstrip("-").isdigit()]
             old_key = reader.name if origin is None else origin.member.name
             changes = list(diff.member_changes(names, old_key, reader.name, where)) or changes
-        return [_unsuited(c, data) if self._is_guess(origin, reader, spot) else c for c in changes]
+        return [self._unsuited(c, data) if self._is_guess(origin, reader, spot) else c for c in changes]
+
+    def _unsuited(self, change: Change, value: Any) -> Change:
+        self.explains_a_refusal = True
+        text = f"is set by a step that the example's {_shown(value)} does not suit. Add a real save that has one."
+        return Change(change.what, change.where, text, certain=False)
 
     def _is_guess(self, origin: Origin | None, reader: Member, spot: Spot) -> bool:
         """Whether a value that does not fit may be one that no real save leads to."""
@@ -155,7 +162,14 @@ class Inspection:
         before = None if origin is None else origin.shape.classes.get(origin.member.name)
         keys = [key for key in data if (not is_mark(key) or key in fields) and key not in data.get(EXTRA, ())]
         stored = {str(key): before.field_types.get(key, ()) if before else () for key in [*keys, *data.get(UNSET, ())]}
-        yield from diff.field_changes(stored, reader.name, where)
+        if origin is None or before is None:
+            yield from diff.field_changes(stored, reader.name, where)
+        else:
+            if before.hooks:  # Its state may have other keys than it has attributes.
+                stored = {key: type for key, type in stored.items() if key in before.fields or key in fields}
+                stored |= {key: before.fields[key].type for key in origin.unsaved if key in fields}
+            changes = diff.field_changes(stored, reader.name, where)
+            yield from diff.unless_hooked(changes, origin.member.name, reader.name)
         for inner in inside(self._shape, reader, spot):
             if (name := field_named(self._shape, reader.name, str(inner.key))) is not None:
                 self._waiting.append((inner, diff.at(where, reader.name, name), None, is_doubtful))
@@ -199,11 +213,6 @@ def is_own_fault(error: BaseException | None, origins: Origins) -> bool:
 def _is_in_plain_class(origin: Origin) -> bool:
     owner, _, field = origin.site[1].rpartition(".")
     return owner in origin.shape.classes and origin.shape.classes[owner].plain_class and not field.endswith("]")
-
-
-def _unsuited(change: Change, value: Any) -> Change:
-    text = f"is set by a step that the example's {_shown(value)} does not suit. Add a real save that has one."
-    return Change(change.what, change.where, text, certain=False)
 
 
 def _shown(data: Any) -> str:

@@ -14,7 +14,7 @@ from longsave.data.plain import PAIRS, TYPE, VALUE, escape
 from longsave.guard.examples.samples import INVENTED_TEXT, Samples, every_value, invented, is_container, length_for
 from longsave.shapes.data import field_step, open_member, text_key
 from longsave.shapes.rules import narrows_content
-from longsave.shapes.shape import ANY, MAPPINGS, UNKNOWN, Member, Type
+from longsave.shapes.shape import ANY, ANYTHING, MAPPINGS, UNKNOWN, FieldShape, Member, Type
 
 _MOST_PATHS_TO_A_CLASS = 24
 _DEEPEST = 40
@@ -137,7 +137,8 @@ class Examples:
         else:
             values = [invented(self._shape, member)]
         name = self._shape.stored_name(member.name)
-        return [{TYPE: name, VALUE: value} for value in values] if member.tagged else values
+        is_ready = [not member.tagged or (type(value) is dict and value.get(TYPE) == name) for value in values]
+        return [value if ready else {TYPE: name, VALUE: value} for value, ready in zip(values, is_ready, strict=True)]
 
     def _has_room_for(self, key: str, at: _At) -> bool:
         """A class is shown inside itself once, and from there on only classes that the path has not met."""
@@ -152,7 +153,9 @@ class Examples:
 
     def _records(self, member: Member, at: _At) -> list[_Record]:
         columns = {TYPE: [self._shape.stored_name(member.name)]} if member.tagged else {}
-        for name, field in self._shape.classes[member.name].fields.items():
+        fields = self._shape.classes[member.name].fields
+        for name in self._samples.states.get(member.name, fields):
+            field = fields.get(name, FieldShape(ANYTHING))
             inner = _At(field.type, member.name + field_step(name), (*at.around, member.name), at.may_be_link)
             if name.lower() not in _LEFT_OUT:
                 columns[name] = self._required(inner) + [_ABSENT] * field.optional

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from longsave.data.plain import NODES, VALUE, children, nodes
 from longsave.guard.examples.making import Example
-from longsave.guard.examples.samples import Samples, every_value
+from longsave.guard.examples.samples import INVENTED_TEXT, Samples, every_value
 from longsave.shapes.data import Spot, open_member, visit
 from longsave.shapes.shape import Member, Shape, Type
 
@@ -18,7 +18,10 @@ Site = tuple[str, str]
 
 
 class Origin(Struct, eq=False):
-    """What one value was made as. An `invented` one is a guess. `inner` is that of a converted value's data."""
+    """What one value was made as. An `invented` one is a guess. `inner` is that of a converted value's data.
+
+    `unsaved` are the fields that a record's pickling hooks leave out.
+    """
 
     site: Site
     shape: Shape
@@ -28,6 +31,12 @@ class Origin(Struct, eq=False):
     invented: bool
     doubtful: bool
     inner: Origin | None = None
+    unsaved: tuple[str, ...] = ()
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Whether it stands for Any, or for a built-in class of which no value can be invented."""
+        return bool(self.member.plain) or (self.is_open and self.value == INVENTED_TEXT)
 
     @property
     def is_open(self) -> bool:
@@ -52,6 +61,8 @@ class Origins:
             is_guess = (site, member.name) not in samples.values and every_value(shape, member) is None
             is_guess &= type(value) not in NODES
             origin = Origin((key, site), shape, spot.type, member, value, is_guess, id(value) in example.doubtful)
+            if member.name in samples.states and type(value) is dict:
+                origin.unsaved = tuple(shape.classes[member.name].fields.keys() - value.keys())
             self.all.append(origin)
             if (outer := slots.setdefault(slot, origin)) is not origin:
                 outer.inner = outer.inner or origin

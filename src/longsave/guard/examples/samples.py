@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from longsave.data.plain import NODES, TYPE, VALUE, nodes
+from longsave.data.plain import NAME_LISTS, NODES, TYPE, VALUE, nodes
 from longsave.guard.examples.links import Links
 from longsave.shapes.data import open_member, visit, writes
 from longsave.shapes.rules import keeps, near_edges
@@ -45,7 +45,7 @@ _INVENTED: dict[str, list[Any]] = {
         {"bit_generator": "PCG64", "state": {"state": 1, "inc": 1}, "has_uint32": 0, "uinteger": 0, "seed": None}
     ],
 }
-_BY_PLAIN_TYPE: dict[type, Any] = {bool: True, int: 1, float: 1.5, str: INVENTED_TEXT, dict: _ARRAY}
+_BY_PLAIN_TYPE: dict[type, Any] = {bool: True, int: 1, float: 1.5, str: INVENTED_TEXT, dict: _ARRAY, list: []}
 
 
 class Samples:
@@ -57,8 +57,11 @@ class Samples:
 
     def __init__(self, shape: Shape, saves: list[Any]) -> None:
         self.shape, self._cycles = shape, Links(shape)
+        self._records = [shape.stored_name(key) for key, known in shape.classes.items() if known.kind == "record"]
         self.values: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
         self.members: dict[str, dict[Member, None]] = defaultdict(dict)
+        self.states: dict[str, list[str]] = {}
+        """The keys that were stored for each class with pickling hooks."""
         self.homes: set[str] = set()
         self.plentiful: set[str] = set()
         record_sites: dict[str, set[str]] = defaultdict(set)
@@ -74,6 +77,8 @@ class Samples:
                     self.members[site][member] = None
                 if shape.codec_of(member) == "record":
                     record_sites[site].add(member.name)
+                    if shape.classes[member.name].hooks:
+                        self.states.setdefault(member.name, [key for key in value if key not in (TYPE, *NAME_LISTS)])
                     if is_new or (site.endswith("]") and firsts[id(value)][-1:] not in ("]", "")):
                         firsts[id(value)] = site
                     if is_new and member.name in met:
@@ -97,7 +102,9 @@ class Samples:
             kept.setdefault(hex(value) if type(value) is int else repr(value), value)
         elif value and len(value) <= _MOST_NODES:
             inner = nodes(value)
-            if len(inner) <= _MOST_NODES and not any(type(node) is dict and TYPE in node for node in inner):
+            if len(inner) <= _MOST_NODES and not any(
+                type(node) is dict and node.get(TYPE) in self._records for node in inner
+            ):
                 try:
                     kept.setdefault(json.dumps(value), value)
                 except ValueError:  # It holds itself.
@@ -134,7 +141,11 @@ def every_value(shape: Shape, member: Member) -> list[Any] | None:
 
 def invented(shape: Shape, member: Member) -> Any:
     """A value that keeps the member's rules, as far as they can be known."""
-    usual = _INVENTED.get(member.name) or [_BY_PLAIN_TYPE.get(min(writes(shape, member), key=str))]
+    usual = (
+        _INVENTED.get(member.name)
+        or list(shape.names.get(member.name, ())[:1])
+        or [_BY_PLAIN_TYPE.get(min(writes(shape, member), key=str))]
+    )
     return next((value for value in [*usual, *_near(member, member)] if _allows(member, value)), usual[0])
 
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from longsave.data.plain import copy_plain
-from longsave.errors import SaveError
+from longsave.errors import Code, MigrationFailed, SaveError, SchemaMismatch
 from longsave.guard.examples.dry_run import Aims, DryRun
 from longsave.guard.examples.inspection import Inspection, is_own_fault, key_asked_for
 from longsave.guard.examples.making import Examples, Forced
+from longsave.guard.examples.names import lost_names
 from longsave.guard.examples.origins import Origins, Site
-from longsave.guard.examples.samples import Samples
+from longsave.guard.examples.samples import INVENTED_TEXT, Samples
 from longsave.guard.findings import Findings
 from longsave.guard.game import Game, SaveData
 from longsave.guard.history import Release
@@ -24,7 +26,8 @@ from longsave.shapes.shape import ANYTHING, Member, label
 _MOST_VALUES = 200_000
 _COST_OF_A_TRIAL = 100  # Counted in values, so that tiny examples use up the budget too.
 _MOST_NEEDED_KEYS = 16
-_PICKY = ("Predicate(", "the Converter for ", "Timezone(", "equal once loaded")
+# What an invented value may be refused for, whatever the migrations do. Lost names are tried on their own.
+_PICKY = (Code.CONTRACT, Code.HOOK_FAILED, Code.UNKNOWN_CONTENT, Code.UNKNOWN_FUNCTION)
 
 
 class _Trial(NamedTuple):
@@ -51,12 +54,14 @@ class Trials:
             key: Samples(release.parts[key].shape, [save[key]["data"] for save in self._saves if key in save])
             for key in keys
         }
+        self._names = {name for key in keys for names in release.parts[key].shape.names.values() for name in names}
+        self._heirs: dict[str, str] = {}  # The provider that has a frozen one's data today.
         self.count = self._values = 0
         self.keys_after: set[str] | None = None
         """The providers that the whole save's steps leave, if any example came through them."""
         self.was_cut_short = False
 
-    def run(self) -> None:
+    def try_examples(self) -> None:
         makers, trials = self._try_all({})
         # A step may look up a key that a dict always has. If adding it does not help, it is a misspelt field.
         while len(self._needed_keys) < _MOST_NEEDED_KEYS and (asked := _keys_asked_for(trials) - {*self._needed_keys}):
@@ -67,11 +72,14 @@ class Trials:
             for key in makers:
                 self._findings.add("unchecked", "step", key, text, asked_key)
         self.count = len(trials)
+        for heir, data in trials[0].migrated.items():
+            if (origin := trials[0].origins.of_value(data)) is not None and not origin.site[1]:
+                self._heirs.setdefault(origin.site[0], heir)
         for site, name, value in dict.fromkeys(suspect for trial in trials for suspect in self._judge(trial)):
             for trial in self._try_all({site[0]: {(site[1], name): value}})[1]:
                 self._judge(trial)
         for key, maker in makers.items():
-            self._try_loose_classes(key, maker, trials)
+            self._try_loose_classes(key, maker)
             if self._values >= _MOST_VALUES or (maker.left_out and self._needs_paths(key, maker)):
                 which = ", ".join(sorted(map(label, maker.left_out))) or "its types"
                 text = f"there are too many ways to reach {which} for the examples to show them all."
@@ -119,23 +127,30 @@ class Trials:
         suspects = []
         for key, data in trial.migrated.items():
             today = self._game.parts[key]
-            refusal = self._game.refusal_of(key, copy_plain(data))
+            trial.origins.copied(data, copy := copy_plain(data))
+            refusal = today.refusal_of(copy)
             inspection = Inspection(today.reader, trial.origins, self._run, refusal is not None, may_retry=True)
             changes = list(inspection.changes([data], today.reader.shape.root, Where()))
             self._findings.add_changes(key, changes)
             suspects += inspection.suspects
-            if refusal is not None and not changes:
-                self._unexplained(key, refusal)
+            if refusal is not None and not inspection.explains_a_refusal:
+                self._refused(key, refusal, trial.origins)
         return suspects
 
-    def _unexplained(self, key: str, error: SaveError) -> None:
-        # An invented value need not suit a Converter or a Predicate, and that says nothing of the migrations.
-        is_picky = error.__cause__ is not None or any(word in str(error) for word in _PICKY)
+    def _refused(self, key: str, error: SaveError, origins: Origins) -> None:
+        """The loader has the last word, unless the fault may lie with an invented value."""
+        details = error if isinstance(error, SchemaMismatch) else SchemaMismatch("")
+        origin, today = origins.of_value(details.value), self._game.parts[key].reader
+        own = [each for each, codec in today.codecs.items() if getattr(codec, "label", None) == details.record]
+        # A shape does not say what is inside a built-in class, or inside one with pickling hooks.
+        is_opaque = details.record is not None and all(today.shape.classes[each].hooks for each in own)
+        is_opaque |= origin is not None and (origin.is_placeholder or error.code is Code.OTHER)
+        if is_opaque or details.name in self._names or details.name == INVENTED_TEXT:
+            return
         if self._run.has_functions:
             self._findings.add("unchecked", "example", key, f"a migrated example does not load: {error}")
-        elif not is_picky:
-            record, field = getattr(error, "record", None), getattr(error, "field", None)
-            where = Where() if record is None else Where(is_anywhere=True).at(record, field)
+        elif error.__cause__ is None and error.code not in _PICKY:
+            where = Where() if details.record is None else Where(is_anywhere=True).at(details.record, details.field)
             self._findings.add_changes(key, [Change(What.RETYPED, where, f"does not load from an example: {error}")])
 
     def _step_failed(self, key: str | None, error: SaveError, origins: Origins) -> None:
@@ -154,37 +169,52 @@ class Trials:
         owners = {change.where.owner for change in compare(self._samples[key].shape, today) if change.certain}
         return any(not today.classes[owner].plain_class for owner in owners if owner in today.classes)
 
-    def _try_loose_classes(self, key: str, maker: Examples, trials: list[_Trial]) -> None:
+    def try_names(self) -> None:
+        for key, samples in self._samples.items():
+            if (heir := self._heirs.get(key, key)) in self._game.parts:
+                self._run.begin({}, Origins())
+                try:
+                    changes = list(lost_names(samples.shape, self._game.parts[heir], partial(self._by_class, key)))
+                    self._findings.add_changes(heir, map(self._unless_reached, changes))
+                except MigrationFailed as error:
+                    self._findings.add("failure", "step", heir, f"on a name that this release could write, {error}")
+
+    def _by_class(self, key: str, data: Any) -> Any:
+        """Run the actions that are sure to reach an object, wherever in a provider's data it is."""
+        heir, version = self._heirs.get(key, key), self._release.parts[key].version
+        for step in () if key == MENU_KEY else self._game.chain.route(self._release.version):
+            data = self._run.by_class(step, None, data)
+        for start, own in sorted(chain_of(self._game.parts[heir].schema).steps.items()):
+            data = self._run.by_class(own, heir, data) if start >= version else data
+        return data
+
+    def _try_loose_classes(self, key: str, maker: Examples) -> None:
         """Those that only Any can hold, and that no save shows the place of."""
-        roots = ((heir, trial.origins.of_value(data)) for trial in trials for heir, data in trial.migrated.items())
-        heir = next((heir for heir, origin in roots if origin is not None and origin.site == (key, "")), key)
-        if heir not in self._game.parts:
+        if (heir := self._heirs.get(key, key)) not in self._game.parts:
             return
-        today, samples, frozen = self._game.parts[heir], self._samples[key], self._release.parts[key]
-        whole = [] if key == MENU_KEY else self._game.chain.route(self._release.version)
-        own = [step for _, step in sorted(chain_of(today.schema).steps.items()) if step.from_version >= frozen.version]
+        today, samples = self._game.parts[heir], self._samples[key]
         for name in [name for name in samples.shape.loose if name not in maker.paths]:
             loose = Examples(samples, root := (Member(name, tagged=True),))
             for example in map(loose.make, range(len(loose))):
-                origins, data = Origins(), example.data
+                origins = Origins()
                 origins.add(key, samples, root, example)
                 self._run.begin({}, origins)
                 self.count += 1
                 try:
-                    for step in [*whole, *own]:
-                        data = self._run.by_class(step, None if step in whole else heir, data)
+                    data = self._by_class(key, example.data)
                 except SaveError as error:
                     self._step_failed(heir, error, origins)
                     continue
                 self._run.touched |= origins.changed_sites([data])
-                inspection = Inspection(today.reader, origins, self._run, was_refused=True, may_retry=False)
+                was_refused = today.refusal_anywhere(data) is not None
+                inspection = Inspection(today.reader, origins, self._run, was_refused, may_retry=False)
                 changes = inspection.changes([data], ANYTHING, Where(is_anywhere=True).at(name))
                 self._findings.add_changes(heir, map(self._unless_reached, changes))
 
     def _unless_reached(self, change: Change) -> Change:
         if not self._run.is_opaque or not change.certain:
             return change
-        text = f"{change.text} No save shows where that class is kept, so a step may see to it."
+        text = f"{change.text} No save shows where that is kept, so a step may see to it."
         return replace(change, text=text, certain=False)
 
 

@@ -46,8 +46,10 @@ class Packages:
                 _import(each.name, name)
 
     def import_all(self) -> None:
+        """Only the game's own modules. An installed library also has tests, examples and optional parts."""
         for each in self._not_imported():
-            _import(each.name, each.name)
+            if {"site-packages", "dist-packages"}.isdisjoint((each.spec.origin or "").split(os.sep)):
+                _import(each.name, each.name)
 
     def _not_imported(self) -> list[_Module]:
         main = getattr(sys.modules.get("__main__"), "__file__", None)
