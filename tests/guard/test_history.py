@@ -326,3 +326,10 @@ class TestWhatTheFirstReleaseWrote:
     def test_its_suspended_blob_still_revives(self, source, tmp_path):
         today = load_module(tmp_path, source)
         assert durable.revive((FIXTURES / "hero.blob").read_bytes(), today.HERO) == today.veteran()
+
+    def test_what_it_could_not_describe_is_no_change(self, tmp_path):
+        """It knew nothing of callbacks, exceptions and the attributes that `__post_init__` sets."""
+        today = load_module(tmp_path, (FIXTURES / "trap.txt").read_text("utf-8"))
+        report = guard.check(today.saves, FIXTURES / "trap-history")
+        assert report.ok and not report.unchecked, str(report)
+        assert vars(durable.revive((FIXTURES / "trap.blob").read_bytes(), today.Trap)) == vars(today.Trap())

@@ -9,6 +9,7 @@ from longsave import SchemaMismatch, guard
 
 GAME = """
 import functools, sys, types
+from collections.abc import Callable, Hashable
 from longsave import Content
 
 class Spec:
@@ -36,6 +37,11 @@ class Door:
         vars(self).update(state, sound=None)
 
 @dataclass
+class Trap:
+    sprung: Callable[[], None]
+    bait: Hashable
+
+@dataclass
 class Hero:
     weapon: Spec = field(default_factory=lambda: ITEMS["sword"])
     known: list[type[Spell]] = field(default_factory=list)
@@ -44,6 +50,7 @@ class Hero:
     later: functools.partial | None = None
     notes: types.SimpleNamespace | None = None
     on_hit: Any = None
+    traps: list[Trap] = field(default_factory=list)
     def __post_init__(self):
         self.rage = 0
 
@@ -81,6 +88,7 @@ UNAIDED = {
     "a class that is a value renamed": (["lost-name:hero:type:Fireball"], "Fireball", "Meteor"),
     "an attribute of __post_init__ added": (["new-field:hero:Hero.fear"], "self.rage =", "self.rage = self.fear ="),
     "an attribute of __post_init__ renamed": (["renamed-field:hero:Hero.rage"], "self.rage", "self.fury"),
+    "a callback retyped": (["retyped:hero:Trap.sprung"], "Callable[[], None]", "str"),
     "a range retyped": (["retyped:hero:Hero.turns"], "range | None", "int | None"),
     "a pickled attribute added": (
         ["new-field:hero:Door.is_locked"],

@@ -54,6 +54,12 @@ def test_an_array_with_no_annotation_is_checked_too(tmp_path):
     assert findings(tmp_path, edited(TILES, "    tiles: numpy.ndarray\n", ""), *RENAMED) == ["dtype:floors:Floor.tiles"]
 
 
+def test_listed_namesakes_that_no_save_can_hold_are_no_change(tmp_path):
+    twins = "def make(module):\n    return type('Twin', (), {'__module__': module, '__annotations__': {module: int}})\n"
+    source = twins + edited(NAMED, "NAME", "'Sword'", "BAG", "[]", "[Sword]", "[Sword, make('a'), make('b')]")
+    assert findings(tmp_path, source, *STEP) == []
+
+
 NAMED = """
 @dataclass
 class Sword:

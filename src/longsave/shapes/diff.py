@@ -197,6 +197,10 @@ class Comparison:
         before = {(label(m.name), m.fixed) for m in self.old.declared(old) if self.old.codec_of(m) != "absent"}
         is_free = len(before) < len(self.old.declared(old))
         now = {(label(m.name), m.fixed): m for m in self.new.declared(new)}
+        # Longsave 1 could not save such classes as functions and exceptions, and knew them only as base types.
+        if not self.old.has_extras and any(member.plain for member in now.values()):
+            before -= {(label(m.name), False) for m in self.old.declared(old) if self.old.codec_of(m) == BASE_TYPE}
+            now = {name: m for name, m in now.items() if name in before or not (m.plain or m.name == "Callable")}
         added = [member for name, member in now.items() if name not in before]
         return before <= now.keys() and all(is_free and member.name in self.new.classes for member in added)
 

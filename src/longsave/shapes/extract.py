@@ -7,6 +7,8 @@ import sys
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import partial
+from types import FunctionType, MethodType
 from typing import Any, Literal
 
 from msgspec.structs import replace
@@ -46,6 +48,7 @@ from longsave.types.records.record import Record
 
 _MAKE_EMPTY = (list, dict, set, frozenset, tuple, bytearray, deque, Counter, OrderedDict)
 _PICKLING_HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__")
+_CALLABLES = (FunctionType, MethodType, partial)
 _MAY_BE_NAN = ("float", "complex", "decimal.Decimal")
 
 
@@ -75,7 +78,9 @@ class ShapeReader:
         reached = set(self._classes)
         loose: set[str] = set()
         if self._has_any:
-            loose.update(map(self._key, self._savable([*self._listed, *descendants(self._listed)])))
+            savable = self._savable([*self._listed, *descendants(self._listed)])
+            uses = Counter(codec.name for codec in savable)  # A name that two classes have cannot be saved.
+            loose.update(self._key(codec) for codec in savable if uses[codec.name] == 1)
             self._define_waiting()
             while self._inside_unions:
                 self._type(self._inside_unions.pop())
@@ -129,6 +134,8 @@ class ShapeReader:
             is_native_path = pure_path in allowed.bases and entry.codec.cls is type(pure_path())
             yield replace(member, name="pathlib.PurePath") if is_native_path else member
         for base in sorted(allowed.bases, key=save_name):
+            for cls in _CALLABLES if base is Callable else ():
+                yield self._member(declared.dispatch(cls), allowed.allow_nan)
             if not issubclass(base, pure_path):
                 yield Member(self._key(base), rules=rules_of(allowed.bases[base], None, self._fingerprint))
 
@@ -240,8 +247,9 @@ class ShapeReader:
 
 def import_classes_of(old: Shape, model: Model) -> None:
     """Today's shape has only classes that are imported, so import those of an old one, as a load of it would."""
-    for key, known in old.classes.items():
-        if known.kind != "absent" and model.compiler.packages.defining(name := old.stored_name(key)):
+    imported = set(map(save_name, listed_classes(model.settings.types)))
+    for name in {old.stored_name(key) for key, known in old.classes.items() if known.kind != "absent"} - imported:
+        if model.compiler.packages.defining(name):
             with suppress(Invalid):
                 model.compiler.class_named(name, [object])
 

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from longsave.data.plain import PAIRS, TYPE, VALUE, escape
+from longsave.data.plain import PAIRS, TYPE, UNSET, VALUE, escape
 from longsave.guard.examples.samples import INVENTED_TEXT, Samples, every_value, invented, is_container, length_for
 from longsave.shapes.data import field_step, open_member, text_key
 from longsave.shapes.rules import narrows_content
@@ -152,12 +152,14 @@ class Examples:
         return True
 
     def _records(self, member: Member, at: _At) -> list[_Record]:
-        columns = {TYPE: [self._shape.stored_name(member.name)]} if member.tagged else {}
+        columns: dict[str, list[Any]] = {TYPE: [self._shape.stored_name(member.name)]} if member.tagged else {}
         fields = self._shape.classes[member.name].fields
         for name in self._samples.states.get(member.name, fields):
             field = fields.get(name, FieldShape(ANYTHING))
             inner = _At(field.type, member.name + field_step(name), (*at.around, member.name), at.may_be_link)
-            if name.lower() not in _LEFT_OUT:
+            if not self._shape.admitted(field.type):  # Such as an abstract class that has no subclass.
+                columns.setdefault(UNSET, [[]])[0].append(name)
+            elif name.lower() not in _LEFT_OUT:
                 columns[name] = self._required(inner) + [_ABSENT] * field.optional
         rows = (zip(columns, row, strict=True) for row in _side_by_side(list(columns.values())))
         return [_Record(member.name, {k: v for k, v in row if v is not _ABSENT}, at.may_be_link) for row in rows]

@@ -206,8 +206,8 @@ class Trials:
                     self._step_failed(heir, error, origins)
                     continue
                 self._run.touched |= origins.changed_sites([data])
-                was_refused = today.refusal_anywhere(data) is not None
-                inspection = Inspection(today.reader, origins, self._run, was_refused, may_retry=False)
+                # It is not loaded: a listed library may have classes that must not be made from invented data.
+                inspection = Inspection(today.reader, origins, self._run, was_refused=True, may_retry=False)
                 changes = inspection.changes([data], ANYTHING, Where(is_anywhere=True).at(name))
                 self._findings.add_changes(heir, map(self._unless_reached, changes))
 

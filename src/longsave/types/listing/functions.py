@@ -69,7 +69,7 @@ class Functions:
         """Every listed function by its stored name, whatever was imported before."""
         self._packages.import_all()
         self._refresh()
-        return {self.name_of(each): each for alike in list(self._by_name.values()) for each in alike.values()}
+        return {self._stored_name(each): each for alike in self._by_name.values() for each in alike.values()}
 
     def allows(self, function: Any) -> bool:
         function = function.__func__ if is_method_class(type(function)) else function
@@ -84,10 +84,13 @@ class Functions:
             if not self.allows(function):
                 raise _refusal(function)
             self._refresh()
-            name = _short_name(function)
-            is_alone = len(self._by_name[name]) == 1 and not self._packages.defining(name.partition(".")[0])
-            self._names[function] = name if is_alone else f"{function.__module__}:{name}"
+            self._names[function] = self._stored_name(function)
         return self._names[function]
+
+    def _stored_name(self, function: Any) -> str:
+        name = _short_name(function)
+        is_alone = len(self._by_name[name]) == 1 and not self._packages.defining(name.partition(".")[0])
+        return name if is_alone else f"{function.__module__}:{name}"
 
     def named(self, stored: str) -> Any:
         module, _, name = stored.rpartition(":")
