@@ -54,7 +54,7 @@ class Code(enum.StrEnum):
 class SaveError(Exception):
     """The base of every error that longsave raises. `status` says which kind it is, and `code` may say more.
 
-    The message is the `places`, from the outermost, then `problem`, then `hint`, which is the way out where that is told apart.
+    The message is the `places`, outermost first, then `problem`, then `hint`: the way out, where that is told apart.
     """
 
     status: Status

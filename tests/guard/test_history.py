@@ -132,7 +132,7 @@ def test_dropped_in_saves_are_loaded_in_every_wrapping(game, checked, tmp_path, 
 
     assert ids(checked(*HP_BOUNDED).failures) == [
         "contract:world:Enemy.hp",
-        *("save:ann", "save:bugs/bob/slot", "save:cy.save", "save:di.zip/slot"),
+        *("save:ann", "save:bugs/bob/slot", "save:cy.save", "save:di.zip"),
     ]
 
 

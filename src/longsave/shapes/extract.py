@@ -48,6 +48,7 @@ from longsave.types.records.record import Record
 
 _MAKE_EMPTY = (list, dict, set, frozenset, tuple, bytearray, deque, Counter, OrderedDict)
 _PICKLING_HOOKS = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__", "__getnewargs__", "__getnewargs_ex__")
+_CALLABLE: Any = Callable
 _CALLABLES = (FunctionType, MethodType, partial)
 _MAY_BE_NAN = ("float", "complex", "decimal.Decimal")
 
@@ -134,7 +135,7 @@ class ShapeReader:
             is_native_path = pure_path in allowed.bases and entry.codec.cls is type(pure_path())
             yield replace(member, name="pathlib.PurePath") if is_native_path else member
         for base in sorted(allowed.bases, key=save_name):
-            for cls in _CALLABLES if base is Callable else ():
+            for cls in _CALLABLES if base is _CALLABLE else ():
                 yield self._member(declared.dispatch(cls), allowed.allow_nan)
             if not issubclass(base, pure_path):
                 yield Member(self._key(base), rules=rules_of(allowed.bases[base], None, self._fingerprint))
