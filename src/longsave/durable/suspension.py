@@ -14,8 +14,9 @@ from longsave.errors import IdentityRefused, InvalidRequest, SchemaMismatch
 from longsave.formats.blob import read_blob, write_blob
 from longsave.limits import Budget, Limits
 from longsave.schema.schema import Schema, as_schema, log_warning, model_of
+from longsave.shapes.changes import Change
 from longsave.shapes.data import field_named, readers, visit
-from longsave.shapes.diff import Change, compare
+from longsave.shapes.diff import compare
 from longsave.shapes.extract import ShapeReader, import_classes_of
 from longsave.shapes.shape import BASE_TYPE, Definition, Shape, label, shape_from_data, shape_to_data
 from longsave.types.records.record import Record

@@ -26,7 +26,8 @@ from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.migration import Chain, Step
 from longsave.schema.running import Action, ReadyAction
 from longsave.schema.schema import chain_of
-from longsave.shapes.diff import What, compare
+from longsave.shapes.changes import What
+from longsave.shapes.diff import compare
 from longsave.shapes.extract import import_classes_of
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from longsave.guard.examples.links import Links, held_by, held_in
 from longsave.guard.findings import name_of
+from longsave.shapes.changes import Change, What
 from longsave.shapes.data import field_step
-from longsave.shapes.diff import Change, What
 from longsave.shapes.shape import Member, Shape, Type
 
 _MOST_PATHS, _MOST_VISITS = 8, 20_000

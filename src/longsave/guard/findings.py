@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from longsave.guard.report import Finding, Level
 from longsave.saves.state.registry import MENU_KEY
-from longsave.shapes.diff import Change, What
+from longsave.shapes.changes import Change, What
 from longsave.shapes.shape import label
 
 _MOST_PATHS_SHOWN = 3

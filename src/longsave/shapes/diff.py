@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
-import enum
-import itertools
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
+from longsave.shapes.changes import Change, What, Where, likeliest, likely_renames
 from longsave.shapes.data import (
     field_named,
-    field_step,
     open_member,
     tagged_reader,
     text_key,
@@ -47,53 +43,6 @@ _PARSES = {
     "complex": ("decimal.Decimal", "fractions.Fraction"),
     "bytes": ("decimal.Decimal", "fractions.Fraction", "enum", "flag", "bytearray"),
 }
-
-
-class What(enum.StrEnum):
-    RENAMED_FIELD = "renamed-field"
-    LOST_FIELD = "lost-field"
-    NEW_FIELD = "new-field"
-    RETYPED = "retyped"
-    WIDENED = "widened"
-    LOST_MEMBER = "lost-member"
-    LOST_CLASS = "lost-class"
-    LOST_NAME = "lost-name"
-    LOST_TABLE = "lost-table"
-    CONTRACT = "contract"
-    CONVERTER = "converter"
-    HOOK = "hook"
-
-
-class Where(NamedTuple):
-    """`owner` is the key of the nearest record in the new shape, and `steps` lead from there, through `field`."""
-
-    path: str = ""
-    owner: str | None = None
-    field: str | None = None
-    steps: str = ""
-    is_anywhere: bool = False
-    """Whether `path` starts at a class that only Any holds, and not at the root."""
-
-    def __str__(self) -> str:
-        return label(self.owner) + self.steps if self.owner else f"the root{self.steps}"
-
-    def then(self, step: str) -> Where:
-        return self._replace(path=self.path + step, steps=self.steps + step)
-
-    def at(self, owner: str, field: str | None = None) -> Where:
-        step = "" if field is None else field_step(field)
-        return Where(self.path + step, owner, field, step, self.is_anywhere)
-
-
-class Change(Struct, frozen=True):
-    """`old` and `new` are what a migration would map from and to. One that is not `certain` may be harmless."""
-
-    what: What
-    where: Where
-    text: str
-    old: Any = None
-    new: Any = None
-    certain: bool = True
 
 
 def compare(old: Shape, new: Shape, *, strict: bool = False) -> list[Change]:
@@ -243,6 +192,10 @@ class Comparison:
     def misread(self, member: Member, reader: Member | None, old: Type, new: Type, where: Where) -> Change:
         """The change by which a member's data loads as another kind, or not at all."""
         twins = [each for each in self.new.admitted(new) if label(each.name) == label(member.name)]
+        if reader is not None and member.tagged and reader.name == member.name and member.name in self.old.classes:
+            forms = f"was {self.old.codec_of(member)!r}, and is now {self.new.codec_of(reader)!r}"
+            text = f"holds a class whose stored form {forms}."
+            return Change(What.RETYPED, where, text)
         if open_member(self.new, new) is None and not any(self.is_same_kind(member, each) for each in twins):
             return self.retyped(old, new, where)
         if reader is None and twins and self.old.codec_of(member) == "converted":
@@ -350,7 +303,7 @@ class Comparison:
         lost = [key for key, home in homes.items() if home is None]
         before = {key: self.old.spell(stored[key]) for key in lost}
         now = {name: self.new.spell(new.fields[name].type) for name in gained}
-        guesses = _renames(before, now)
+        guesses = likely_renames(before, now)
         for key in lost:
             at, guess = self.at(where, new_key, key), guesses.get(key)
             if guess is None:
@@ -382,24 +335,3 @@ class Comparison:
         if self._strict and any(member.name == "None" for member in self.new.declared(field.type)):
             return None
         return f"{news}, and has no default."
-
-
-def _renames(lost: dict[str, str], gained: dict[str, str]) -> dict[str, str]:
-    """Pairs fields, which are given with their types: first those with like names, then the rest of each type."""
-
-    def likeness(pair: tuple[str, str]) -> float:
-        return difflib.SequenceMatcher(None, *pair).ratio()
-
-    guesses: dict[str, str] = {}
-    for by_name in (True, False):
-        for old, new in sorted(itertools.product(lost, gained), key=likeness, reverse=True):
-            if old not in guesses and new not in guesses.values():
-                if likeness((old, new)) >= 0.6 if by_name else lost[old] == gained[new]:
-                    guesses[old] = new
-    return guesses
-
-
-def likeliest(name: str, names: list[str]) -> str | None:
-    """What something was probably renamed to. The only candidate will do, however unlike."""
-    alike = difflib.get_close_matches(name, names, 1)
-    return alike[0] if alike else names[0] if len(names) == 1 else None

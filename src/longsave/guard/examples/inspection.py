@@ -14,8 +14,9 @@ from longsave.errors import describe
 from longsave.guard.examples.dry_run import DryRun
 from longsave.guard.examples.origins import Origin, Origins, Site
 from longsave.guard.examples.samples import INVENTED_TEXT, every_value, witnesses
+from longsave.shapes.changes import Change, What, Where
 from longsave.shapes.data import Spot, field_named, inside, open_member, readers
-from longsave.shapes.diff import Change, Comparison, What, Where
+from longsave.shapes.diff import Comparison
 from longsave.shapes.extract import ShapeReader
 from longsave.shapes.rules import keeps, spell_rule
 from longsave.shapes.shape import Member, Type

@@ -20,7 +20,8 @@ from longsave.guard.game import Game, SaveData
 from longsave.guard.history import Release
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.schema import chain_of
-from longsave.shapes.diff import Change, What, Where, compare
+from longsave.shapes.changes import Change, What, Where
+from longsave.shapes.diff import compare
 from longsave.shapes.shape import ANYTHING, Member, label
 
 _MOST_VALUES = 200_000
