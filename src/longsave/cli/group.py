@@ -16,6 +16,7 @@ from longsave.cli.batch import INTERRUPTED
 from longsave.cli.commands.convert import convert
 from longsave.cli.commands.diff import diff
 from longsave.cli.commands.edit import edit
+from longsave.cli.commands.importing import import_json, import_pickle
 from longsave.cli.commands.inspect import inspect
 from longsave.cli.commands.releases import check, freeze
 from longsave.cli.commands.repair import accept, restore
@@ -75,7 +76,21 @@ def _is_closed_pipe(error: Exception) -> bool:
 @click.group(
     "longsave",
     cls=_Commands,
-    commands=[inspect, show, verify, diff, edit, accept, restore, convert, upgrade, freeze, check],
+    commands=[
+        inspect,
+        show,
+        verify,
+        diff,
+        edit,
+        accept,
+        restore,
+        convert,
+        upgrade,
+        import_pickle,
+        import_json,
+        freeze,
+        check,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="longsave")

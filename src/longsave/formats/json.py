@@ -90,7 +90,7 @@ class JsonCodec(FileCodec):
     def write_tree(self, tree: Any, context: SerializerContext) -> bytes:
         raw = _encoder.encode({"SchemaVersion": context.version, "Data": tree})
         if not _is_surely_within(raw, _DEEPEST_WRITTEN, context.limits):
-            _check_nesting(raw, context.limits)
+            check_nesting(raw, context.limits)
         return raw
 
     def read(self, raw: bytes, context: SerializerContext) -> tuple[int, Document]:
@@ -114,7 +114,7 @@ class JsonCodec(FileCodec):
         limits = context.limits
         if len(raw) >= _WORTH_AN_OUTLINE and (parser := parser_for(outline())) is not None:
             if not _is_surely_within(raw, parser.depth, limits):
-                _check_nesting(raw, limits)
+                check_nesting(raw, limits)
             with suppress(Departs):
                 version, draft = parser.parse(raw)
                 if 1 <= version <= MAX_VERSION:
@@ -166,7 +166,7 @@ def _parse(raw: bytes, decoder: msgspec.json.Decoder[Any], limits: Limits) -> tu
 @contextmanager
 def _parsing(raw: bytes, limits: Limits) -> Iterator[bytes]:
     text = raw.removeprefix(codecs.BOM_UTF8)
-    _check_nesting(text, limits)
+    check_nesting(text, limits)
     try:
         yield text
     except RecursionError:
@@ -195,7 +195,7 @@ def _is_surely_within(text: bytes, deepest: float, limits: Limits) -> bool:
     return deepest <= limits.max_depth and (len(text) // 2 <= most or len(text.translate(None, _NOT_OPENING)) <= most)
 
 
-def _check_nesting(text: bytes, limits: Limits) -> None:
+def check_nesting(text: bytes, limits: Limits) -> None:
     """How deep and how many the lists and objects are, from the bytes, before a parser makes any."""
     if len(text) <= limits.max_depth:
         return

@@ -49,7 +49,7 @@ class Gzip:
         """The original bytes, if there are no more than `max_bytes`."""
         import gzip
 
-        return _inflate(gzip.GzipFile(fileobj=io.BytesIO(data)), max_bytes, "gzip", (OSError, zlib.error))
+        return inflate(gzip.GzipFile(fileobj=io.BytesIO(data)), max_bytes, "gzip", (OSError, zlib.error))
 
 
 class Zstd:
@@ -78,7 +78,7 @@ class Zstd:
     def decode(self, data: bytes, max_bytes: int, /) -> bytes:
         """The original bytes, if there are no more than `max_bytes`."""
         zstd = _zstd()
-        return _inflate(zstd.ZstdFile(io.BytesIO(data)), max_bytes, "zstd", (zstd.ZstdError,))
+        return inflate(zstd.ZstdFile(io.BytesIO(data)), max_bytes, "zstd", (zstd.ZstdError,))
 
 
 def _zstd() -> Any:
@@ -89,7 +89,7 @@ def _zstd() -> Any:
     return zstd
 
 
-def _inflate(stream: io.BufferedIOBase, max_bytes: int, name: str, errors: tuple[type[Exception], ...]) -> bytes:
+def inflate(stream: io.BufferedIOBase, max_bytes: int, name: str, errors: tuple[type[Exception], ...]) -> bytes:
     pieces, size, errors = [], 0, (EOFError, *errors)
     try:
         while piece := stream.read1(min(_STEP, max_bytes + 1 - size)):

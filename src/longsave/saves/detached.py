@@ -64,11 +64,12 @@ def draft_of(parts: Parts, snapshot: Snapshot, *, lenient: bool = False) -> Draf
 class SnapshotWrite:
     """Snapshots that have been encoded. `commit` may run on another thread."""
 
-    def __init__(self, parts: Parts, snapshots: Mapping[str, Snapshot], force: bool) -> None:
+    def __init__(self, parts: Parts, snapshots: Mapping[str, Snapshot], force: bool, *, lenient: bool = False) -> None:
         self._parts, self._snapshots = parts, snapshots
         self.requests = []
         for slot, snapshot in snapshots.items():
-            draft, last_read = draft_of(parts, snapshot), origin_of(snapshot).last_reads.setdefault(slot, LastRead())
+            draft = draft_of(parts, snapshot, lenient=lenient)
+            last_read = origin_of(snapshot).last_reads.setdefault(slot, LastRead())
             self.requests.append(Request(slot, draft, Intent(last_read=last_read, force=force)))
 
     def commit(self) -> list[SaveInfo]:

@@ -44,6 +44,8 @@ if TYPE_CHECKING:
 
     from typing_extensions import TypeForm, TypeVar
 
+    from longsave.importing.source import Source
+
     S = TypeVar("S", default=str)
 else:
     from typing import TypeVar
@@ -360,6 +362,30 @@ class SaveManager(Generic[S]):
 
         write = detached.SnapshotWrite(self._parts, {self._parts.names.slot(slot): snapshot}, force)
         return (await asyncio.to_thread(write.commit))[0]
+
+    # Players' old files
+
+    def import_pickle(
+        self, source: Source, slot: S | SlotName, key: str | None, *, version: int | Mapping[str, int] = 1
+    ) -> SaveInfo:
+        """Make a save in the empty `slot` from a pickle: a path, bytes or a binary file, compressed or not.
+
+        The pickle holds the state of the provider `key`, at `version` of its schema. With `key=None` it is a dict with
+        an entry for each provider. Nothing that it names is imported or called, beyond what a save could name.
+        """
+        from longsave.importing.pickles.file import PickleFile
+        from longsave.saves.importing import import_file
+
+        return import_file(self._idle(), PickleFile, source, self._parts.names.slot(slot), key, version)
+
+    def import_json(
+        self, source: Source, slot: S | SlotName, key: str | None, *, version: int | Mapping[str, int] = 1
+    ) -> SaveInfo:
+        """`import_pickle`, for JSON that the game wrote itself, with `json.dump` or pydantic."""
+        from longsave.importing.json_file import JsonFile
+        from longsave.saves.importing import import_file
+
+        return import_file(self._idle(), JsonFile, source, self._parts.names.slot(slot), key, version)
 
     # Game servers
 

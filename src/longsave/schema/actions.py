@@ -132,7 +132,8 @@ def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
     if not isinstance(mapping, Mapping) or not all(type(_stored(old)) in SCALARS for old in mapping):
         raise RegistrationsInvalid(f"remap({path!r}, ...) takes a dict whose keys are stored names or numbers.")
     table = {(type(_stored(old)), _stored(old)): _fixed(_stored(new)) for old, new in mapping.items()}
-    return ReadyAction(f"remap({path!r}, ...)", lambda root: Remapping(table).run(root, steps), path)
+    olds = [old for _, old in table]
+    return ReadyAction(f"remap({path!r}, ...)", lambda root: Remapping(table).run(root, steps), path, argument=olds)
 
 
 def each(name: str | tuple[str, ...], *actions: Action) -> Action:

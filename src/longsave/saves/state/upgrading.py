@@ -175,7 +175,7 @@ class Upgrader:
         )
         options.budget.spend(sum(part.size for part in parts.values()))
         with collector_paused():
-            parts = self._whole_save_steps(head.manifest, parts)
+            parts = self.whole_save_steps(head.manifest.version or self.assumed_version, parts)
             for entry in self._in_building_order(parts):
                 if (part := parts.pop(entry.key, None)) is not None:
                     notices: list[str] = []
@@ -218,8 +218,7 @@ class Upgrader:
             options = Options(budget=Budget(self._limits), warn=warn, on_migrate=on_migrate, lenient=self._is_lenient)
             return [load_with(known.schema, document, stored.version, options)]
 
-    def _whole_save_steps(self, manifest: Manifest, parts: dict[str, Part]) -> dict[str, Part]:
-        version = manifest.version or self.assumed_version
+    def whole_save_steps(self, version: int | None, parts: dict[str, Part]) -> dict[str, Part]:
         if version is None:
             raise MigrationFailed(
                 "it has no whole-save version, as when a .NET game wrote it last, and this game is at version "

@@ -1,0 +1,80 @@
+"""Telling which of an old object's attributes are today's fields. An ordinary save says so, and an old file cannot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from types import CodeType
+from typing import Any
+
+from longsave.data.plain import EXTRA, UNSET, is_mark, unescape
+from longsave.types.records.fields import cached_names, is_declared
+from longsave.types.records.origin import is_standard
+from longsave.types.records.pickled import PickledRecord
+from longsave.types.records.record import Field, Record
+
+
+def mark_attributes(node: dict[str, Any], record: Record, fields: Mapping[str, Field], *, keeps_strays: bool) -> None:
+    """Drop what is transient, and list what is unset and what is no field.
+
+    A stray attribute is one that the class's code never names. With `keeps_strays` it is kept, unless it may be the
+    old name of a field that is missing. What is left unlisted, the loader refuses with the migration to add.
+    """
+    cls = record.cls
+    unknown = [key for key in node if key not in fields and not is_mark(key)]
+    for key in [key for key in unknown if unescape(key) in record.fields.transient]:
+        del node[key]
+        unknown.remove(key)
+    missing = [field for key, field in fields.items() if key not in node and not field.optional]
+    takes_strays = keeps_strays and not missing and record.migrate is None
+    extra = [key for key in unknown if takes_strays or is_named_by(cls, unescape(key))]
+    unset = [field for field in missing if _may_be_unset(record, field)] if len(extra) == len(unknown) else []
+    for mark, keys in ((EXTRA, extra), (UNSET, [field.key for field in unset])):
+        if keys:
+            node[mark] = list(dict.fromkeys([*node.get(mark, ()), *keys]))
+
+
+def is_named_by(cls: type, name: str) -> bool:
+    return name in _names_in(cls)
+
+
+def _may_be_unset(record: Record, field: Field) -> bool:
+    """Whether the old object may have lacked it, as opposed to its being new."""
+    if field.is_conditional and not is_declared(record.cls):
+        return True
+    if not (isinstance(record, PickledRecord) and record.hooks.gets_state) or field.default is not None:
+        return False
+    # A `__getstate__` either names what it leaves out of all the attributes, or names only those that it keeps.
+    names = _names_in(record.cls, "__getstate__")
+    return (field.name in names) == bool({"__dict__", "vars", "super"} & names)
+
+
+@lru_cache(maxsize=1024)
+def _names_in(cls: type, only: str | None = None) -> frozenset[str]:
+    """The attributes that the class's methods use. Those that `__migrate__` names are old ones."""
+    names = set() if only else cached_names(cls)
+    for base in cls.__mro__:
+        for name, item in () if is_standard(base) else vars(base).items():
+            if name == only or (only is None and name != "__migrate__"):
+                names.update(each for code in _code_of(item) for each in _names_in_code(code, name))
+                if only is None and not hasattr(type(item), "__get__"):
+                    names.add(name)
+    return frozenset(names)
+
+
+def _code_of(item: Any) -> Iterator[CodeType]:
+    functions = (item.fget, item.fset) if isinstance(item, property) else (item,)
+    for function in functions:
+        function = function.__func__ if isinstance(function, staticmethod | classmethod) else function
+        if callable(function) and isinstance(code := getattr(function, "__code__", None), CodeType):
+            yield code
+
+
+def _names_in_code(code: CodeType, method: str) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in_code(constant, method)
+        elif method == "__getstate__":
+            held = constant if isinstance(constant, tuple | frozenset) else (constant,)
+            yield from (each for each in held if isinstance(each, str))

@@ -1,0 +1,117 @@
+"""Turning a file that the game wrote before it used longsave into a save."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from longsave.codec.post_load import Options
+from longsave.data.collector import collector_paused
+from longsave.data.document import Document
+from longsave.data.links import split_links
+from longsave.data.plain import LINKS, VALUE
+from longsave.errors import Conflict, InvalidRequest, LeaseConflict, SaveError, SchemaMismatch, out_of_memory
+from longsave.importing.changes import Changes
+from longsave.importing.old_file import OldFile, Target
+from longsave.importing.source import Source, read_source
+from longsave.limits import MAX_VERSION, Budget
+from longsave.saves.detached import SnapshotWrite
+from longsave.saves.parts import Parts
+from longsave.saves.results import SaveInfo
+from longsave.saves.slots import listing
+from longsave.saves.snapshot import Snapshot
+from longsave.saves.state.upgrading import Part
+from longsave.schema.migration import Step
+from longsave.schema.schema import Schema, chain_of, migrate
+from longsave.types.base import brief
+
+Versions = int | Mapping[str, int]
+
+
+def import_file(
+    parts: Parts, parse: Callable[[bytes, Budget], OldFile], source: Source, slot: str, key: Any, version: Versions
+) -> SaveInfo:
+    key = getattr(key, "key", key)
+    numbers = version.values() if isinstance(version, Mapping) else [version]
+    if not isinstance(key, str | None) or not all(type(each) is int and 1 <= each <= MAX_VERSION for each in numbers):
+        raise InvalidRequest("key is a provider's key or None, and version a whole number from 1 up, or one by key.")
+    parts.registry.check()
+    if not parts.registry.in_order():
+        raise InvalidRequest("there is no provider to import into. Call track or register first.")
+    if listing.exists(parts.reader, slot, None):
+        raise _taken(slot)
+    try:
+        budget = Budget(parts.config.limits)
+        with collector_paused():
+            raw = read_source(source, parts.config.limits)
+            budget.spend(len(raw))
+            states = _states(parts, parse(raw, budget), key, version, budget)
+        write = SnapshotWrite(parts, {slot: Snapshot(states)}, False, lenient=parts.config.is_lenient)
+    except MemoryError:
+        raise out_of_memory() from None
+    except SaveError as error:
+        name = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "the file"
+        raise error.within(f"importing {name}") from error.__cause__
+    try:
+        return write.commit()[0]
+    except Conflict as error:
+        raise error if isinstance(error, LeaseConflict) else _taken(slot) from None
+
+
+def _taken(slot: str) -> Conflict:
+    return Conflict(f"slot {slot!r} holds a save, which an import never replaces. Import into an empty slot.")
+
+
+def _states(parts: Parts, file: OldFile, key: str | None, version: Versions, budget: Budget) -> dict[str, Any]:
+    values = file.entries() if key is None else {key: file.root}
+    if not values:
+        raise SchemaMismatch(
+            "it does not hold a dict with an entry for each provider.",
+            hint="Give the key of the provider that it is for.",
+        )
+    chain = parts.config.chain
+    oldest = parts.config.assume_version or min(chain.steps, default=chain.version)
+    whole_save_steps = chain.route(oldest)
+    if not whole_save_steps:
+        _check_keys(parts, values)
+    stored = {}
+    for name, value in values.items():
+        number = version.get(name, 1) if isinstance(version, Mapping) else version
+        data, links = file.plain(value, _target(parts, name, number, [*whole_save_steps]))
+        stored[name] = Part(number, Document(partial(dict, {LINKS: links, VALUE: data})), name)
+    stored = parts.upgrader.whole_save_steps(oldest, stored)
+    _check_keys(parts, stored)
+
+    states = {}
+    options = Options(budget=budget, warn=parts.config.warn, lenient=parts.config.is_lenient)
+    entries = [entry for entry in parts.registry.in_order() if entry.key in stored]
+    # The first to load a shared object decides what it is, and a migrated copy is best.
+    for entry in sorted(entries, key=lambda entry: stored[entry.key].version == entry.schema.version):
+        part = stored[entry.key]
+        with entry.named_in_errors():
+            data, links = split_links(part.document.plain())
+            data = migrate(entry.schema, data, part.version)
+            is_migrated = bool(whole_save_steps) or part.version < entry.schema.version
+            states[entry.key] = file.load(entry.schema, data, links, options, is_migrated)
+    return states
+
+
+def _check_keys(parts: Parts, entries: Mapping[str, Any]) -> None:
+    if unknown := [key for key in entries if parts.registry.saved(key) is None]:
+        keys = [entry.key for entry in parts.registry.in_order()]
+        raise InvalidRequest(
+            f"no provider has the key {brief(unknown[0])}. The keys are {brief(keys)}.",
+            hint="Track it, or rename or remove it with a SaveMigration.",
+        )
+
+
+def _target(parts: Parts, key: str, version: int, steps: list[Step]) -> Target:
+    """Where the whole save is migrated, data may end up in any provider, by way of schemas that are gone."""
+    own = parts.registry.saved(key)
+    schemas = [entry.schema for entry in parts.registry.in_order() if entry is not own]
+    needed = [need for step in steps for need in getattr(step, "needs", {}).values() if isinstance(need, Schema)]
+    for schema in [*needed, *([own.schema] if own else []), *(schemas if steps else ())]:
+        steps += [step for number, step in sorted(chain_of(schema).steps.items()) if number >= version]
+    return Target(None if own is None else own.schema, schemas, Changes(steps))
