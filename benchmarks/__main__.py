@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import frames, memory, overheads, report
+from benchmarks import changes, frames, memory, overheads, report
 from benchmarks.contenders import BINARY, COMPACT, PICKLE
 from benchmarks.race import growth, race
 from benchmarks.workloads import WORKLOADS
@@ -23,7 +23,7 @@ PAIRS = [
     ("A small save", "its bare flushes", overheads.small_save),
     ("A new slot among 10,000", "among 300", overheads.new_slot_by_crowd),
     *((f"`{statement}`", "`import msgspec`", partial(overheads.import_time, statement)) for statement in IMPORTS),
-    ("Loading 100,000 entities through three migrations", "no migration", overheads.three_migrations),
+    *changes.PAIRS,
 ]
 
 

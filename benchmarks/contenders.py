@@ -1,6 +1,7 @@
 """longsave and its peers, each as a pair of functions that save to a folder and load from it."""
 
 import dataclasses
+import gc
 import json
 import os
 import pickle
@@ -125,11 +126,23 @@ def _msgspec(protocol, root):
     return protocol.Encoder().encode, protocol.Decoder(root).decode
 
 
+def _paused(function):
+    def call(argument):
+        gc.disable()
+        try:
+            return function(argument)
+        finally:
+            gc.enable()
+
+    return call
+
+
 CONTENDERS = {
     BINARY: partial(Ours, {"serializer": Binary(), "transforms": [Zstd()]}),
     COMPACT: partial(Ours, {"serializer": Json(indent=None)}),
     "longsave JSON, indented": partial(Ours, {}),
     PICKLE: partial(Peer, _pickle),
+    "pickle, collector paused": partial(Peer, lambda root: map(_paused, _pickle(root))),
     "json + asdict": partial(Peer, _json),
     "jsonpickle": partial(Peer, _jsonpickle),
     "pydantic": partial(Peer, _pydantic),

@@ -5,12 +5,10 @@ import shutil
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 
 from benchmarks.contenders import flush_folder, write_flushed
-from benchmarks.race import timed
-from benchmarks.workloads import Item, World, world
-from longsave import Binary, Migration, SaveManager, Schema, Zstd, add_default, convert, rename
+from benchmarks.workloads import World, world
+from longsave import Binary, SaveManager
 
 
 def _in_turn(rounds, *actions):
@@ -77,39 +75,3 @@ def import_time(statement, folder):
 
     seconds(statement), seconds("import msgspec")
     return [(seconds(statement), seconds("import msgspec")) for _ in range(15)]
-
-
-@dataclass
-class Renamed:
-    id: int
-    species: str
-    x: float
-    y: float
-    hp: int
-    inventory: list[Item]
-    level: int
-
-
-@dataclass
-class NewWorld:
-    entities: list[Renamed]
-
-
-def three_migrations(folder):
-    """Loading 100,000 entities through a rename, a new field and a conversion, against loading them as they are."""
-    steps = [
-        Migration(1, rename("entities[*].kind", "species")),
-        Migration(2, add_default("entities[*].level", 1)),
-        Migration(3, convert("entities[*].hp", lambda hp: hp * 10)),
-    ]
-    old, new = (SaveManager(folder / "migrated", serializer=Binary(), transforms=[Zstd()]) for _ in range(2))
-    cells = {new: new.track("world", Schema(NewWorld, version=4, migrations=steps)), old: old.track("world", World)}
-    cells[old].value = world(100_000)
-    old.save("slot")
-
-    def seconds(saves):
-        for cell in cells.values():
-            cell.value = None
-        return timed(lambda: saves.load("slot"))[0]
-
-    return [[seconds(saves) for saves in cells] for _ in range(3)]

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from longsave import Schema
@@ -150,6 +151,32 @@ def terrain():
     return Terrain(patches.repeat(8, axis=0).repeat(8, axis=1))
 
 
+@dataclass(frozen=True)
+class Position:
+    x: int
+    y: int
+
+
+@dataclass
+class Health:
+    hp: int
+
+
+def ecs_world(count):
+    import tcod.ecs
+
+    registry = tcod.ecs.Registry()
+    for number in range(count):
+        entity = registry.new_entity({Position: Position(number, number), Health: Health(number)})
+        entity.relation_tag["Target"] = registry["player"]
+    return registry
+
+
+def _ecs_facts(registry):
+    hunters = registry.Q.all_of(relations=[("Target", registry["player"])])
+    return sorted((entity.components[Position].x, entity.components[Health].hp) for entity in hunters)
+
+
 def _level_facts(made):
     whole = all(a.level is made and a.fighter.parent is a and a.items[1].parent is a for a in made.actors)
     facts = sorted((a.name, a.position, a.target.position if a.target else ()) for a in made.actors)
@@ -165,12 +192,12 @@ class Workload:
     make: Callable[[], Any]
     rounds: int
     facts: Callable[[Any], Any] = lambda state: state
-    types: tuple[type, ...] = ()
+    types: tuple[type | str, ...] = ()
     skip: frozenset[str] = field(default_factory=frozenset)
 
     @property
     def schema(self):
-        return Schema(self.root, types=self.types)
+        return Schema(self.root, types=[import_module(each) if isinstance(each, str) else each for each in self.types])
 
 
 def entities(count, rounds, skip=()):
@@ -194,6 +221,15 @@ WORKLOADS = [
         _level_facts,
         (Actor, Fighter, Carried),
         frozenset(["jsonpickle"]),
+    ),
+    Workload(
+        "a tcod-ecs world of 5,000 entities",
+        Any,
+        partial(ecs_world, 5_000),
+        15,
+        _ecs_facts,
+        (Position, Health, "tcod.ecs"),
+        frozenset(["jsonpickle", "json + asdict", "pydantic", "cattrs", "msgspec JSON", "msgspec MessagePack"]),
     ),
     Workload(
         "2048 x 2048 numpy map",

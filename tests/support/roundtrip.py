@@ -32,6 +32,7 @@ THRESHOLDS = {
     "formats.json_columns._ROWS_A_CLASS": 1,
     "formats.json_columns._WORTH_CUTTING": 1,
     "formats.json._LARGE_GRAPH": 0,
+    "codec.builder._WORTH_A_RUN": 1,
 }
 
 

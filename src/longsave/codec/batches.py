@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from longsave.data.columns import Block, Form, cut
+from longsave.data.columns import Block, Form, cut, joined, pick
 from longsave.types.base import Composite, Stages
 from longsave.types.paths import PathStep
 
@@ -40,6 +40,14 @@ class Batch:
         start, stop = self._offsets[number : number + 2]
         parts: list[list[Any]] = [column[start:stop] if column else [] for column in self.columns]
         return replace(self._single, lengths=[stop - start]), list(map(resolved, parts))
+
+    def rows(self, numbers: list[int]) -> tuple[Block, list[list[Any]]]:
+        """`row`, for several."""
+        if self.block.form not in _OF_ANY_LENGTH:
+            return replace(self._single, size=len(numbers)), [resolved(pick(each, numbers)) for each in self.columns]
+        spans = [slice(*self._offsets[number : number + 2]) for number in numbers]
+        block = replace(self._single, size=len(numbers), lengths=[span.stop - span.start for span in spans])
+        return block, [resolved(joined(map(column.__getitem__, spans))) for column in self.columns]
 
     def cells(self, number: int, columns: Sequence[int]) -> list[Any]:
         """What one row holds in those columns, stand-ins included."""

@@ -8,11 +8,13 @@ looks into nothing is taken as soon as its values exist, and the others in that 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
 from typing import Any
 
 from longsave.codec.batches import Batch, Pending, resolved, steps_among
-from longsave.data.columns import Block
+from longsave.data.columns import Block, pick
 from longsave.errors import ProviderFailed, SaveError
 from longsave.limits import Limits, too_many_bytes
 from longsave.types.base import Composite, Invalid, Stages
@@ -21,6 +23,7 @@ from longsave.types.paths import PathStep, mismatch, path_of, shown
 from longsave.types.records.record import Record
 
 _MAX_ROUNDS = 64
+_WORTH_A_RUN = 4
 _HASHED_DEPTH = 2  # A record in a tuple, say.
 
 
@@ -159,11 +162,10 @@ class Builder:
         rows = [step for step in steps if isinstance(step, Pending)]
         for pending in rows:
             self._await_cells(pending)
-        for pending in rows:
-            self._advance(pending)
+        self._advance(rows)
         stuck: deque[Step] = deque()
         unhashed: list[Step] = []
-        for step in steps:
+        for step in self._remaining(steps):
             # A state that is set out of turn could read one that is still waiting.
             if (stuck and isinstance(step, Pending) and step.batch.stages.finishes) or not self._attempt(step):
                 (unhashed if isinstance(step, Pending) and step.batch.stages.hashes else stuck).append(step)
@@ -175,6 +177,22 @@ class Builder:
             rehash(self._hashed)
         except Invalid as invalid:
             raise mismatch(invalid, None, None) from invalid.__cause__
+
+    def _remaining(self, steps: list[Step]) -> Iterator[Step]:
+        """The steps in turn. A run of values of one batch that have only to be made is made here, in one call."""
+        for batch, alike in groupby(steps, _batch_of_plain_creation):
+            run: list[Any] = list(alike)
+            if batch is not None and len(run) >= _WORTH_A_RUN and not any(each.exists for each in run):
+                numbers, stages = [each.number for each in run], batch.stages
+                cells = [cell for column in batch.columns for cell in pick(column, numbers)]
+                are_ready = not any(type(cell) is Pending and not cell.exists for cell in cells)
+                if are_ready and not stages.hashes and self._are_whole(cells, run[0]):
+                    with suppress(Invalid):  # One at a time finds the one that is at fault.
+                        for pending, value in zip(run, batch.codec.build(*batch.rows(numbers)), strict=True):
+                            pending.value, pending.exists, pending.is_done = value, True, True
+                        self._advance([waiter for pending in run for waiter in self._release(pending)])
+                        run = run[-1:]
+            yield from run
 
     def _close_cycles(self, waiting: list[Step]) -> None:
         """Take what had to wait, in rounds, as one member's hash may need what is finished after it."""
@@ -207,24 +225,37 @@ class Builder:
                 other.waiters = []
             other.waiters.append(pending)
 
-    def _advance(self, *ready: Pending) -> None:
+    def _advance(self, ready: list[Pending]) -> None:
         """Take the steps that need no turn, for these values and for all that were waiting for them."""
-        waiting = list(ready)
-        for pending in waiting:
-            stages = pending.batch.stages
-            if pending.is_done or (pending.missing and not (stages.is_record and pending.exists)):
-                continue
-            if not pending.exists:
-                if not (stages.inspected or stages.build_calls_game or stages.fills or stages.finishes):
-                    waiting += self._create(pending)
-            elif not pending.is_filled and not (
-                stages.hashes and not are_steady(pending.batch.row(pending.number)[1][0])
-            ):
-                waiting += self._fill(pending)
+        while ready:
+            fillable: dict[Batch, dict[int, Pending]] = {}
+            for pending in ready:
+                stages = pending.batch.stages
+                if pending.exists:
+                    if not pending.is_filled and (stages.is_record or not pending.missing):
+                        fillable.setdefault(pending.batch, {})[pending.number] = pending
+                elif not pending.missing and not (stages.build_calls_game or stages.inspected or stages.fills):
+                    ready += [] if stages.finishes else self._create(pending)
+            ready = [waiter for rows in fillable.values() for waiter in self._fill_unless_hashed([*rows.values()])]
+
+    def _fill_unless_hashed(self, rows: list[Pending]) -> list[Pending]:
+        batch = rows[0].batch
+        block, cells = batch.rows([each.number for each in rows])
+        if batch.stages.hashes and not are_steady(cells[0]):
+            return [waiter for each in rows for waiter in self._fill_unless_hashed([each])] if rows[1:] else []
+        if batch.stages.copied or not rows[1:]:
+            return [waiter for each in rows for waiter in self._fill(each)]
+        try:
+            batch.codec.fill([each.value for each in rows], block, cells)
+        except Invalid:  # Find the one that is at fault.
+            return [waiter for each in rows for waiter in self._fill(each)]
+        return [waiter for each in rows for waiter in self._filled(each)]
 
     def _attempt(self, step: Step, is_forced: bool = False) -> bool:
         """Take a value's next steps, if all that they look into is whole."""
         pending = step.pending if isinstance(step, _Creation) else step
+        if pending.is_done:
+            return True
         stages = pending.batch.stages
         try:
             if not pending.exists:
@@ -232,7 +263,7 @@ class Builder:
                     return False
                 if stages.hashes and not is_forced and self._may_hash_differently(pending):
                     return False
-                self._advance(*self._create(pending), pending)
+                self._advance([*self._create(pending), pending] if stages.fills else self._create(pending))
             if pending.is_done or isinstance(step, _Creation):
                 return True
             rest = [number for number in range(len(pending.batch.columns)) if number not in (stages.creation or ())]
@@ -240,13 +271,13 @@ class Builder:
             if pending.missing or not self._is_ready(pending, (), looked_into):
                 return False
             if not pending.is_filled:
-                self._advance(*self._fill(pending))
+                self._advance(self._fill(pending))
         except _HashingFailed:
             return False
         if not pending.is_done:
             block, cells = pending.batch.row(pending.number)
             self._guarded(pending, pending.batch.codec.finish, [pending.value], block, cells)
-            self._advance(*self._done(pending))
+            self._advance(self._done(pending))
         return True
 
     def _create(self, pending: Pending) -> list[Pending]:
@@ -261,6 +292,9 @@ class Builder:
         self._guarded(pending, pending.batch.codec.fill, [pending.value], block, cells)
         if pending.batch.stages.hashes and not are_steady(cells[0]):
             self._hashed.append(pending.value)
+        return self._filled(pending)
+
+    def _filled(self, pending: Pending) -> list[Pending]:
         pending.is_filled = not pending.missing
         return self._done(pending) if pending.is_filled and not pending.batch.stages.finishes else []
 
@@ -280,21 +314,26 @@ class Builder:
         if looked_into and blocker is not None and not self._is_whole(blocker):
             return False
         batch = pending.batch
-        if any(type(cell) is Pending and not cell.exists for cell in batch.cells(pending.number, needed)):
-            return False
-        waiting = batch.cells(pending.number, looked_into)
+        for cell in batch.cells(pending.number, needed):
+            if type(cell) is Pending and not cell.exists:
+                return False
+        return self._are_whole(batch.cells(pending.number, looked_into), pending)
+
+    def _are_whole(self, waiting: list[Any], pending: Pending) -> bool:
+        children, settled = self._children, self._settled
         seen: set[int] = set()
-        for node in waiting:
-            if id(node) in self._children and id(node) not in seen and id(node) not in self._settled:
-                other = self._pending.get(id(node))
-                if other is not None and other is not pending and not self._is_whole(other):
+        for key in map(id, waiting):
+            if key in children and key not in settled and key not in seen:
+                other = self._pending.get(key)
+                if other is pending and pending.exists:
+                    continue
+                if other is not None and not self._is_whole(other):
                     self._blockers[id(pending)] = other
                     return False
-                if other is not pending:
-                    seen.add(id(node))
-                    if id(node) in self._containers and not (other and other.batch.stages.build_calls_game):
-                        waiting += self._children[id(node)]
-        self._settled |= seen
+                seen.add(key)
+                if key in self._containers and not (other and other.batch.stages.build_calls_game):
+                    waiting += children[key]
+        settled |= seen
         return True
 
     def _may_hash_differently(self, pending: Pending) -> bool:
@@ -335,6 +374,13 @@ class Builder:
             return too_many_bytes(self._limits.max_bytes).within(f"at {shown(path_of(at))}")
         cells = [resolved(column) for column in pending.batch.row(pending.number)[1]]
         return mismatch(invalid, at, cells[0][0] if len(cells) == 1 and len(cells[0]) == 1 else cells)
+
+
+def _batch_of_plain_creation(step: Step) -> Batch | None:
+    """None also if a record waits for the value, as the next one's code could see that record without it."""
+    if isinstance(step, _Creation) or step.exists or step.batch.stages.fills or step.batch.stages.finishes:
+        return None
+    return None if any(waiter.batch.stages.is_record for waiter in step.waiters or ()) else step.batch
 
 
 class _HashingFailed(Exception):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from longsave.codec.builder import made_from_itself
+from longsave.data.columns import group
 from longsave.types.base import Composite
 from longsave.types.declared import DeclaredType
 from longsave.types.paths import mismatch
@@ -17,7 +18,7 @@ _Node = tuple[Any, Composite]
 def check_creation_cycles(root: DeclaredType, state: Any, created: list[tuple[Composite, list[Any]]]) -> None:
     """`created` are values that are made from their content. That content may lead back only through a record."""
     needs: dict[int, list[_Node]] = {}
-    starts = [(value, codec) for codec, values in created if _holds_containers(codec, values) for value in values]
+    starts = [(value, codec) for codec, values in created if _goes_deep(codec, values) for value in values]
     if _has_cycle(starts, needs):
         for value, _ in starts:
             reached = {id(each): each for each, _ in needs[id(value)]}
@@ -30,15 +31,21 @@ def check_creation_cycles(root: DeclaredType, state: Any, created: list[tuple[Co
                 raise mismatch(made_from_itself(), steps_to(root, state, value), value)
 
 
-def _holds_containers(codec: Composite, values: list[Any], depth: int = 2) -> bool:
-    """False for the usual case, in which the values are made from scalars and records, perhaps in a tuple."""
-    parts = codec.split(values)
-    if parts is None or not depth:
+def _goes_deep(codec: Composite, values: list[Any], depth: int = 4) -> bool:
+    """False for the usual case, in which the values are made from scalars and records in a container or two."""
+    if not depth:
         return True
+    parts = codec.split(values)
+    if parts is None:
+        layouts = group(values, list(map(codec.layout_of, values)))
+        return any(_goes_deep(codec, alike, depth) for alike in layouts.values())
     for column, declared in _needed_columns(codec, *parts):
-        for cls in set(map(type, column)):
-            inner, alike = _codec_of(cls, declared), [each for each in column if type(each) is cls]
-            if inner is not None and _holds_containers(inner, alike, depth - 1):
+        distinct = list(dict(zip(map(id, column), column, strict=True)).values())
+        if declared.content:
+            distinct = [each for each in distinct if declared.table_of(each) is None]
+        for cls, alike in group(distinct, list(map(type, distinct))).items():
+            inner = _codec_of(cls, declared.anything)
+            if inner is not None and _goes_deep(inner, alike, depth - 1):
                 return True
     return False
 

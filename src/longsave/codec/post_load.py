@@ -17,7 +17,7 @@ from longsave.types.declared import Contracts, DeclaredType
 from longsave.types.kinds.converters import Converted
 from longsave.types.paths import PathStep
 from longsave.types.records.record import Record
-from longsave.types.walker import Walk, check, hook_failed
+from longsave.types.walker import Walk, check, fits, hook_failed
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -45,7 +45,8 @@ class Findings:
         self.options, self.builder = options, Builder(options.budget.limits)
         self.contracts: list[tuple[Contracts, list[Any]]] = []
         self.needs_full_check = False
-        """Set when some value was not built for the declared type that holds it."""
+        self.held_twice: dict[tuple[DeclaredType, int], Any] = {}
+        """Values that were built for another declared type than this one, which holds them too."""
         self.has_mismatches = self.has_migrated = False
         self.ready: list[tuple[DeclaredType, Any]] = []
         """The game's own objects that stood in the data."""
@@ -93,6 +94,8 @@ class Findings:
 
     def _check(self, root: DeclaredType, value: Any) -> None:
         is_suspect = self.needs_full_check or bool(self.ready)
+        for (declared, _), held in self.held_twice.items():
+            is_suspect = is_suspect or not fits(declared, *resolved([held]))
         for contracts, values in self.contracts:
             try:
                 enforce(contracts, [each for each in resolved(values) if type(each) is not Pending])

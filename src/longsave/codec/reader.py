@@ -75,7 +75,7 @@ class Reader:
             value = self._leaf(node, entry.codec, declared)
             return value if type(value) is Unknown else self._bound(value, entry.contracts)
         assert isinstance(entry.codec, Composite)
-        return self._bound(self._composite(node, entry.codec, at), entry.contracts)
+        return self._bound(self._composite(node, entry.codec, declared, at), entry.contracts)
 
     def _bound(self, value: Any, contracts: Contracts) -> Any:
         if contracts:
@@ -132,7 +132,7 @@ class Reader:
                 raise
             return self._lost.setdefault((codec.name, node), Unknown(codec.name, {VALUE: node}))
 
-    def _composite(self, node: Any, codec: Composite, at: PathStep | None) -> Any:
+    def _composite(self, node: Any, codec: Composite, declared: DeclaredType, at: PathStep | None) -> Any:
         if type(node) in SCALARS:  # The data of a converted value, which has no identity unless it is boxed.
             return self._begin(node, codec, at)
         key = (id(node), codec.cls if codec.identity else codec)
@@ -141,7 +141,8 @@ class Reader:
             self._made[key] = (node, codec, value)
             self._findings.offer(node, codec, value)
         _, first_codec, value = self._made[key]
-        self._findings.needs_full_check |= first_codec is not codec
+        if first_codec is not codec:
+            self._findings.held_twice[declared, id(value)] = value
         return value
 
     def _begin(self, node: Any, codec: Composite, at: PathStep | None) -> Any:

@@ -28,7 +28,7 @@ _DEEPEST_WRITTEN = 80  # Flat data and shallow trees both stay under this.
 _WORTH_A_STRUCT = 4
 _WORTH_AN_OUTLINE = 1 << 16
 _LARGE_GRAPH = 2048
-_ESCAPES = (b'"$int', b'"$text', b"\\u0024")
+_ESCAPE = re.compile(rb"\$(?:int|text)")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 _NOT_OPENING = bytes(set(range(256)) - set(b"[{"))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -100,10 +100,10 @@ class JsonCodec(FileCodec):
             return link(_parse(raw, _exact_decoder, limits)[1], limits)
 
         version, tree = _parse(raw, _quick_decoder, limits)
-        size = (raw.count(b"{") + raw.count(b"[")) * CONTAINER if len(raw) >= _WORTH_AN_OUTLINE else 0
+        size = len(raw.translate(None, _NOT_OPENING)) * CONTAINER
         if not is_flattened(tree):
             return version, Document(plain, draft=[tree], size=size)
-        if len(raw) >= _WORTH_AN_OUTLINE and type(tree.get(SHARED)) is list and not any(e in raw for e in _ESCAPES):
+        if len(raw) >= _WORTH_AN_OUTLINE and type(tree.get(SHARED)) is list and not _ESCAPE.search(raw):
             return version, Document(plain, draft=[tree[ROOT]], shared=tree[SHARED], size=size)
         link(tree, limits)  # Now, to notice damage.
         return version, Document(plain)

@@ -94,7 +94,7 @@ class DeclaredType:
     def is_open(self) -> bool:
         return object in self.allowed.bases
 
-    @property
+    @cached_property
     def anything(self) -> DeclaredType:
         return self._resolver.anything(self.allowed.allow_nan)
 
