@@ -4,6 +4,7 @@
     python fuzz/decoders.py CPU_SECONDS FOLDER [libFuzzer options]
 
 FOLDER keeps the corpus between runs, and any input that fails. To run one again, give its path as an option.
+ONLY=pickle_file,hand_made_json in the environment keeps to those decoders.
 An input's first byte picks the decoder and its second the schema. Checksums are recomputed around the rest,
 so that it gets past them. Most mutations change a node of the parsed input, as few changed bytes would parse.
 """
@@ -31,8 +32,11 @@ import pygame  # noqa: F401
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 with atheris.instrument_imports(include=["longsave"]):
+    import pickles
     from fixtures import specimens
 
+    import longsave.importing.json_file
+    import longsave.importing.pickles.file  # noqa: F401  The manager imports these two only when it needs them.
     from longsave import (
         Binary,
         Gzip,
@@ -62,6 +66,7 @@ MIGRATING = Schema(
     extra="ignore",
 )
 SCHEMAS = [None, specimens.HERO, MIGRATING, Schema(Any), Schema(specimens.Room), Schema(list[specimens.Item | Unknown])]
+LISTING = Schema(Any, version=2, migrations=[Migration(1)], types=[specimens], functions=[specimens])
 SECRET = bytes(32)
 
 
@@ -151,7 +156,16 @@ def compressed(data, schema):
     (Gzip() if schema is None else Zstd()).decode(data, LIMITS.max_bytes)
 
 
-TARGETS = [blob, json_file, binary_file, json_metadata, binary_metadata, compressed]
+def pickle_file(data, schema):
+    manager(MemoryStore(), schema or LISTING).import_pickle(data, "slot", "state")
+
+
+def hand_made_json(data, schema):
+    manager(MemoryStore(), schema or LISTING).import_json(data, "slot", "state")
+
+
+TARGETS = [blob, json_file, binary_file, json_metadata, binary_metadata, compressed, pickle_file, hand_made_json]
+TARGETS = [each for each in TARGETS if each.__name__ in os.environ.get("ONLY", each.__name__).split(",")]
 VERIFIER = signing.Verifier(signing.keypair(SECRET).public, subject="wren")
 METADATA_CONTEXT = SerializerContext("metadata", 1)
 
@@ -180,6 +194,10 @@ def seeds():
         for reader in [None, schema, *([MIGRATING] if schema is hero else [])]:
             yield from [(blob, reader, body), (blob, reader, plain), (json_file, reader, text)]
         yield binary_file, None, body
+        yield hand_made_json, schema, json.dumps(json.loads(text)["Data"]).encode()
+    typed = [(specimens.hero(), hero), (specimens.hero(), MIGRATING), (specimens.rooms(3), room)]
+    for value, schema in [*typed, ([specimens.Sword()], items), *((value, None) for value in pickles.values())]:
+        yield from ((pickle_file, schema, raw) for raw in pickles.dumps(value))
     for reader in SCHEMAS[:3]:
         yield json_metadata, reader, SMALL[".json"]["metadata.json"]
         yield binary_metadata, reader, SMALL[".bin"]["metadata.bin"][9:]
@@ -196,8 +214,11 @@ GRAFTS = []
 def mutate(data, max_size, seed):
     dice = random.Random(seed)
     if len(data) > 2 and dice.random() < 0.7:
-        codec = json if TARGETS[data[0] % len(TARGETS)] in (json_file, json_metadata) else msgpack
+        target = TARGETS[data[0] % len(TARGETS)]
+        codec = json if target in (json_file, json_metadata, hand_made_json) else msgpack
         with contextlib.suppress(ValueError, TypeError, OverflowError, RecursionError):
+            if target is pickle_file:
+                return (data[:2] + pickles.change_an_opcode(data[2:], dice))[:max_size]
             top = [codec.loads(data[2:])]
             change_a_node(top, dice)
             raw = codec.dumps(top[0])
@@ -234,7 +255,7 @@ def main():
     seconds, folder, options = float(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]
     corpus = folder / "corpus"
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, (target, schema, data) in enumerate(seeds()):
+    for number, (target, schema, data) in enumerate(seed for seed in seeds() if seed[0] in TARGETS):
         (corpus / f"seed-{number}").write_bytes(bytes([TARGETS.index(target), SCHEMAS.index(schema)]) + data)
     logging.disable()
     warnings.simplefilter("ignore")
