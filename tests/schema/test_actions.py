@@ -14,6 +14,7 @@ from longsave import (
     Status,
     add_default,
     convert,
+    durable,
     each,
     move,
     parse,
@@ -67,6 +68,11 @@ CASES = [
     (move("", "items"), [1], {"items": [1]}),
     (move("items", ""), {"items": [1]}, [1]),
     (move("a", "b.c"), {}, {}),
+    (move("a", "m.a", overwrite=True), {"a": 1, "m": {"a": 2}}, {"m": {"a": 1}}),
+    (move("a", "b", overwrite=True), {"b": 2}, {"b": 2}),
+    (rename("pet.a", "z"), {"pet": "none"}, {"pet": "none"}),
+    (add_default("a", 1), None, None),
+    (remove("a"), [1], [1]),
     (move("a", "a"), {"a": 1}, {"a": 1}),
     (move("a", "z"), {"$unset": ["a"]}, {"$unset": ["z"]}),
     (move("a", "z"), {"$extra": ["a"], "a": 1}, {"$extra": ["z"], "z": 1}),
@@ -172,6 +178,20 @@ def test_a_ready_action_can_be_called_from_a_function():
 def test_an_action_that_would_lose_something_fails_and_is_named(action, data, words):
     with refused(Status.MIGRATION_FAILED, "version 1 to 2", repr(action), words):
         after(data, action)
+
+
+@pytest.mark.parametrize(("data", "path"), [([{"a": 1}], "a"), ([], "a"), (5, "a"), ({"units": [{"a": 1}]}, "units.a")])
+@pytest.mark.parametrize(
+    ("make", "argument"),
+    [(rename, "z"), (move, "z"), (add_default, 1), (set_value, 1), (convert, str), (remap, {1: 2})],
+)
+def test_a_path_that_was_written_for_another_shape_fails(make, argument, data, path):
+    schema = Schema(Any, version=2, migrations=[Migration(1, make(path, argument))])
+    words = "single value 5" if data == 5 else "has a list"
+    with refused(Status.MIGRATION_FAILED, words):
+        parse(data, schema, version=1)
+    with refused(Status.MIGRATION_FAILED, words):
+        durable.decode(durable.encode(data), schema)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 _DEFAULT_LIMITS = Limits()
 _ANYTHING: Schema[Any] = Schema(Any, allow_nan=True)
+_STAMP = "stamp"
+"""A blob's note that no `Schema` stands behind its version, so that a bare type may read it."""
 
 
 def take_apart(value: Any, schema: Any, *, for_digest: bool = False) -> tuple[Schema[Any], Document]:
@@ -53,7 +55,8 @@ def encode(value: Any, schema: Any = None, *, version: int | None = None, limits
         raise InvalidRequest(f"a blob's version is a whole number from 0 up, not {version!r}.")
     with collector_paused():
         known, document = take_apart(value, schema)
-        return write_blob(document, known.version if version is None else version, limits)
+        is_stamp = version is not None and version > 1 and not isinstance(schema, Schema)
+        return write_blob(document, known.version if version is None else version, limits, _STAMP if is_stamp else None)
 
 
 @overload
@@ -66,13 +69,16 @@ def decode(blob: bytes, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS)
     """The value in a blob, migrated and deeply checked.
 
     Without a schema, built-in kinds come back as themselves, records as dicts and enum members as names.
+    Version 0 is read as version 1.
     """
     try:
         with collector_paused():
             unpacked = read_blob(as_bytes(blob), limits)
             if schema is None:
                 return _without_schema(unpacked.document, limits)
-            return load(as_schema(schema), unpacked.document, unpacked.version, limits, log_warning)
+            is_stamp = unpacked.note == _STAMP and not isinstance(schema, Schema)
+            stored = 1 if is_stamp else max(unpacked.version, 1)
+            return load(as_schema(schema), unpacked.document, stored, limits, log_warning)
     except MemoryError:
         pass  # Raised below, once the traceback has let go of what was built.
     raise out_of_memory()

@@ -16,7 +16,7 @@ from longsave.data.plain import (
 )
 from longsave.errors import MigrationFailed, RegistrationsInvalid, describe
 from longsave.schema.edits import Remapping, deliver, enlist, erase_field, own_copy, set_field, unlist, unwrapped
-from longsave.schema.paths import Step, find, holders, objects, parse_path, relabel, spots
+from longsave.schema.paths import Step, check_shape, find, holders, objects, parse_path, relabel, spots
 from longsave.schema.running import Action, ReadyAction, check_actions, run_actions
 
 
@@ -31,6 +31,7 @@ def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
         )
 
     def apply(root: Any) -> Any:
+        check_shape(root, [*parents, old_name])
         for record in objects(root, parents, old_name) if old_name != new_name else ():
             if find(record, old_name):
                 if find(record, new_name) and not overwrite:
@@ -43,8 +44,11 @@ def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
     return ReadyAction(f"rename({path!r}, {new_name!r})", apply, path, argument=new_name)
 
 
-def move(path: str, new_path: str) -> Action:
-    """Move a value, making the objects on the way. A `[*]` that both paths start with is the same element."""
+def move(path: str, new_path: str, overwrite: bool = False) -> Action:
+    """Move a value, making the objects on the way. A `[*]` that both paths start with is the same element.
+
+    If something is at `new_path` the migration fails, unless `overwrite`.
+    """
     source, target = parse_path(path), parse_path(new_path)
     common = 0
     while common < min(len(source), len(target)) - 1 and source[common] == target[common]:
@@ -55,6 +59,7 @@ def move(path: str, new_path: str) -> Action:
         )
 
     def apply(root: Any) -> Any:
+        check_shape(root, source)
         if source == target:
             return root
         if not source:
@@ -70,7 +75,7 @@ def move(path: str, new_path: str) -> Action:
         bases = holders(root, source[:common])
         moves = [(base, holder[key]) for base in bases for holder, key in spots(base, source[common:])]
         remove(path)(root)
-        deliver(moves, target[common:])
+        deliver(moves, target[common:], overwrite)
         return root
 
     return ReadyAction(f"move({path!r}, {new_path!r})", apply, path)
@@ -81,6 +86,7 @@ def add_default(path: str, value: Any) -> Action:
     (parents, name), value = _field_path(path), _fixed(value)
 
     def apply(root: Any) -> Any:
+        check_shape(root, [*parents, name])
         for record in objects(root, parents, name):
             if not find(record, name):
                 set_field(record, name, own_copy(value))
@@ -94,6 +100,7 @@ def set_value(path: str, value: Any) -> Action:
     steps, value = parse_path(path), _fixed(value)
 
     def apply(root: Any) -> Any:
+        check_shape(root, steps)
         if not steps:
             return own_copy(value)
         if isinstance(name := steps[-1], str):
@@ -183,6 +190,7 @@ def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:
 
 
 def _replace(steps: list[Step], function: Callable[[Any], Any], root: Any) -> Any:
+    check_shape(root, steps)
     if not steps:
         return function(root)
     done: dict[int, tuple[Any, Any]] = {}

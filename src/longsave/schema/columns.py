@@ -53,13 +53,14 @@ def _apply(action: Action, roots: list[Column], whole: Columnar) -> None:
             _apply(inner, _named(action.names, whole), whole)
         return
     *parents, name = parse_path(action.path or "")
+    if not _blocks(roots, whole) and roots == [whole.root]:
+        raise _NeedsPlainData
     for step in parents:
         roots = [column for block in _blocks(roots, whole) for column in _inside(block, step)]
     for block in _blocks(roots, whole):
-        if block.form is Form.OBJECT:
-            _edit(block, action, str(name))
-        elif block.form in (Form.MAP, Form.PAIRS):
+        if block.form is not Form.OBJECT:
             raise _NeedsPlainData
+        _edit(block, action, str(name))
 
 
 def _named(names: tuple[str, ...], whole: Columnar) -> list[Column]:
@@ -106,8 +107,6 @@ def _inside(block: Block, step: PathStep) -> Sequence[Column]:
         ]
     if step is None:
         return block.columns[1:] if block.form in (Form.MAP, Form.PAIRS) else block.columns
-    if isinstance(step, str) and block.form in (Form.LIST, Form.ROW):
-        return ()
     raise _NeedsPlainData
 
 

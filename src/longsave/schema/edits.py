@@ -23,7 +23,7 @@ from longsave.data.plain import (
     unescape,
 )
 from longsave.errors import MigrationFailed
-from longsave.schema.paths import Step, content, drop, find, holders, put, spots
+from longsave.schema.paths import Step, check_shape, content, drop, find, holders, put, spots
 
 
 def unflag_numbers(data: Any) -> tuple[Any, frozenset[type]]:
@@ -70,16 +70,16 @@ def enlist(record: dict[str, Any], name: str, marks: list[str]) -> None:
             record[mark] = [*record.get(mark, ()), name]
 
 
-def deliver(moves: list[tuple[Any, Any]], steps: list[Step]) -> None:
+def deliver(moves: list[tuple[Any, Any]], steps: list[Step], overwrite: bool = False) -> None:
     """Put each value at `steps` from its base. Records that share the target may each bring the same value."""
     name, filled = str(steps[-1]), set()
     for base, value in moves:
         for record in _made_way(base, steps):
-            if (spot := find(record, name)) is None:
+            if (spot := find(record, name)) is None or (overwrite and id(record) not in filled):
                 set_field(record, name, copy_plain(value) if None in steps else value)
                 filled.add(id(record))
             elif id(record) not in filled:
-                raise MigrationFailed(f"{name!r} is there already. Remove it first.")
+                raise MigrationFailed(f"{name!r} is there already. Pass overwrite=True to replace it.")
             elif not _is_same(spot[0][spot[1]], value):
                 raise MigrationFailed(f"records that share one object have different values for its {name!r}.")
 
@@ -122,6 +122,7 @@ class Remapping:
         self._visited: dict[int, Any] = {}
 
     def run(self, root: Any, steps: list[Step]) -> Any:
+        check_shape(root, steps)
         top = [root]
         for holder, key in spots(root, steps) if steps else [(top, 0)]:
             inner = content(holder[key])

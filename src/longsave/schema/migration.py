@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from longsave.errors import MigrationFailed, RegistrationsInvalid, VersionTooNew
@@ -76,11 +76,16 @@ def run_step(step: Step, data: Any) -> Any:
 
 
 class Chain(Generic[S]):
-    """Steps that end at `version`. There may be gaps: a game can stop supporting its oldest saves."""
+    """Steps that end at `version`. There may be gaps: a game can stop supporting its oldest saves.
 
-    def __init__(self, version: int, steps: Iterable[S], kind: type[S]) -> None:
+    If it `has_hooks`, those stand in for the steps that are missing after the last one.
+    """
+
+    def __init__(
+        self, version: int, steps: Iterable[S], kind: type[S], has_hooks: Callable[[], bool] = lambda: False
+    ) -> None:
         check_version(version, "a version")
-        self.version, self._kind = version, kind.__name__
+        self.version, self._kind, self._has_hooks = version, kind.__name__, has_hooks
         self.steps: dict[int, S] = {}
         for step in listed(steps, "migrations"):
             if not isinstance(step, kind):
@@ -100,10 +105,12 @@ class Chain(Generic[S]):
 
     def route(self, stored: int, target: int | None = None) -> list[S]:
         self.check_not_newer(stored)
-        target = self.version if target is None else target
+        target, ends_in_a_load = self.version if target is None else target, target is None
         steps, reached = [], stored
         while reached < target:
             step = self.steps.get(reached)
+            if ends_in_a_load and all(each.to <= reached for each in self.steps.values()) and self._has_hooks():
+                break
             if step is None or step.to > target:
                 raise MigrationFailed(
                     f"it was saved at version {stored}, and no step leads from version {reached} towards "

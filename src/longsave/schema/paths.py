@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, is_mark, unescape
-from longsave.errors import RegistrationsInvalid
+from longsave.data.plain import ITEMS, NODES, PAIRS, SCALARS, TYPE, VALUE, is_mark, unescape
+from longsave.errors import MigrationFailed, RegistrationsInvalid
 
 Step: TypeAlias = str | int | None
 """A key, an index, or None for `[*]`."""
@@ -24,6 +24,19 @@ def parse_path(path: str) -> list[Step]:
             f"{path!r} is not a path. Write names with dots between, and [*] for every element: 'entities[*].hp'."
         )
     return [None if step[2] else int(step[3]) if step[3] else step[1] or step[4] for step in re.finditer(_STEP, path)]
+
+
+def check_shape(root: Any, steps: list[Step]) -> None:
+    """Refuse a path that was written for other data. Below the root, a scalar may be one member of a union."""
+    if steps and root is not None and type(root) in SCALARS:
+        raise MigrationFailed(f'the data is the single value {root!r:.60}, which only the path "" reaches.')
+    node = root
+    for step in steps:
+        if type(node) is list and isinstance(step, str) and not is_mark(step):
+            raise MigrationFailed(f"the data has a list where the path expects {step!r}. [*] means every element.")
+        if step is None or not (found := spots(node, [step])):
+            return
+        node = found[0][0][found[0][1]]
 
 
 def content(node: Any, then: Step = None) -> Any:

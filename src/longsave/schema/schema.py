@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, Generic, Literal, TypeVar, get_args, get_origin, overload
 
@@ -26,7 +26,7 @@ from longsave.schema.migration import Chain, Migration, Step, check_version, lis
 from longsave.types.annotations import names_of_caller
 from longsave.types.compiler import Settings
 from longsave.types.kinds.converters import Converter
-from longsave.types.listing.classes import check_listing
+from longsave.types.listing.classes import check_listing, descendants, listed_classes
 from longsave.types.listing.content import tables_of
 from longsave.types.listing.functions import check_functions
 from longsave.types.records.record import Policy
@@ -73,9 +73,9 @@ class Schema(Generic[T]):
             raise RegistrationsInvalid('extra is "error" or "ignore", and naming is None or "pascal".')
         if len({each.type for each in converting if isinstance(each, Converter)}) < len(converting):
             raise RegistrationsInvalid("converters lists Converter objects, one for each class.")
-        self._chain = Chain(version, migrations, Migration)
         policy = Policy(extra == "ignore", naming == "pascal")
         self._model = Model(Settings(type, named, callbacks, tables, converting, policy, allow_nan, names_of_caller()))
+        self._chain = Chain(version, migrations, Migration, partial(_has_migrate_hooks, self._model))
         self._settings = (type, named, converting, extra, naming, allow_nan, callbacks, dict(content or {}))
 
     def __repr__(self) -> str:
@@ -131,6 +131,12 @@ class Schema(Generic[T]):
     def allow_nan(self) -> bool:
         """Whether any float may be NaN."""
         return self._settings[5]
+
+
+def _has_migrate_hooks(model: Model) -> bool:
+    allowed = [declared.allowed for declared in model.compiler.reachable_types([model.root])]
+    classes = [cls for each in allowed for cls in (*each.codecs, *each.bases)] + listed_classes(model.settings.types)
+    return any(hasattr(cls, "__migrate__") for cls in [*classes, *descendants(classes)])
 
 
 def model_of(schema: Schema[Any]) -> Model:

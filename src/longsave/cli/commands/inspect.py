@@ -135,7 +135,7 @@ def _playthrough(found: Found) -> str:
 def _lone(path: Path, typed: str, access: Access, as_json: bool) -> None:
     with about(typed):
         lone = read_lone(path, access)
-    format, suspended = lone.format.extension[1:], lone.note is not None
+    format, suspended = lone.format.extension[1:], lone.is_suspended
     if as_json:
         facts = {"format": format, "size": len(lone.raw), "version": lone.version, "suspended": suspended}
         print_json({"path": typed, "status": "ok", **facts})

@@ -31,13 +31,17 @@ COMPRESSIONS: dict[str, Transform] = {"gz": Gzip(), "zst": Zstd()}
 
 @dataclass(frozen=True)
 class Lone:
-    """`note` is what a blob has beside its value: the shape that `durable.suspend` stores."""
+    """`note` is what a blob has beside its value, such as the shape that `durable.suspend` stores."""
 
     raw: bytes
     format: Format
     version: int
     document: Document
     note: Any = None
+
+    @property
+    def is_suspended(self) -> bool:
+        return type(self.note) is dict and "shape" in self.note
 
     @property
     def knows_hidden_kinds(self) -> bool:
@@ -49,8 +53,8 @@ class Lone:
         document, limits = document or self.document, access.limits
         if isinstance(format.serializer, Binary):
             return format.wrap(write_blob(document, self.version, limits, self.note), limits.max_bytes)
-        if self.note is not None or self.version < 1:
-            lacks = "the shape that durable.revive needs" if self.note is not None else "version 0"
+        if self.is_suspended or self.version < 1:
+            lacks = "the shape that durable.revive needs" if self.is_suspended else "version 0"
             raise InvalidRequest(f"a JSON file cannot hold {lacks}. To read the blob, use `longsave show`.")
         context = SerializerContext("data", self.version, limits=limits)
         return format.wrap(format.codec.write(document, context), limits.max_bytes)
