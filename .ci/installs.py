@@ -1,4 +1,7 @@
-"""Installs longsave outside the checkout in each way that a game would, and runs it there."""
+"""Installs longsave outside the checkout in each way that a game would, and runs it there.
+
+With the argument `nuitka`, it makes only that build, which takes minutes and needs a C compiler.
+"""
 
 import os
 import re
@@ -12,31 +15,10 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLE = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1]
 
-# No annotations, and no source once it is frozen: the fields can only come from the bytecode.
-GAME = """
-import random
-import longsave
 
-class Engine:
-    def __init__(self):
-        self.turn, self.dice, self.actors = 0, random.Random(1), {Actor(self)}
-
-class Actor:
-    def __init__(self, engine):
-        self.engine = engine
-
-saves = longsave.SaveManager(longsave.ZipStore("saves"), serializer=longsave.Binary(), transforms=[longsave.Zstd()])
-game = saves.track("game", longsave.Schema(Engine, types=[Actor]))
-saves.resume("slot")
-game.value.turn += 1
-saves.save_in_background("slot")
-is_linked = all(actor.engine is game.value for actor in game.value.actors)
-print(game.value.turn, is_linked, *longsave.to_data(game.value, game.schema))
-"""
-
-
-def run(*command, cwd):
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
+def run(*command, cwd, **environment):
+    done = subprocess.run(command, cwd=cwd, env=os.environ | environment, check=True, stdout=subprocess.PIPE, text=True)
+    return done.stdout.strip()
 
 
 def expect(printed, wanted):
@@ -67,20 +49,39 @@ def check_example(scripts, folder):
     run(scripts / "longsave", "verify", "saves/slot-1", cwd=folder)
 
 
-def check_frozen(scripts, folder):
-    (folder / "game.py").write_text(GAME, encoding="utf-8")
-    run(scripts / "pyinstaller", "--log-level=ERROR", "game.py", cwd=folder)
-    (folder / "game.py").unlink()
-    for turn in (1, 2):
-        expect(run(folder / "dist/game/game", cwd=folder / "dist"), f"{turn} True $type turn dice actors")
+def install_wheel(folder, *tools):
+    scripts = install(folder, *tools)
+    run(scripts / "python", "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=folder)
+    run(scripts / "python", "-m", "pip", "install", "--quiet", *folder.glob("longsave-*.whl"), cwd=folder)
+    return scripts
+
+
+def check_packaged(scripts, folder, build, program):
+    """One save goes back and forth between the builds, and must play as one that only the interpreter has seen."""
+    source = shutil.copytree(ROOT / ".ci/packaged", folder / "source")
+    run(scripts / "python", "-m", *build, "game.py", cwd=source)
+    packaged = [Path(shutil.move(source / program.parent, folder / "shipped"), program.name)]
+    interpreted = [scripts / "python", source.rename(folder / "moved") / "game.py"]
+    for format in ("json", "binary"):
+        for first, second in ((packaged, interpreted), (interpreted, packaged)):
+            saves = tempfile.mkdtemp(dir=folder)
+            for turn, game in enumerate([first, first, second, first, second, second, first]):
+                release = {"UPDATED": "1"} if turn > 4 else {}
+                wanted = run(*interpreted, f"{saves}/reference", format, cwd=folder, **release)
+                expect(run(*game, f"{saves}/shared", format, cwd=folder, **release), wanted)
+                expect("False" in wanted, False)
 
 
 with tempfile.TemporaryDirectory() as temporary:
     wheel, clone = Path(temporary, "wheel"), Path(temporary, "git")
-    scripts = install(wheel, "pyinstaller")
-    run(scripts / "python", "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=wheel)
-    run(scripts / "python", "-m", "pip", "install", "--quiet", *wheel.glob("longsave-*.whl"), cwd=wheel)
-    check_example(scripts, wheel)
-    check_frozen(scripts, wheel)
-    check_example(install(clone, git_url(Path(temporary, "repository"))), clone)
-    print("longsave runs from a wheel, from a git URL and inside PyInstaller.")
+    if sys.argv[1:] == ["nuitka"]:
+        build = ["nuitka", "--standalone", "--quiet", "--lto=no", "--include-package=lair", "--output-filename=game"]
+        check_packaged(install_wheel(wheel, "nuitka", "patchelf"), wheel, build, Path("game.dist/game"))
+        print("Saves move both ways between Nuitka and the interpreter.")
+    else:
+        scripts = install_wheel(wheel, "pyinstaller")
+        check_example(scripts, wheel)
+        build = ["PyInstaller", "--log-level=ERROR", "--collect-submodules=lair"]
+        check_packaged(scripts, wheel, build, Path("dist/game/game"))
+        check_example(install(clone, git_url(Path(temporary, "repository"))), clone)
+        print("longsave runs from a wheel, from a git URL and inside PyInstaller.")

@@ -1,5 +1,6 @@
 """Game saves that survive crashes, refactors and years of updates."""
 
+import sys as _sys
 import typing as _typing
 
 from longsave.errors import (
@@ -26,7 +27,8 @@ from longsave.errors import (
     WrongKey,
 )
 
-if _typing.TYPE_CHECKING:  # PyInstaller follows these too.
+# These never run. Packagers must follow them, and Nuitka drops a branch that depends on TYPE_CHECKING alone.
+if _typing.TYPE_CHECKING or __name__ not in _sys.modules:
     from longsave import durable, signing
     from longsave.formats.binary import Binary
     from longsave.formats.encryption import Encrypt

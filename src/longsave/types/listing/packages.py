@@ -111,7 +111,8 @@ def _modules_in(package: str, path: Iterable[str]) -> Iterator[_Module]:
             if (spec := finder.find_spec(f"{package}.{name}")) is not None:
                 if spec.loader is not None:
                     yield _Module(spec.name, spec)
-                yield from _modules_in(spec.name, spec.submodule_search_locations or ())
+                if (inner := spec.submodule_search_locations) is not None:  # Nuitka leaves the list empty.
+                    yield from _modules_in(spec.name, inner or [os.path.join(folder, name)])
 
 
 def _import(module: str, name: str) -> None:

@@ -21,6 +21,11 @@ class Assignments(Struct):
     is_known: bool = True
 
 
+def is_compiled(function: Any) -> bool:
+    """Whether Nuitka or Cython has made machine code of it."""
+    return type(function).__name__ in ("compiled_function", "cython_function_or_method")
+
+
 def assignments_in(method: Any, cls: type, followed: frozenset[Any] = frozenset()) -> Assignments:
     """It follows calls such as `self.reset()`, and sees `object.__setattr__(self, "name", ...)`."""
     import dis
@@ -28,7 +33,7 @@ def assignments_in(method: Any, cls: type, followed: frozenset[Any] = frozenset(
 
     method = inspect.unwrap(method) if callable(method) else None
     if type(method).__name__ != "function":
-        return Assignments(is_known=type(method).__name__ not in ("compiled_function", "cython_function_or_method"))
+        return Assignments(is_known=not is_compiled(method))
     code: Any = getattr(method, "__code__", None)
     if not code.co_argcount or code in followed or getattr(method, "__module__", "") == "pygame.sprite":
         return Assignments()

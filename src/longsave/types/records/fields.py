@@ -25,7 +25,7 @@ from longsave.types.records.access import (
     is_subclass,
     slots_of,
 )
-from longsave.types.records.bytecode import Assignments, assignments_in
+from longsave.types.records.bytecode import Assignments, assignments_in, is_compiled
 from longsave.types.records.origin import HEAP_TYPE, is_standard
 
 _ABSENT = object()
@@ -60,7 +60,8 @@ class Declaration(msgspec.Struct, frozen=True, eq=False):
     """`owner` is the class that the annotation was written in. An `optional` field may simply be absent.
 
     `__post_init__` sets one that `is_computed`. If it `is_extra` too, it is stored as an attribute that is no field.
-    One that `is_conditional` is not set on every way through `__init__`. `inherited` is a class-level container.
+    One that `is_conditional` has no annotation, and is not set on every way through `__init__`. `inherited` is a
+    class-level container.
     """
 
     annotation: Any
@@ -173,6 +174,8 @@ def unsaved_names(cls: type) -> set[str]:
         listed = vars(base).get("__transient__", ())
         names.update([listed] if isinstance(listed, str) else listed)
     hashed = getattr(getattr(cls.__hash__, "__code__", None), "co_names", ())
+    if is_compiled(cls.__hash__):
+        hashed = [name for name in cached_names(cls) if "hash" in name]
     return names | cached_names(cls).intersection(hashed)  # The hash of text differs in each process.
 
 
@@ -214,7 +217,8 @@ def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]
             fallback = None if shared is _ABSENT or hasattr(type(shared), "__get__") else Default(shared)
             is_state = type(shared) in _MUTABLE and name in own_annotations(owner) and not name.isupper()
             default, inherited = defaults.get(name, fallback), shared if is_state else None
-            yield name, Declaration(hint, owner, default, is_conditional=name not in always, inherited=inherited)
+            is_conditional = name not in always and name not in own_annotations(owner)
+            yield name, Declaration(hint, owner, default, is_conditional=is_conditional, inherited=inherited)
 
 
 def _declared_defaults(cls: Any) -> Iterator[tuple[str, Default]]:

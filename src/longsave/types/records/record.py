@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from longsave.data.columns import Block, Form, Marks
 from longsave.data.plain import EXTRA, PICKLED, TYPE, UNSET, escape, is_mark, unescape
-from longsave.errors import Code, MigrationFailed, ProviderFailed, describe
+from longsave.errors import Code, MigrationFailed, ProviderFailed, RegistrationsInvalid, describe
 from longsave.types.base import Composite, Invalid, Stages, brief
 from longsave.types.context import current
 from longsave.types.naming import loosely, pascal
@@ -113,7 +113,14 @@ class Record(Composite):
 
     @cached_property
     def fields(self) -> Fields:
-        return self._fields()
+        fields = self._fields()
+        if fields.are_hidden and not fields.saved and (self.migrate is not None or self._policy.pascal):
+            need = "__migrate__" if self.migrate is not None else 'naming="pascal"'
+            raise RegistrationsInvalid(
+                f"{need} needs the fields of {self}, and its __init__ is compiled, so they cannot be read from that.",
+                hint="Annotate them in the class body.",
+            )
+        return fields
 
     @property
     def held_types(self) -> Sequence[DeclaredType]:
@@ -285,15 +292,14 @@ class Record(Composite):
         fields_found: dict[str, int] = {}
         extra: dict[str, int] = {}
         unknown = []
+        may_be_hidden = fields.are_hidden and not self._policy.pascal  # `MaxHp` does not say which attribute it is.
         for index, key in enumerate(keys):
             is_extra = key in lists.get(EXTRA, ())
             field = by_key.get(key) or (fields.saved.get(key) if is_extra else loose.get(loosely(str(key))))
             if field is not None and field.name not in fields_found:
                 fields_found[field.name] = index
                 held_types.append(field.declared)
-            elif (
-                (is_extra or fields.are_hidden) and not field and not is_mark(key) and self._takes_extra(unescape(key))
-            ):
+            elif (is_extra or may_be_hidden) and not field and not is_mark(key) and self._takes_extra(unescape(key)):
                 extra[unescape(key)] = index
                 held_types.append(fields.extras)
             else:

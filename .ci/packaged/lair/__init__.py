@@ -1,0 +1,1 @@
+"""The game imports none of its modules until it needs them."""
