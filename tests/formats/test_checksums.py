@@ -102,8 +102,8 @@ def test_a_flipped_bit_in_the_format_number_is_damage_that_a_backup_makes_good(t
         (b'{"damage": "1,5"}', "at damage"),
     ],
 )
-def test_an_editable_file_gives_the_typed_value_or_names_the_mistake(typed, outcome, tmp_path):
-    saves, item = game(tmp_path, editable=True)
+def test_a_strict_editable_file_gives_the_typed_value_or_names_the_mistake(typed, outcome, tmp_path):
+    saves, item = game(tmp_path, editable=True, strict=True)
     saves.save("slot")
     (tmp_path / "slot/item.json").write_bytes(b'{"SchemaVersion": 1, "Data": %b}' % typed)
     result = saves.try_load("slot")

@@ -73,7 +73,7 @@ def beasts(count):
 
 
 def manager(folder, annotation, **settings):
-    saves = SaveManager(folder, serializer=Json(indent=None), editable=True, **settings)
+    saves = SaveManager(folder, serializer=Json(indent=None), editable=True, strict=True, **settings)
     return saves, saves.track("state", annotation, default=lambda: None)
 
 

@@ -161,8 +161,8 @@ def test_a_slot_that_was_never_met_is_overwritten_with_a_backup():
     assert [level_in(store, "slot", backup=n) for n in (None, 1)] == [2, 1]
 
 
-def test_an_editable_save_accepts_a_hand_edit_and_still_checks_it(tmp_path):
-    saves, player = save_levels(tmp_path, "slot", 1, editable=True)
+def test_a_strict_editable_save_accepts_a_hand_edit_and_still_checks_it(tmp_path):
+    saves, player = save_levels(tmp_path, "slot", 1, editable=True, strict=True)
     edit(tmp_path / "slot/player.json", lambda data: data.update(level=99))
     assert (saves.load("slot").ok, player.value.level) == (True, 99)
     edit(tmp_path / "slot/player.json", lambda data: data.update(level="high"))

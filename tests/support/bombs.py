@@ -154,7 +154,7 @@ TEXTS = {
 
 def json_save(folder, data, schema):
     """A function that loads a save with this "Data", and the size of its file when compressed."""
-    options = {"limits": LIMITS, "editable": True, "transforms": [Gzip()]}
+    options = {"limits": LIMITS, "editable": True, "strict": True, "transforms": [Gzip()]}
     saves = SaveManager(folder, **options)
     saves.track("state", int)
     saves.save("slot")

@@ -2,11 +2,12 @@
 
 import dataclasses
 import enum
+import gzip
 import json
 import re
 import shutil
 import stat
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from uuid import UUID
@@ -137,3 +138,22 @@ def exactly(value):
     if isinstance(value, list | tuple):
         return type(value), [exactly(item) for item in value]
     return type(value), value if isinstance(value, Decimal) else repr(value)
+
+
+def data_for_dotnet(path):
+    raw = path.read_bytes()
+    return json.loads(gzip.decompress(raw) if path.suffix == ".gz" else raw)["Data"]
+
+
+def save_as_dotnet(folder, providers, *, gzipped=False, **changes):
+    """It replaces the whole folder, and takes three members from the metadata that was there."""
+    extension, now = ".json.gz" if gzipped else ".json", datetime.now(UTC).isoformat()
+    old = data_for_dotnet(folder / f"metadata{extension}") if folder.exists() else {"SaveId": "1", "CreatedAtUtc": now}
+    metadata = {name: old.get(name) for name in ("SaveId", "CreatedAtUtc", "SerializerMetadata")}
+    manifest = [{"SaveKey": key, "SchemaVersion": 1, "FileName": key + extension} for key in providers]
+    metadata |= {"LastWrittenAtUtc": now, "ProviderManifest": manifest, **changes}
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    for name, data in {**providers, "metadata": metadata}.items():
+        raw = json.dumps({"SchemaVersion": 1, "Data": data}).encode()
+        (folder / (name + extension)).write_bytes(gzip.compress(raw) if gzipped else raw)

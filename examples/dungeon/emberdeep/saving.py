@@ -170,9 +170,9 @@ class SettingsFile:
         return self._cell.value
 
     def load(self) -> None:
-        """A file with a mistake in it is left for the player to mend, and the settings stay as they were."""
+        """A mistake costs only its own setting. The file is left for the player to mend."""
         result = self._manager.try_load("settings")
-        self.problem = None if result.error is None else result.message
+        self.problem = next(iter(result.warnings), None) if result.error is None else result.message
         if result.status in (Status.NOT_FOUND, Status.MISSING_PROVIDER_FILE):
             self.save()  # So that there is a file to edit, even if the player deleted it.
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.archive.content import Content, global_notes_of
+from longsave.archive.dotnet import dropped_by_dotnet, spares_of
 from longsave.archive.format import (
     METADATA,
     Format,
@@ -19,7 +20,10 @@ from longsave.archive.format import (
     with_overhead,
 )
 from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
+from longsave.data.document import Traits
 from longsave.errors import CorruptData, MissingProviderFile, SaveError, VersionTooNew, WrongKey
+from longsave.formats.hand_edited import MAX_BYTES, read_by_hand
+from longsave.formats.json import Json
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Budget, Limits
 from longsave.signing import Seal
@@ -34,13 +38,19 @@ class Head(Struct, frozen=True):
     """What a save is, without its content.
 
     The manifest's entries describe the files as they are, even where those were edited or it had none.
-    `attachments` are the other files in the slot: a screenshot, say.
+    `attachments` are the other files in the slot: a screenshot, say. `has_players_text` says that a file has
+    comments or mistakes, which the next save will not.
     """
 
     format: Format
     manifest: Manifest
     attachments: Mapping[str, bytes] = {}
     is_legacy: bool = False
+    has_players_text: bool = False
+
+    @property
+    def is_from_dotnet(self) -> bool:
+        return self.format.is_dotnets and not self.manifest.has_checksums
 
     @property
     def identity(self) -> tuple[str, ...]:
@@ -49,8 +59,11 @@ class Head(Struct, frozen=True):
 
 
 class Opened(Struct, frozen=True):
+    """`from_before` names the providers that a .NET save dropped, and that are as the save before it had them."""
+
     head: Head
     contents: dict[str, Content]
+    from_before: tuple[str, ...] = ()
 
 
 class Archive:
@@ -60,9 +73,14 @@ class Archive:
         limits: Limits,
         *,
         editable: bool = False,
+        forgiving: bool = False,
         keys_by_name: Callable[[], Mapping[str, str]] = dict,
     ) -> None:
-        """The first format is the one written. `keys_by_name` is for saves with no manifest to say."""
+        """The first format is the one written. `keys_by_name` is for saves with no manifest to say.
+
+        `editable` accepts a file that does not match its checksum, and `forgiving` one that is not strict JSON.
+        """
+        self._forgiving = forgiving
         self.formats, self.limits, self.editable, self._keys_by_name = formats, limits, editable, keys_by_name
         self._metadata_limits = Limits(max(limits.max_bytes, 1 << 15), max(limits.max_depth, _METADATA_DEPTH))
 
@@ -83,10 +101,12 @@ class Archive:
                 files[content.file_name] = content.file(self.limits)
             except SaveError as error:
                 raise error.within(content.file_name) from error.__cause__
+        is_sealed = sealer is not None or head.manifest.seal is not None
         manifest = replace(
             head.manifest,
             entries=tuple(each.entry() for each in contents),
-            notes={each.key: each.notes for each in contents if each.notes},
+            notes={each.key: each.notes for each in contents if each.notes}
+            | ({} if is_sealed else spares_of(contents)),
             global_notes=global_notes_of(contents),
         )
         if sealer is not None:
@@ -128,6 +148,8 @@ class Archive:
             budget, wanted = Budget(self.limits), set(self._keys_by_name().values())
             contents = [self._listed(head, entry, files, budget, entry.key in wanted) for entry in manifest.entries]
             used = {entry.file_name for entry in manifest.entries}
+        dropped = dropped_by_dotnet(manifest, format, contents, self.limits) if head.is_from_dotnet else []
+        contents += dropped
         ours = {each.metadata_name for each in self.formats}
         attachments = {
             name: raw
@@ -135,8 +157,9 @@ class Archive:
             if name not in used and name not in ours and not keyless_format(name) and _stays_inside(name)
         }
         entries = tuple(each.entry() for each in contents)
-        head = Head(format, replace(manifest, entries=entries), attachments, head.is_legacy)
-        return Opened(head, {content.key: content for content in contents})
+        has_players_text = any(each.remarks is not None for each in contents)
+        head = Head(format, replace(manifest, entries=entries), attachments, head.is_legacy, has_players_text)
+        return Opened(head, {content.key: content for content in contents}, tuple(each.key for each in dropped))
 
     def _manifest(self, format: Format, file: bytes) -> Manifest:
         raw = format.unwrap(file, self._metadata_limits.max_bytes)
@@ -165,20 +188,36 @@ class Archive:
     def _content(self, head: Head, entry: Entry, name: str, files: Mapping[str, bytes]) -> Content:
         format, manifest, file_name = head.format, head.manifest, entry.file_name
         notes = manifest.notes.get(entry.key, {})
+        traits = Traits(for_dotnet=True, in_dotnet=True) if head.is_from_dotnet else entry.traits
 
         def holding(raw: bytes) -> Content:
-            return Content(entry.key, entry.version, name, raw, format, notes, manifest.global_notes, entry.traits)
+            return Content(entry.key, entry.version, name, raw, format, notes, manifest.global_notes, traits)
 
         try:
             content = holding(format.unwrap(files[file_name], self.limits.max_bytes))
             if format.codec.may_be_canonical(content.raw) and content.sha256() == entry.sha256:
                 return content
+            is_json = isinstance(format.serializer, Json)
+            if self._forgiving and is_json and self._accepts_edits(format) and len(content.raw) <= MAX_BYTES:
+                return self._by_hand(content, holding, entry, files[file_name])
             canonical = format.codec.canonical(content.raw, self.limits)
         except WrongKey:
             raise CorruptData(f"{file_name} is encrypted with another key than the rest of the save.") from None
         except SaveError as error:
             raise error.within(file_name) from error.__cause__
         return content if canonical == content.raw else holding(canonical)
+
+    def _by_hand(self, typed: Content, holding: Callable[[bytes], Content], entry: Entry, file: bytes) -> Content:
+        strict = None
+        with suppress(CorruptData):
+            strict = holding(typed.format.codec.canonical(typed.raw, self.limits))
+        if strict is not None and strict.sha256() == entry.sha256:
+            return strict
+        raw, remarks = read_by_hand(typed.raw, self.limits)
+        content = holding(raw)
+        if remarks or strict is None:
+            content.typed_as(file, remarks)
+        return content
 
     def _unlisted(self, head: Head, files: Mapping[str, bytes]) -> list[Content]:
         """With no manifest, every file that parses is some provider's, and one that is expected must parse."""

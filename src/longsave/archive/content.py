@@ -15,8 +15,10 @@ from longsave.archive.manifest import Entry
 from longsave.data.document import Document, Traits
 from longsave.data.outline import Outline
 from longsave.errors import CorruptData, SaveError
+from longsave.formats.dotnet import has_our_form, may_need_changes, read_shared, write_shared
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Limits
+from longsave.stores.names import fold, is_metadata, name_problem
 
 _PLAIN = Traits()
 _serials = itertools.count()
@@ -48,6 +50,8 @@ class Content:
         self.serial, self.size = next(_serials), len(raw)
         self.memory = 0
         """What its objects are estimated to take, if it was made from objects."""
+        self.remarks: list[str] | None = None
+        """For a file that a player edited and that is not strict JSON: what to tell them, if anything."""
         self._raw: bytes | Limits = raw
         self._file: bytes | None = None
         self._sha256: str | None = None
@@ -63,6 +67,10 @@ class Content:
         """For data that is likely to be passed on unread, and that is smaller as it was stored."""
         self.sha256()
         self._file, self._raw = file, limits
+
+    def typed_as(self, file: bytes, remarks: list[str]) -> None:
+        """A copy of the save then has the file as the player left it."""
+        self._file, self.remarks = file, remarks
 
     def renamed(self, key: str, name: str) -> Content:
         content = copy.copy(self)
@@ -82,10 +90,29 @@ class Content:
         global_notes: Mapping[str, str] | None = None,
     ) -> Content:
         context = SerializerContext(key, version, schema, {}, dict(global_notes or {}), limits)
-        raw = format.codec.write(document, context)
-        return cls(
-            key, version, name, raw, format, context.metadata, context.global_metadata, document.traits or _PLAIN
-        )
+        raw, traits = format.codec.write(document, context), document.traits or _PLAIN
+        ours = replace(traits, for_dotnet=False, in_dotnet=traits.in_dotnet and format.is_dotnets)
+        content = cls(key, version, name, raw, format, context.metadata, context.global_metadata, ours)
+        return content.shared(limits) if traits.for_dotnet and format.is_dotnets else content
+
+    def shared(self, limits: Limits, *, trusts_names: bool = True) -> Content:
+        """The same data, in a JSON file that .NET reads rightly. Raises `SchemaMismatch` if there can be none."""
+        content = self.repacked(self.format, replace(self.traits, for_dotnet=True))
+        if not self.traits.for_dotnet and may_need_changes(self.raw):
+            context = SerializerContext(self.key, self.version, limits=limits)
+            raw = write_shared(self.document(limits), context, trusts_names=trusts_names)
+            content._raw, content.size, content._file, content._sha256 = raw, len(raw), None, None
+            if has_our_form(raw):
+                content.traits = replace(content.traits, format=2)
+        return content
+
+    def repacked(self, format: Format, traits: Traits) -> Content:
+        """`format` has the same serializer."""
+        content = copy.copy(self)
+        content.traits = traits
+        if format is not self.format:
+            content.format, content._raw, content._file = format, self.raw, None
+        return content
 
     @property
     def file_name(self) -> str:
@@ -109,7 +136,8 @@ class Content:
         """The version that the file claims, and what it holds."""
         context = SerializerContext(self.key, self.version, schema, dict(self.notes), dict(self.global_notes), limits)
         try:
-            return self.format.codec.read_expecting(self.raw, context, outline)
+            shared = read_shared(self.raw, context) if self.traits.for_dotnet else None
+            return shared or self.format.codec.read_expecting(self.raw, context, outline)
         except SaveError as error:
             raise error.within(self.file_name) from error.__cause__
 
@@ -123,6 +151,14 @@ class Content:
         if version != self.version:
             raise CorruptData(f"{self.file_name} is at version {version}, and the manifest says {self.version}.")
         return replace(document, traits=self.traits)
+
+
+def free_name(wanted: str, contents: Iterable[Content]) -> str:
+    """A safe name for one more file beside `contents`."""
+    taken = {fold(content.name) for content in contents}
+    usable = wanted if not name_problem(wanted) and not is_metadata(f"{fold(wanted)}.") else "data"
+    names = itertools.chain([usable], (f"{usable}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if fold(name) not in taken)
 
 
 def global_notes_of(contents: Iterable[Content]) -> dict[str, str]:

@@ -34,6 +34,7 @@ class Format:
                 raise InvalidRequest(f"{part!r} cannot end a file's name. Use a dot and letters, such as '.sav'.")
         self.extension = "".join(parts)
         self.metadata_name = METADATA + self.extension
+        self.is_dotnets = type(serializer) is Json and [*map(type, self.transforms)] in ([], [Gzip])
         self.encrypts = any(isinstance(transform, Encrypt) for transform in self.transforms)
 
     def wrap(self, canonical: bytes, max_bytes: int) -> bytes:

@@ -12,6 +12,7 @@ from msgspec import Struct
 from longsave.archive.ancestry import MAX_ORDER, Lineage, order_at
 from longsave.data.document import Traits
 from longsave.errors import CorruptData, InvalidRequest, SaveError, VersionTooNew
+from longsave.formats.dotnet import OURS, tree_from_dotnet
 from longsave.formats.json import member
 from longsave.limits import MAX_VERSION
 from longsave.signing import Seal
@@ -20,7 +21,13 @@ from longsave.stores.names import fold, is_metadata, name_problem
 FORMAT = 2
 """The newest that is read. A save is written in the lowest that can hold it."""
 
-_TRAITS = {"Mismatches": "has_mismatches", "Links": "has_links", "Carried": "is_carried"}
+_TRAITS = {
+    "Mismatches": "has_mismatches",
+    "Links": "has_links",
+    "Carried": "is_carried",
+    "ForDotNet": "for_dotnet",
+    "InDotNet": "in_dotnet",
+}
 _OUR_KEYS = ("Format", "SaveVersion", "Generation", "Parent", "Keeps", "Seal", "Ancestry", "Checksum")
 _REQUIRED = object()
 _spelled = json.JSONEncoder(separators=(",", ":")).encode
@@ -35,11 +42,12 @@ class Entry(Struct, frozen=True):
 
 
 class Menu(Struct, frozen=True):
-    """`tree` is flat plain data."""
+    """`tree` is flat plain data. `for_dotnet` holds what .NET is to read, if that differs."""
 
     version: int
     tree: Any
     format: int = 1
+    for_dotnet: tuple[Any, ...] = ()
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -63,6 +71,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
     seal: Seal | None = None
     checksum: str = ""
     has_checksums: bool = True
+
+    @property
+    def is_dotnets(self) -> bool:
+        """Whether a .NET game has saved to this slot."""
+        return any(entry.traits.in_dotnet for entry in self.entries or ())
 
     @property
     def has_mismatches(self) -> bool:
@@ -114,7 +127,7 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
             }
             for entry in manifest.entries or ()
         ],
-        "ApplicationMetadata": menu and {"SchemaVersion": menu.version, "Data": menu.tree, **_format_key(menu.format)},
+        "ApplicationMetadata": menu and _menu_tree(menu),
         "Format": max([menu.format if menu else 1, *(entry.traits.format for entry in manifest.entries or ())]),
         "SaveVersion": manifest.version,
         "Generation": manifest.generation,
@@ -126,6 +139,17 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
         "Seal": seal and {"Sequence": seal.sequence, "Subject": seal.subject, "Signature": seal.signature.hex()},
     }
     return {**tree, "Checksum": _hash(tree).hex()}
+
+
+def _menu_tree(menu: Menu) -> dict[str, Any]:
+    data = {"Data": menu.for_dotnet[0], OURS: menu.tree} if menu.for_dotnet else {"Data": menu.tree}
+    return {"SchemaVersion": menu.version, **data, **_format_key(menu.format)}
+
+
+def _menu(node: dict[str, Any], is_ours: bool) -> Menu:
+    version, data = _version(node, "SchemaVersion"), member(node, "Data")
+    tree = node.get(OURS, data) if is_ours else tree_from_dotnet(data)
+    return Menu(version, tree, _format(node)) if tree == data else Menu(version, tree, 2, (data,))
 
 
 def _format_key(format: int) -> dict[str, int]:
@@ -178,7 +202,7 @@ def _manifest(tree: dict[str, Any], checksum: str, is_ours: bool) -> Manifest:
         generation=generation,
         version=None if tree.get("SaveVersion") is None else _version(tree, "SaveVersion"),
         entries=_entries(listed) if listed or is_ours else None,
-        menu=None if menu is None else Menu(_version(menu, "SchemaVersion"), member(menu, "Data"), _format(menu)),
+        menu=None if menu is None else _menu(menu, is_ours),
         global_notes=_notes(_get(serializer, "Global", dict, None) or {}),
         notes={key: _notes(_get(notes, key, dict)) for key in notes},
         parent=_get(tree, "Parent", str, None),

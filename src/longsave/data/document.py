@@ -17,12 +17,15 @@ class Traits(Struct, frozen=True):
 
     `format` is the lowest that can hold it. `has_links` says that it shares objects with another provider's data.
     `is_carried` says that its provider was absent when the save was made, so its copies of those may be out of date.
+    `for_dotnet` says that the file is as .NET reads it, and `in_dotnet` that a .NET game has written this provider.
     """
 
     format: int = 1
     has_mismatches: bool = False
     has_links: bool = False
     is_carried: bool = False
+    for_dotnet: bool = False
+    in_dotnet: bool = False
 
 
 class Document(Struct, frozen=True, eq=False):

@@ -149,6 +149,15 @@ def member(node: dict[str, Any], name: str, default: Any = None) -> Any:
     return next((value for key, value in node.items() if key.lower() == name.lower()), default)
 
 
+def compact(tree: Any) -> bytes:
+    return _encoder.encode(tree)
+
+
+def parse_envelope(raw: bytes, limits: Limits) -> Any:
+    with _parsing(raw, limits) as text:
+        return _exact_decoder.decode(text)
+
+
 def _parse(raw: bytes, decoder: msgspec.json.Decoder[Any], limits: Limits) -> tuple[int, Any]:
     with _parsing(raw, limits) as text:
         envelope = decoder.decode(text)

@@ -113,7 +113,9 @@ def _upgrade_once(parts: Parts, slot: str, last_reads: dict[str, LastRead]) -> L
     load.fetch()
     upgraded, head = load.build(), load.fetched.head
     is_reshaped = upgraded.dropped_fields or upgraded.ran_migrate_hooks
-    is_current = head.format is parts.config.formats[0] and head.manifest.has_checksums and not is_reshaped
+    today = parts.config.formats[0]
+    is_in_format = head.format is today or (head.manifest.is_dotnets and head.format.is_dotnets and today.is_dotnets)
+    is_current = is_in_format and head.manifest.has_checksums and not is_reshaped
     if is_current and head.manifest.version is not None and not parts.upgrader.is_older(head.manifest):
         return load.result(upgraded, "is up to date")
     unsealed = replace(head, manifest=replace(head.manifest, seal=None))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from longsave.archive.archive import is_damage
+from longsave.archive.archive import Opened, is_damage
 from longsave.errors import NotFound, SaveError, Status, StoreFailed
 from longsave.saves.names import in_words, name_of
 from longsave.saves.parts import Parts
@@ -23,6 +23,7 @@ class Load:
         self.warnings = list(warnings)
         self.fetched: Fetched[dict[str, Part]]
         self._further: SlotName | None = None
+        self._remarks: list[tuple[str, str]] = []
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -32,10 +33,25 @@ class Load:
         parts = self._parts
         parts.background.wait()
         self.fetched = parts.reader.fetch(
-            self.slot, self.copy, parts.upgrader.parse, self.warn, fallback=fallback, repair=repair
+            self.slot, self.copy, self._parse, self.warn, fallback=fallback, repair=repair
         )
         if looks_for_further and self.fetched.copy is None and parts.config.backups:
             self._look_for_further()
+
+    def _parse(self, opened: Opened) -> dict[str, Part]:
+        parts, contents = self._parts, opened.contents
+        sources = dict.fromkeys(opened.from_before, "the last save that Python made in this slot")
+        wanted = {entry.key for entry in parts.registry.in_order()} - contents.keys()
+        if wanted and opened.head.is_from_dotnet and (earlier := parts.reader.before_dotnet(self.slot, opened.head)):
+            added = {key: each for key, each in earlier[1].contents.items() if key in wanted}
+            contents, sources = contents | added, sources | dict.fromkeys(added, in_words(self.slot, earlier[0]))
+        parsed = parts.upgrader.parse(Opened(opened.head, contents))
+        self._remarks = [(each.file_name, said) for each in contents.values() for said in each.remarks or ()]
+        for key, source in sources.items():
+            self.warn(
+                f"{in_words(self.slot, self.copy)} was saved by .NET without {key!r}, which is taken from {source}."
+            )
+        return parsed
 
     def _look_for_further(self) -> None:
         try:
@@ -68,6 +84,10 @@ class Load:
         fetched.parsed.clear()
         if (last_read := fetched.last_read) is not None and (upgraded.dropped_fields or upgraded.ran_migrate_hooks):
             last_read.keep = last_read.keep or (Reason.DROPPED if upgraded.dropped_fields else Reason.MIGRATED)
+        for file, sentence in self._remarks + upgraded.repairs:
+            self.warn(f"{file}: {sentence}")
+        if last_read is not None and upgraded.repairs:
+            last_read.keep = last_read.keep or Reason.EDITED
         return upgraded
 
     def result(self, upgraded: Upgraded, verb: str) -> LoadResult:

@@ -18,7 +18,13 @@ class Parts:
     def __init__(self, config: Config, registry: Registry) -> None:
         self.config, self.registry, self.names = config, registry, Names(config.slot_path)
         limits, chain = config.limits, config.chain
-        self.archive = Archive(config.formats, limits, editable=config.editable, keys_by_name=registry.keys_by_name)
+        self.archive = Archive(
+            config.formats,
+            limits,
+            editable=config.editable,
+            forgiving=config.editable and config.is_lenient,
+            keys_by_name=registry.keys_by_name,
+        )
         self.upgrader = Upgrader(
             registry,
             limits,

@@ -119,6 +119,16 @@ class SlotReader:
     def open(self, stored: Stored) -> Opened:
         return self._verified(lambda: open_stored(self.archive, stored), lambda opened: opened.head)
 
+    def before_dotnet(self, slot: str, theirs: Head) -> tuple[Copy, Opened] | None:
+        """The last good save that Python made of this playthrough before .NET's, if a copy of it is left."""
+        lineage = theirs.manifest.lineage
+        for entry in earlier_saves(self.history.entries(slot)):
+            if (ours := entry.manifest) is not None and ours.has_checksums and entry.order <= lineage.order:
+                if ours.lineage.playthrough == lineage.playthrough and (stored := self.stored(slot, entry.copy)):
+                    with suppress(SaveError):
+                        return entry.copy, self.open(stored)
+        return None
+
     def _verified(self, read: Callable[[], T], head_of: Callable[[T], Head]) -> T:
         try:
             result = read()

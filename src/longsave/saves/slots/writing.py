@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from longsave.archive.ancestry import Lineage, order_at
 from longsave.archive.archive import Head, open_whole
 from longsave.archive.content import Content
+from longsave.archive.dotnet import contents_for, format_for
 from longsave.archive.format import Format
 from longsave.archive.manifest import Manifest, Menu
 from longsave.errors import (
@@ -157,11 +158,14 @@ class SlotWriter:
 
     def _prepare(self, request: Request, lineage: Lineage, current: Current) -> _Prepared:
         slot, draft, intent = request.slot, request.draft, request.intent
+        draft = self._for_slot(draft, _followed(current, intent) or current.head)
         written = {content.key for content in draft.contents}
         backups = self._reader.backups
         old = current.manifest
         if old is not None and not old.has_mismatches and any(each.traits.has_mismatches for each in draft.contents):
             intent = replace(intent, keep=intent.keep or Reason.TYPED)
+        if current.head is not None and current.head.has_players_text:
+            intent = replace(intent, keep=intent.keep or Reason.EDITED)
         keep = reason_to_keep(current, lineage, intent, backups)
         dropped = [each.key for each in (old and old.entries) or () if each.key not in written]
         if intent.replaces_anything or keep not in (None, Reason.REPLACED):
@@ -179,6 +183,15 @@ class SlotWriter:
         head = Head(draft.format, manifest, {} if source is None else source.attachments)
         head, files = self._archive.pack(head, draft.contents, self._sealer(slot, draft, followed))
         return _Prepared(Packed(head, Commit(slot, files, current.token, plan.backups, plan.keep_as)), plan, dropped)
+
+    def _for_slot(self, draft: Draft, old: Head | None) -> Draft:
+        """The game's saves to a slot that .NET has written stay readable there. A copy or a conversion is as it is."""
+        if old is None or not old.manifest.is_dotnets or (draft.source is not None and not draft.is_detached):
+            return draft
+        format = format_for(old.format, draft.format)
+        return replace(
+            draft, format=format, contents=contents_for(old.manifest, format, draft.contents, self._archive.limits)
+        )
 
     def _manifest(
         self,

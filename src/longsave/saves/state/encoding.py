@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import itertools
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -11,19 +10,20 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.content import Content, global_notes_of
+from longsave.archive.content import Content, free_name, global_notes_of
 from longsave.archive.format import Format
 from longsave.archive.manifest import Menu
 from longsave.codec.writing import Job, Written, write_together
 from longsave.data.collector import collector_paused
 from longsave.data.flat import flatten
 from longsave.errors import ProviderFailed, SaveError, Warn, describe
+from longsave.formats.dotnet import tree_for_dotnet
 from longsave.limits import Budget, Limits
 from longsave.saves.slots.writing import Draft
+from longsave.saves.state.dotnet import check_classes, is_shared
 from longsave.saves.state.registry import Registration, Registry
 from longsave.saves.state.upgrading import Carried, Part
 from longsave.schema.schema import model_of, rebuild
-from longsave.stores.names import fold, is_metadata, name_problem
 from longsave.types.context import Context
 
 States = Mapping[Registration, Any]
@@ -121,6 +121,10 @@ class Encoder:
                 part = Part(entry.schema.version, each.document, entry.name)
                 contents[entry] = self._content(entry.key, part, entry.schema, [*beside, *contents.values()])
                 contents[entry].memory = each.memory
+                if is_shared(entry.schema, self._format):
+                    if b'"$type"' in contents[entry].raw:
+                        check_classes(entry.schema, each.document.plain())
+                    contents[entry] = contents[entry].shared(self._limits)
             self._warn_of_mismatches(entry, each, warn)
         return contents
 
@@ -129,7 +133,14 @@ class Encoder:
         assert known is not None
         written = write_states({known: value}, Carried(), lenient=lenient)[known]
         self._warn_of_mismatches(known, written, warn)
-        return Menu(known.schema.version, flatten(written.document.plain()), written.traits.format)
+        data = written.document.plain()
+        menu = Menu(known.schema.version, flatten(data), written.traits.format)
+        if is_shared(known.schema, self._format):
+            with known.named_in_errors():
+                check_classes(known.schema, data)
+                if (theirs := tree_for_dotnet(data, self._limits)) != menu.tree:
+                    return replace(menu, format=2, for_dotnet=(theirs,))
+        return menu
 
     def _warn_of_mismatches(self, entry: Registration, written: Written, warn: Warn) -> None:
         if fresh := {spot for spot in written.mismatches if (entry.key, spot) not in self._warned}:
@@ -141,10 +152,7 @@ class Encoder:
         """`carried` data goes in too, in today's format, unless its key has been taken over."""
         for key, part in carried.items():
             if all(content.key != key for content in contents):
-                taken = {fold(content.name) for content in contents}
-                usable = part.name if not name_problem(part.name) and not is_metadata(f"{fold(part.name)}.") else "data"
-                names = itertools.chain([usable], (f"{usable}-{number}" for number in itertools.count(2)))
-                name = next(name for name in names if fold(name) not in taken)
+                name = free_name(part.name, contents)
                 try:
                     contents.append(self._carried(key, replace(part, name=name), contents))
                 except SaveError as error:
@@ -157,6 +165,8 @@ class Encoder:
     def _carried(self, key: str, part: Part, before: list[Content]) -> Content:
         if part.content is not None and part.content.format is self._format:
             content = part.content.renamed(key, part.name)
+        elif part.content is not None and part.content.traits.for_dotnet and self._format.is_dotnets:
+            content = part.content.repacked(self._format, part.content.traits).renamed(key, part.name)
         else:
             document = part.document if part.content is None else part.content.document(self._limits)
             content = self._content(key, replace(part, document=document), None, before)

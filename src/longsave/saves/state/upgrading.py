@@ -22,6 +22,7 @@ from longsave.data.plain import copy_plain
 from longsave.errors import MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
 from longsave.formats.serializer import NoData
 from longsave.limits import MAX_VERSION, Budget, Limits
+from longsave.saves.settings.repair import load_repairing
 from longsave.saves.state.registry import Registration, Registry
 from longsave.schema.migration import Chain, Step, check_version, run_step
 from longsave.schema.running import Action
@@ -91,7 +92,7 @@ class Carried(Struct, frozen=True):
 
 
 class Upgraded(Struct, frozen=True):
-    """`menu` holds one value, or none."""
+    """`menu` holds one value, or none. `repairs` has a file and a sentence for each setting that was not used."""
 
     states: dict[str, Any]
     menu: list[Any]
@@ -99,6 +100,7 @@ class Upgraded(Struct, frozen=True):
     migrated: dict[str, tuple[int, int]]
     dropped_fields: bool
     ran_migrate_hooks: bool
+    repairs: list[tuple[str, str]]
 
 
 class Upgrader:
@@ -169,6 +171,7 @@ class Upgrader:
         stored = {key: part.version for key, part in parts.items()}
         states, migrated = {}, {}
         dropped: list[str] = []
+        repairs: list[tuple[str, str]] = []
         hooked: set[bool] = set()
         options = Options(
             budget=Budget(self._limits), warn=warn, on_migrate=partial(hooked.add, True), lenient=self._is_lenient
@@ -181,7 +184,11 @@ class Upgrader:
                     notices: list[str] = []
                     with entry.named_in_errors():
                         own = replace(options, warn=notices.append)
-                        states[entry.key] = load_with(entry.schema, part.document, part.version, own)
+                        if self._is_editable and self._is_lenient:
+                            states[entry.key], sentences = load_repairing(entry, part.document, part.version, own)
+                            repairs += [(part.name + head.format.extension, each) for each in sentences]
+                        else:
+                            states[entry.key] = load_with(entry.schema, part.document, part.version, own)
                     dropped += [f"{entry.label}: {notice}" for notice in notices]
                     if (first := min(stored.get(entry.key, part.version), part.version)) < entry.schema.version:
                         migrated[entry.key] = (first, entry.schema.version)
@@ -195,7 +202,7 @@ class Upgrader:
             warn(notice)
         carried = Carried(parts, head.manifest.menu)
         carried = replace(carried, linked=options.linked) if carried.has_links else carried
-        return Upgraded(states, menu, carried, migrated, bool(dropped), bool(hooked))
+        return Upgraded(states, menu, carried, migrated, bool(dropped), bool(hooked), repairs)
 
     def _in_building_order(self, parts: dict[str, Part]) -> list[Registration]:
         """The first to load a shared object decides what it is. A migrated copy is best, and a carried one worst."""
@@ -247,7 +254,8 @@ class Upgrader:
         moved = {}
         for key, each in save.items():
             data, old = with_links(each["data"], links), parts.get(key)
-            traits = Traits(format, has_mismatches, data is not each["data"], old is not None and old.traits.is_carried)
+            traits = Traits() if old is None else old.traits
+            traits = replace(traits, format=format, has_mismatches=has_mismatches, has_links=data is not each["data"])
             moved[key] = Part(each["version"], Document.of_plain(data, traits), key if old is None else old.name)
         return moved
 

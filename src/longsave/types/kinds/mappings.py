@@ -55,7 +55,7 @@ class DictCodec(Composite):
         return codec if isinstance(codec, Leaf) and codec.keyable else None
 
     @cached_property
-    def _text_type(self) -> DeclaredType:
+    def text_type(self) -> DeclaredType:
         return self.key.read_as(INT_KEY) if self.text_key and self.text_key.cls is int else self.key
 
     def _are_text(self, keys: list[Any]) -> bool:
@@ -120,11 +120,11 @@ class DictCodec(Composite):
                 raise Invalid(f"{key!r} has no meaning in a {self.name}. Write a key of your own as '${key}'.")
         if block.form is Form.PAIRS:
             return self.held_types
-        if self._text_type is self.key and not isinstance(block.columns[0], list):
+        if self.text_type is self.key and not isinstance(block.columns[0], list):
             # Stored ints must load as they would from JSON, where they are text.
             if not all(is_text(c) for c in descend(block.columns[0]) if isinstance(c, Scalars)):
                 raise self.wrong_layout("keyed by ints")
-        return (self._text_type, self.value)
+        return (self.text_type, self.value)
 
     def allocate(self, count: int) -> list[Any]:
         return [self.cls() for _ in range(count)]

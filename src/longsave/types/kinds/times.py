@@ -14,6 +14,7 @@ from longsave.types.kinds.scalars import Text
 
 _FOLD = "[fold]"
 _ZONED = r"([^\[\]]+)(?:\[(?!fold\])([A-Za-z0-9_+-]+(?:/[A-Za-z0-9_+-]+)*|=[^\[\]]*)\])?(\[fold\])?"
+_FRACTION = re.compile(r":[0-9]{2}:[0-9]{2}[.,]|[0-9]{6}[.,]")
 _SPAN = r"(-)?(?:([0-9]{1,9})\.)?([0-9]{2}):([0-9]{2}):([0-9]{2})(?:\.([0-9]{1,7}))?"
 
 
@@ -42,13 +43,20 @@ def _name_of(zone: tzinfo, offset: timedelta) -> str:
     return f"[={quote(str(name), safe=' +-:')}]"
 
 
+def _from_iso(cls: type[datetime] | type[time], text: str) -> Any:
+    value = cls.fromisoformat(text)
+    if value.microsecond and not _FRACTION.search(text):  # Python takes 03.04 for 40 ms past three.
+        raise ValueError(text)
+    return value
+
+
 def _read_moment(cls: type[datetime] | type[time], text: str) -> Any:
     if not text.endswith("]"):
-        return cls.fromisoformat(text)
+        return _from_iso(cls, text)
     parts = re.fullmatch(_ZONED, text)
     if parts is None:
         raise ValueError(text)
-    value = cls.fromisoformat(parts[1]).replace(fold=int(parts[3] is not None))
+    value = _from_iso(cls, parts[1]).replace(fold=int(parts[3] is not None))
     if parts[2] is None:
         return value
     if parts[2].startswith("="):

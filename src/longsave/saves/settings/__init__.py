@@ -1,0 +1,1 @@
+"""Settings that players edit: a bad value costs only that value."""
