@@ -196,7 +196,7 @@ class Chest:
 
     @functools.cached_property
     def frames(self):
-        return [iter([])]
+        return [map(str, [])]
 
 
 def test_a_cached_property_is_saved_if_it_can_be():

@@ -143,7 +143,7 @@ def test_the_flag_is_in_the_file_and_needs_format_2(tmp_path):
 
 def test_a_refusal_lists_every_path_that_cannot_be_saved():
     saves, hero, _ = game(MemoryStore())
-    hero.value = Hero(hp=2.5, notes=[iter([]), {"k": lambda: 1}, json.JSONDecoder, iter([])])
+    hero.value = Hero(hp=2.5, notes=[map(str, []), {"k": lambda: 1}, json.JSONDecoder, map(str, [])])
     with pytest.raises(SchemaMismatch) as caught:
         saves.save("slot")
     assert {each.path for each in caught.value.problems} == {"notes[0]", "notes[1]['k']", "notes[2]", "notes[3]"}

@@ -82,7 +82,7 @@ def test_a_class_with_only_getstate_is_still_checked_against_its_fields():
 
     class Hero:
         def __init__(self):
-            self.hp, self.screen = 1, iter([])
+            self.hp, self.screen = 1, map(str, [])
 
         def __getstate__(self):
             return {"hp": self.hp}
@@ -101,7 +101,7 @@ def test_transient_and_after_load_work_beside_the_hooks():
         __transient__ = ("screen",)
 
         def __init__(self):
-            self.depth, self.screen = 3, iter([])
+            self.depth, self.screen = 3, map(str, [])
 
         def __setstate__(self, state):
             vars(self).update(state)

@@ -82,7 +82,7 @@ def test_other_calls_wait_for_a_save_under_way(store, call):
 
 def test_a_wrong_value_is_raised_at_once_and_not_later(store):
     saves, player = game(store)
-    player.value.level = iter([])
+    player.value.level = map(str, [])
     with refused(Status.SCHEMA_MISMATCH):
         saves.save_in_background("slot")
     saves.flush()

@@ -19,7 +19,7 @@ def test_the_collector_is_left_as_the_game_had_it(enabled):
     broken, _ = game(store, Schema(Player, version=2, migrations=[Migration(1, lambda _: 1 / 0)]))
 
     def save_nonsense():
-        player.value.level = iter([])
+        player.value.level = map(str, [])
         with refused(Status.SCHEMA_MISMATCH):
             saves.save("slot")
 

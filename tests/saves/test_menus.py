@@ -104,7 +104,7 @@ def test_mistakes_with_the_menu_are_named(tmp_path):
         SaveManager(tmp_path).read_menu("slot")
     with refused(Status.INVALID_REQUEST, "register_menu"):
         SaveManager(tmp_path).write("slot", Snapshot(menu=1))
-    saves = with_menu(tmp_path, value=iter([]))
+    saves = with_menu(tmp_path, value=map(str, []))
     with refused(Status.REGISTRATIONS_INVALID, "once"):
         saves.register_menu(int, int)
     for call in (saves.validate_registrations, lambda: saves.save("slot")):

@@ -213,7 +213,7 @@ def test_a_provider_that_raises_leaves_the_old_save_alone(tmp_path, method, forc
 
 def test_a_wrong_value_is_refused_with_its_place(tmp_path):
     saves, player = save_levels(tmp_path, "slot", 1)
-    player.value.items = ["map", iter([])]
+    player.value.items = ["map", map(str, [])]
     with refused(Status.SCHEMA_MISMATCH, "provider 'player'", "items[1]", root=tmp_path):
         saves.save("slot")
 

@@ -50,8 +50,8 @@ def test_the_order_of_a_restore_is_that_of_when_the_snapshot_was_taken():
     ("snapshot", "status", "words"),
     [
         (Snapshot({"a": 1, "stranger": 1}), Status.INVALID_REQUEST, "'stranger'"),
-        (Snapshot({"memory": 1, "a": iter([])}), Status.SCHEMA_MISMATCH, "provider 'a'"),
-        (Snapshot({"a": 1, "memory": iter([])}), Status.SCHEMA_MISMATCH, "provider 'memory'"),
+        (Snapshot({"memory": 1, "a": map(str, [])}), Status.SCHEMA_MISMATCH, "provider 'a'"),
+        (Snapshot({"a": 1, "memory": map(str, [])}), Status.SCHEMA_MISMATCH, "provider 'memory'"),
         ({"a": 1}, Status.INVALID_REQUEST, "Snapshot("),
     ],
 )

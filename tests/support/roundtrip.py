@@ -6,7 +6,19 @@ from unittest import mock
 
 import pytest
 
-from longsave import Binary, Json, MemoryStore, Migration, SaveManager, Schema, SchemaMismatch, Zstd, parse, to_data
+from longsave import (
+    Binary,
+    Json,
+    MemoryStore,
+    Migration,
+    SaveManager,
+    Schema,
+    SchemaMismatch,
+    Zstd,
+    durable,
+    parse,
+    to_data,
+)
 from longsave.codec.column_reader import NeedsReference
 from support.sameness import assert_same
 
@@ -90,6 +102,10 @@ def comes_back(value, annotation, **settings):
     for copy in found:
         assert_same(value, copy)
     return found
+
+
+def format_of(value, annotation, **settings):
+    return durable.format(durable.encode(value, Schema(annotation, **settings)))
 
 
 def loaded_as(value, old, new):

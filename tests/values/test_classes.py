@@ -191,7 +191,7 @@ def test_an_instance_from_before_a_reload_loads_as_the_new_class(package):
 
 
 def live_resources():
-    return [types, threading.Lock(), threading.Event(), iter([]), (n for n in ()), memoryview(b"")]
+    return [types, threading.Lock(), threading.Event(), map(str, []), (n for n in ()), memoryview(b"")]
 
 
 def test_a_live_resource_is_refused_with_its_path_and_the_old_save_is_untouched(tmp_path):
@@ -216,6 +216,6 @@ def test_a_field_declared_as_a_live_resource_gets_the_same_hint():
     pygame = pytest.importorskip("pygame")
     from collections.abc import Iterator
 
-    for value, declared in [(pygame.time.Clock(), type(pygame.time.Clock())), (iter([]), Iterator[int])]:
+    for value, declared in [(pygame.time.Clock(), type(pygame.time.Clock())), (map(str, []), Iterator[int])]:
         holder = make_dataclass("Holder", [("held", declared)])
         assert refused(holder(value), holder, match="Transient.*Converter").path == "held"

@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Annotated, Any, Final, Generic, Literal, NewType, Protocol, Self, TypedDict, TypeVar
 
 import pytest
-from support.roundtrip import comes_back, refused
+from support.roundtrip import comes_back, copies, refused
 from typing_extensions import TypeAliasType
 
 from longsave import RegistrationsInvalid, Schema, parse, to_data
@@ -98,10 +98,14 @@ def test_wrong_content_is_refused_with_its_path(value, declared, path):
     assert refused(value, declared).path == path
 
 
-def test_an_attribute_on_an_ordered_dict_or_a_counter_is_not_dropped_silently():
+def test_the_attributes_of_an_ordered_dict_or_a_counter_come_back():
     for value in (reordered(), Counter("ab")):
-        value.owner = "me"
-        refused([value], Any, match="owner")
+        value.owner, value.itself = ["me"], value
+        for copy, owner, bare in comes_back([value, value.owner, type(value)(value)], Any):
+            assert (copy.owner is owner, copy.itself is copy, vars(bare)) == (True, True, {})
+        assert [copy.owner for copy in copies(value, dict[Any, Any])] == [["me"]] * 9
+        value.clear = 1
+        refused([value], Any, match="hide a method")
 
 
 Health = NewType("Health", int)

@@ -101,7 +101,7 @@ def test_where_unknown_is_not_declared_the_message_says_so():
     refused([unknown], list[Hero], match=r"Hero \| Unknown")
 
 
-@pytest.mark.parametrize("held", [{1: 2}, [len], iter([])], ids=["key", "function", "object"])
+@pytest.mark.parametrize("held", [{1: 2}, [len], map(str, [])], ids=["key", "function", "object"])
 def test_parse_does_not_carry_what_could_not_be_saved_again(held):
     with pytest.raises(SchemaMismatch):
         parse({"$type": "Gone", "held": held}, Hero | Unknown)

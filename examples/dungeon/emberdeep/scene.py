@@ -74,7 +74,7 @@ class Scene:
 
 
 def thumbnail(world: w.World) -> bytes:
-    """A PNG of the hero's surroundings. A Surface cannot be saved, and its bytes can."""
+    """A PNG of the hero's surroundings. It is far smaller than the Surface's pixels."""
     file = io.BytesIO()
     pygame.image.save(Scene(world).draw(THUMBNAIL), file, "png")
     return file.getvalue()

@@ -129,6 +129,10 @@ class ColumnWriter:
         """The values that may be made from content which holds them."""
         return [(codec, pool.held) for codec, pool in self.pools.items() if pool.shared and pool.is_created]
 
+    def shared_and_passing(self) -> list[tuple[Composite, list[Any]]]:
+        """The same for those that only pass their content on, as a partial or an exception does."""
+        return [(pool.codec, pool.held) for pool in self._mutable() if pool.shared and pool.layouts.is_passing]
+
     def special_keys(self, declared: DeclaredType, values: list[Any], classes: set[type]) -> list[Any] | None:
         """What each value's part of its site is known by. None if every one goes by its class."""
         may_mismatch = self.flags_mismatches and (
@@ -289,7 +293,7 @@ class _Layouts:
         self._writer, self._codec, self._inline = writer, codec, inline
         self._lists = 0 if counts else _COUNT_NOTHING
         self._partitioning: Partitioning[_Rows] = Partitioning(lambda key: _Rows(*key[:3]))
-        self.is_created = False
+        self.is_created = self.is_passing = False
 
     def add(self, values: list[Any], lists: int, depth: int) -> None:
         codec = self._codec
@@ -323,6 +327,7 @@ class _Layouts:
         writer.memory += self._codec.memory(block)
         if not rows.size:
             self.is_created |= self._codec.is_made_from_content(block)
+            self.is_passing |= self._codec.passes_content_on(block)
             rows.sites = [
                 Members(declared, declared.only_enum)
                 if declared.only_enum and not writer.flags_mismatches

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from longsave.codec.builder import made_from_itself
@@ -13,13 +13,23 @@ from longsave.types.paths import mismatch
 from longsave.types.walker import steps_to
 
 _Node = tuple[Any, Composite]
+_Columns = Callable[[Composite, Any, Sequence[DeclaredType]], Iterator[Any]]
 
 
 def check_creation_cycles(root: DeclaredType, state: Any, created: list[tuple[Composite, list[Any]]]) -> None:
     """`created` are values that are made from their content. That content may lead back only through a record."""
+    _check(root, state, created, _needed_columns)
+
+
+def check_passing_cycles(root: DeclaredType, state: Any, passing: list[tuple[Composite, list[Any]]]) -> None:
+    """`passing` are values that are given their content as they are made. It may lead back through a container too."""
+    _check(root, state, passing, _creation_columns)
+
+
+def _check(root: DeclaredType, state: Any, created: list[tuple[Composite, list[Any]]], columns: _Columns) -> None:
     needs: dict[int, list[_Node]] = {}
     starts = [(value, codec) for codec, values in created if _goes_deep(codec, values) for value in values]
-    if _has_cycle(starts, needs):
+    if _has_cycle(starts, needs, columns):
         for value, _ in starts:
             reached = {id(each): each for each, _ in needs[id(value)]}
             waiting = list(reached)
@@ -58,19 +68,23 @@ def _needed_columns(codec: Composite, block: Any, held_types: Sequence[DeclaredT
             yield block.columns[number], declared
 
 
+def _creation_columns(codec: Composite, block: Any, held_types: Sequence[DeclaredType]) -> Iterator[Any]:
+    return ((block.columns[number], held_types[number]) for number in codec.stages(block).creation or ())
+
+
 def _codec_of(cls: type, declared: DeclaredType) -> Composite | None:
     codec = declared.members[cls].codec if cls in declared.members else declared.codec_of(cls)
     return codec if isinstance(codec, Composite) else None
 
 
-def _has_cycle(starts: list[_Node], needs: dict[int, list[_Node]]) -> bool:
+def _has_cycle(starts: list[_Node], needs: dict[int, list[_Node]], columns: _Columns) -> bool:
     found, entered = False, set()
     stack: list[tuple[int | None, Iterator[_Node]]] = [(None, iter(starts))]
     while stack:
         for value, codec in stack[-1][1]:
             found |= id(value) in entered
             if id(value) not in needs:
-                needs[id(value)] = list(_needs_of(value, codec))
+                needs[id(value)] = list(_needs_of(value, codec, columns))
                 entered.add(id(value))
                 stack.append((id(value), iter(needs[id(value)])))
                 break
@@ -79,10 +93,10 @@ def _has_cycle(starts: list[_Node], needs: dict[int, list[_Node]]) -> bool:
     return found
 
 
-def _needs_of(value: Any, codec: Composite) -> Iterator[_Node]:
+def _needs_of(value: Any, codec: Composite, columns: _Columns) -> Iterator[_Node]:
     parts = codec.split([value])
     assert parts is not None
-    for column, declared in _needed_columns(codec, *parts):
+    for column, declared in columns(codec, *parts):
         for held in column:
             if declared.table_of(held) is None and (inner := _codec_of(type(held), declared.anything)) is not None:
                 yield held, inner

@@ -49,7 +49,7 @@ class Model:
         return outline_of(self.root)
 
     def read(self, document: Document, options: Options) -> Any:
-        with _loading():
+        with _loading(options):
             column = document.draft if document.columns is None else document.columns.root
             if column is None:
                 return self._from_plain(document.plain(), options)
@@ -68,7 +68,7 @@ class Model:
 
     def parse(self, data: Any, options: Options, *, by_columns: bool = True) -> Any:
         """Without `by_columns`, only the reference reader is used."""
-        with _loading():
+        with _loading(options):
             return self._from_plain(data, options, by_columns)
 
     def _from_plain(self, data: Any, options: Options, by_columns: bool = True) -> Any:
@@ -98,6 +98,8 @@ class Model:
 
 
 @contextmanager
-def _loading() -> Iterator[None]:
-    with collector_paused(), Context().active():
+def _loading(options: Options) -> Iterator[None]:
+    context = Context()
+    context.budget = options.budget
+    with collector_paused(), context.active():
         yield

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 
 from longsave.codec.column_writer import ColumnWriter
-from longsave.codec.cycles import check_creation_cycles
+from longsave.codec.cycles import check_creation_cycles, check_passing_cycles
 from longsave.codec.model import Model
 from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
@@ -71,12 +71,15 @@ def write_together(
     """An object that several of the values hold gets a link id. One in `pinned` keeps the id that it has there."""
     context = context or Context(counts_references=all(job.model.counts_references for job in jobs))
     context.is_savable = _Savable()
+    reviews = context.reviews = context.reviews or []
     attempts = [_Attempt(job, context, lenient) for job in jobs]
     with collector_paused(), context.active():
         while True:
             try:
                 for attempt in attempts:
                     attempt.gather()
+                for review in reviews:
+                    review()
                 links = (
                     _links([each.writer.held() for each in attempts], pinned, link_prefix) if jobs[1:] or pinned else {}
                 )
@@ -111,6 +114,7 @@ class _Attempt:
         self._job, self._context, self._lenient = job, context, lenient
         self._flags_mismatches = lenient and job.model.had_mismatches
         self._loose: dict[int, Any] = {}
+        self._behind: dict[int, Any] = {}
         self._format = 1
         self.writer = ColumnWriter(job.model, context, self._loose, False)
 
@@ -118,7 +122,10 @@ class _Attempt:
         job = self._job
         with self._explained():
             self.writer = ColumnWriter(job.model, self._context, self._loose, self._flags_mismatches)
+            self._behind = self._context.behind = {}
+            spent = self._context.spent
             self.writer.gather(job.value)
+            self.writer.memory += self._context.spent - spent
             if more := self.writer.held_under_two_types():
                 # Such a value is written with the names of its content's classes, so that it reads alike under both.
                 self._loose |= more
@@ -128,16 +135,18 @@ class _Attempt:
                 self._check()
                 check_held_twice(job.model.root, job.value, set(self._loose), self._lenient)
             check_creation_cycles(job.model.root, job.value, self.writer.shared_and_created())
+            check_passing_cycles(job.model.root, job.value, self.writer.shared_and_passing())
 
     def finish(self, links: Mapping[int, str]) -> Written:
-        writer = self.writer
+        writer, behind = self.writer, self._behind
         with self._explained():
             columns, linked = writer.finish(links)
         self._job.model.had_mismatches = bool(writer.mismatches)
         is_new = self._format > 1 or writer.mismatches or linked or columns.repeats_text
         traits = Traits(2 if is_new else 1, bool(writer.mismatches), bool(linked))
         warnings = partial(_warnings, self._job, self._context)
-        return Written(columns, traits, writer.held, frozenset(writer.mismatches), warnings, writer.memory, linked)
+        mismatches = frozenset(writer.mismatches)
+        return Written(columns, traits, lambda: behind | writer.held(), mismatches, warnings, writer.memory, linked)
 
     def close(self) -> None:
         self.writer.close()

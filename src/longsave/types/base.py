@@ -145,6 +145,11 @@ class Composite(Codec):
         stages = self.stages(block)
         return bool(stages.creation and stages.inspected) and not stages.hashes
 
+    def passes_content_on(self, block: Block) -> bool:
+        """Whether making a value needs what it holds to exist, though not to be whole."""
+        stages = self.stages(block)
+        return bool(stages.creation) and not stages.inspected
+
     def memory(self, block: Block) -> int:
         cells = sum(block.lengths) if block.lengths else block.size
         return block.size * self.value_size + cells * len(block.columns) * self.cell_size

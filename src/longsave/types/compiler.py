@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import sys
 import threading
@@ -17,13 +18,13 @@ from msgspec import Struct
 
 from longsave.data.plain import escape
 from longsave.errors import Code, RegistrationsInvalid
-from longsave.types.adapters import ADAPTERS
+from longsave.types.adapters import ADAPTERS, class_by_full_name
 from longsave.types.base import LEAVE_IT_OUT, Codec, Invalid, Leaf
 from longsave.types.contracts import Contract, any_of
 from longsave.types.declared import Allowed, Contracts, DeclaredType
 from longsave.types.kinds.converters import Converted, Converter
 from longsave.types.kinds.enums import EnumCodec, FlagCodec
-from longsave.types.kinds.mappings import MAPPING_CLASSES, DefaultDictCodec, DictCodec
+from longsave.types.kinds.mappings import MAPPING_CLASSES, AttributedDictCodec, DefaultDictCodec, DictCodec
 from longsave.types.kinds.references import ClassCodec, FunctionCodec, sentinel_converter
 from longsave.types.kinds.sequences import SEQUENCE_CODECS, FixedTupleCodec
 from longsave.types.kinds.unknown import UnknownCodec, raw_codecs
@@ -98,10 +99,11 @@ class Compiler:
         return self._declared((Option(object, allow_nan=allow_nan or self._allow_nan),))
 
     def mapping(self, cls: type, key: DeclaredType, value: DeclaredType) -> Codec:
-        if cls is not defaultdict:
+        if cls is dict:
             return self._once((cls, key, value), lambda: DictCodec(cls, key, value))
         plain = DeclaredType(self, lambda: Allowed({dict: (self.mapping(dict, key, value), ())}, {}, False))
-        return self._once((cls, key, value), lambda: DefaultDictCodec(key, value, lambda: plain))
+        make = DefaultDictCodec if cls is defaultdict else partial(AttributedDictCodec, cls)
+        return self._once((cls, key, value), lambda: make(key, value, lambda: plain))
 
     def codec_of(self, cls: type, allow_nan: bool) -> Codec:
         """The codec of a class about whose content nothing is declared."""
@@ -128,7 +130,15 @@ class Compiler:
                 found = first_named(name, [*named, *listed], inherited)
             if found is not None:
                 return found
-        return None
+        return class_by_full_name(name)
+
+    def under_full_name(self, codec: Codec, name: str) -> Codec:
+        def renamed() -> Codec:
+            other = copy.copy(codec)
+            other.name, other.built_in, other.format = name, True, 2
+            return other
+
+        return self._once((codec, name), renamed)
 
     def reachable_types(self, starts: Iterable[DeclaredType], tolerant: bool = False) -> Iterator[DeclaredType]:
         """Every declared type that annotations lead to. A `tolerant` search passes over those that cannot be read."""
@@ -281,7 +291,7 @@ class Compiler:
         record.format = 2 if name is not None and not name.startswith("pygame.") else 1
         if hooks and isinstance(record, PickledRecord):
             declare = partial(self._annotated, scope=Scope(allow_nan=True))
-            record.use_hooks(hooks, self.functions, declare, access is not None)
+            record.use_hooks(hooks, self.functions, declare, access is not None and hooks.base is None)
         return record
 
     def _fields(self, cls: type, arguments: tuple[Options, ...] | None, access: Access) -> Fields:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from longsave.limits import Budget
+
 T = TypeVar("T")
 
 
@@ -22,6 +24,12 @@ class Context:
         self.format = 1
         self.is_savable: Callable[[Any, Any], bool] = lambda declared, value: True
         """Looks through all of a value. The writer provides it."""
+        self.reviews: list[Callable[[], None]] | None = None
+        """What the writer calls when it has been through every value. None if there is no writer."""
+        self.behind: dict[int, Any] = {}
+        """By id, what the values use without holding it, and others may too, such as an array's memory."""
+        self.budget: Budget | None = None
+        self.spent = 0
         self._made: dict[Hashable, Any] = {}
 
     def require_format_2(self) -> None:
@@ -33,6 +41,18 @@ class Context:
         if self.counts_references:
             self.counts_references = False
             raise Restart
+
+    def review_after_gathering(self, review: Callable[[], None]) -> bool:
+        """For a codec that must see every value before it can tell whether to `Restart`. False if none will call it."""
+        if self.reviews is not None:
+            self.reviews.append(review)
+        return self.reviews is not None
+
+    def spend(self, size: int) -> None:
+        """Count memory that a codec's estimate does not cover. A save counts it too, so that what it writes loads."""
+        self.spent += size
+        if self.budget is not None:
+            self.budget.spend(size)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         if key not in self._made:

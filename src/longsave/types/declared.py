@@ -14,6 +14,7 @@ from msgspec import Struct
 from longsave.data.columns import Tag
 from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
 from longsave.errors import Code
+from longsave.types.adapters import full_name
 from longsave.types.adapters.numpy import number_type
 from longsave.types.base import IF_IT_CHANGED, Codec, Invalid, brief
 from longsave.types.contracts import Contract
@@ -58,6 +59,7 @@ class Resolver(Protocol):
     def anything(self, allow_nan: bool) -> DeclaredType: ...
     def class_named(self, name: str, bases: Sequence[type]) -> type | None: ...
     def name_of_class(self, cls: type) -> str: ...
+    def under_full_name(self, codec: Codec, name: str) -> Codec: ...
 
 
 class Unlisted(Invalid):
@@ -102,13 +104,15 @@ class DeclaredType:
     def members(self) -> dict[type, Dispatch]:
         """The declared classes. Where two look alike in plain data, all but the native one carry their name."""
         codecs = [codec for codec, _ in self.allowed.codecs.values()]
-        one_converter = sum(isinstance(codec, Converted) for codec in codecs) < 2
 
         def is_told_apart(codec: Codec) -> bool:
             if codec.native is not None:
                 return True
-            rivals = (other for other in codecs if other is not codec and other.writes & codec.writes)
-            return not any(rivals) and (one_converter or not isinstance(codec, Converted))
+            # What a later format added to a union never changes how its older members are stored.
+            others = [other for other in codecs if other is not codec and other.format <= codec.format]
+            if isinstance(codec, Converted) and any(isinstance(other, Converted) for other in others):
+                return False
+            return not any(other.writes & codec.writes for other in others)
 
         return {
             cls: Dispatch(
@@ -184,7 +188,7 @@ class DeclaredType:
         if entry is None:
             entry = self._admit(cls)
             if entry.tag is not Tag.HIDDEN:
-                self._check_loads_back(entry)
+                entry = self._that_loads_back(entry)
             self._entries[cls] = entry
         return entry
 
@@ -328,15 +332,21 @@ class DeclaredType:
         if name in self.content:
             return Dispatch(ContentCodec(self.content[name], self), Tag.WRAPPED)
         cls = self._resolver.class_named(name, [*self.members, *self.allowed.bases])
-        return None if cls is None else self._admit(cls)
+        entry = None if cls is None else self._admit(cls)
+        if entry is not None and not entry.codec.built_in and name == full_name(entry.codec.cls):
+            return Dispatch(self._resolver.under_full_name(entry.codec, name), _tag(entry.codec), entry.contracts)
+        return entry
 
-    def _check_loads_back(self, entry: Dispatch) -> None:
+    def _that_loads_back(self, entry: Dispatch) -> Dispatch:
         back = self.named(entry.codec.name)
+        if (back is None or back.codec.cls is not entry.codec.cls) and (name := full_name(entry.codec.cls)):
+            return self.require(name)
         if back is None:
             raise Unlisted(entry.codec.cls, entry.codec)
         ours, theirs = entry.codec.cls, back.codec.cls
         if ours is not theirs and not _is_reloaded(ours, theirs):
             raise two_named(entry.codec.name, [ours, theirs])
+        return entry
 
 
 def _is_a(cls: type, base: type) -> bool:

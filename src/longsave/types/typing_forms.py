@@ -15,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.errors import RegistrationsInvalid
+from longsave.types.adapters.pygame import same_elsewhere
 from longsave.types.annotations import Names, Unresolved, evaluate, value_of_alias
 from longsave.types.base import brief
 from longsave.types.contracts import Contract, contracts_in, one_of
@@ -222,7 +223,7 @@ class TypingForms:
             yield Option(cls, bound if _nesting(bound) <= _MAX_NESTING else None)
         else:
             # As for a type checker, an int will do for a float, and either for a complex.
-            narrower = {float: (int,), complex: (float, int)}.get(cls, ())
+            narrower = {float: (int,), complex: (float, int)}.get(cls) or same_elsewhere(cls)
             yield from (Option(each, allow_nan=nan) for each in (cls, *narrower))
 
 

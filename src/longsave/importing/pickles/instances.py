@@ -227,7 +227,7 @@ def _put_base(into: Translation, node: dict[str, Any], record: PickledRecord, ca
             return None
     elif base.fill is not None:
         into.put(node, ITEMS, _content(base.stored, call))
-    elif not has_own_arguments:
+    elif base.create is not None and not has_own_arguments:
         node[ARGUMENTS] = into.listed([_content(base.stored, call)])
     return call.state
 

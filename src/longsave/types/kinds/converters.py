@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from longsave.types.declared import DeclaredType
 
 T = TypeVar("T")
+
+_MAX_NESTING = 2000
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,24 @@ class BuiltInConverter(Converter[T]):
 
     It `is_shallow` if `from_data` only passes on what the stored tuple holds, so that it may close any cycle. It
     `reaches_further` if `to_data` gives objects to which the value has no reference of its own. `size` estimates the
-    memory of one value.
+    memory of one value. `identity` is given where the class's hash does not tell it.
     """
 
     is_shallow: bool = False
     reaches_further: bool = False
     format: int = 2
     size: int = 128
+    identity: bool | None = None
+
+
+def note_nesting(value: T, held: Iterable[Any]) -> T:
+    """Refuse a long chain of values in C that hold each other directly: freeing it would overflow the stack."""
+    known: dict[int, tuple[int, Any]] = current().once(note_nesting, dict)
+    depth = 1 + max((known[key][0] for key in known.keys() & map(id, held)), default=0)
+    if depth > _MAX_NESTING:
+        raise Invalid(f"more than {_MAX_NESTING:,} values such as a {type(value).__name__} lie directly in each other.")
+    known[id(value)] = (depth, value)
+    return value
 
 
 class Converted(Composite):
@@ -72,6 +85,7 @@ class Converted(Composite):
         )
         if ours:
             self.format, self.value_size = ours.format, ours.size
+            self.identity = self.identity if ours.identity is None else ours.identity
 
     @cached_property
     def stored(self) -> DeclaredType:
@@ -163,7 +177,7 @@ class Converted(Composite):
         for cls in set(map(type, values)):
             if not issubclass(cls, self.cls):
                 raise Invalid(f"the from_data of the Converter for {self} returned a {cls.__name__}.")
-        return values
+        return values if self.usual_stages.inspected else list(map(note_nesting, values, columns[0]))
 
     def step(self, block: Block, column: int, index: int) -> str:
         return ""

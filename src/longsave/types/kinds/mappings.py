@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 MAPPING_CLASSES: tuple[type, ...] = (dict, OrderedDict, Counter, defaultdict)
 
 _WITH_FACTORY = (ITEMS, FACTORY)
+_WITH_ATTRIBUTES = (ITEMS, "$attributes")
 
 
 class DictCodec(Composite):
@@ -85,8 +86,6 @@ class DictCodec(Composite):
             return None
         if not as_text and not self.key.has_steady_hashes:
             check_keys(self.key, values, keys)
-        if self.cls.__dictoffset__ and (attributes := next(filter(None, map(vars, values)), None)):
-            raise Invalid(f"a {self.name} cannot be saved with the attributes {list(attributes)}. Keep them beside it.")
         columns = [keys, joined(map(self._values_of, values))]
         form, marks = Form.MAP if as_text else Form.PAIRS, self._marks_of(values[0])
         return Block(form, len(values), columns, marks=marks, lengths=list(map(len, values))), self.held_types
@@ -137,6 +136,57 @@ class DictCodec(Composite):
             raise hashing_failed(error) from error
         if sum(map(len, instances)) != len(keys):
             raise Invalid(f"two of the keys {brief(keys)} are equal once loaded, so an entry would be lost.")
+
+
+class AttributedDictCodec(DictCodec):
+    """An OrderedDict or a Counter. One with attributes has them beside a plain dict: `{"$items", "$attributes"}`."""
+
+    def __init__(self, cls: Any, key: DeclaredType, value: DeclaredType, plain: Callable[[], DeclaredType]) -> None:
+        super().__init__(cls, key, value)
+        self._plain = plain
+
+    def layout_of(self, value: Any) -> Hashable:
+        return None if vars(value) else super().layout_of(value)
+
+    def split(self, values: list[Any]) -> tuple[Block, Sequence[DeclaredType]] | None:
+        count = sum(map(bool, map(vars, values)))
+        if count < len(values):
+            return None if count else super().split(values)
+        current().require_format_2()
+        current().stop_counting_references()
+        columns = [current().results(dict, values), [self._checked(vars(value)) for value in values]]
+        return Block(Form.OBJECT, len(values), columns, _WITH_ATTRIBUTES), (self._plain(), self.value.anything)
+
+    def _checked(self, attributes: Any) -> Any:
+        """Its methods are called while it loads, so no attribute may stand in for one."""
+        if type(attributes) is not dict or any(type(name) is not str or hasattr(self.cls, name) for name in attributes):
+            raise Invalid(f"a {self.name} cannot have the attributes {brief(attributes)}.", "None may hide a method.")
+        return attributes
+
+    def unpack(self, nodes: list[Any]) -> Block | None:
+        if type(nodes[0]) is dict and nodes[0].keys() == set(_WITH_ATTRIBUTES):
+            columns = [[nodes[0][key]] for key in _WITH_ATTRIBUTES]
+            return None if nodes[1:] else Block(Form.OBJECT, 1, columns, _WITH_ATTRIBUTES)
+        return super().unpack(nodes)
+
+    def open(self, block: Block) -> Sequence[DeclaredType | None]:
+        if block.keys == _WITH_ATTRIBUTES and not block.marks:
+            return self._plain(), self.value.anything
+        return super().open(block)
+
+    def stages(self, block: Block) -> Stages:
+        return Stages(copied=(0, 1)) if block.keys else self.usual_stages
+
+    def fill(self, instances: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
+        if not block.keys:
+            super().fill(instances, block, columns)
+            return
+        for instance, items, attributes in zip(instances, *columns, strict=True):
+            self._update(instance, items)
+            vars(instance).update(self._checked(attributes))
+
+    def step(self, block: Block, column: int, index: int) -> str:
+        return ("", ".__dict__")[column] if block.keys else super().step(block, column, index)
 
 
 class DefaultDictCodec(DictCodec):

@@ -8,7 +8,7 @@ import sys
 from types import FunctionType, MethodType
 from typing import Any, NotRequired, TypedDict
 
-from longsave.types.adapters import ADAPTERS
+from longsave.types import adapters
 from longsave.types.base import Leaf
 from longsave.types.context import current
 from longsave.types.kinds.converters import BuiltInConverter, Converter
@@ -67,8 +67,7 @@ class BuiltIns:
         self._standard |= _BY_NAME
 
     def named(self, name: str) -> type | None:
-        adapted = (adapter.classes().get(name) for adapter in ADAPTERS)
-        return self._standard.get(name) or next((cls for cls in adapted if cls is not None), None)
+        return self._standard.get(name) or adapters.class_named(name)
 
     def is_value_name(self, name: object) -> bool:
         """Whether it can be loaded with nothing listed."""
@@ -79,18 +78,20 @@ class BuiltIns:
             return self._names[cls]
         if issubclass(cls, type) or is_function_class(cls) or is_method_class(cls):
             return "type" if issubclass(cls, type) else "method" if is_method_class(cls) else "function"
-        adapted = (name for adapter in ADAPTERS for name, known in adapter.classes().items() if known is cls)
-        return "object" if cls is object else next(adapted, None)
+        return "object" if cls is object else adapters.name_of(cls)
 
     def takes_no_base_converter(self, cls: type) -> bool:
         """A Converter for `int` is not for `bool`, and one for `object` is not for `list`."""
         name = self.name_of(cls) or ""
-        is_of_format_1 = cls in self._names or name.startswith(("numpy.", "pygame."))
+        converter = adapters.converter(name)
+        is_of_format_1 = cls in self._names or (converter.format == 1 if converter else name.startswith("pygame."))
         return is_of_format_1 and not name.startswith("pathlib.")
 
 
 def built_in(name: str, cls: type, allow_nan: bool) -> Leaf | Converter[Any] | None:
     """How a built-in class is saved. None for containers and sprites, which hold declared types."""
+    if (converter := adapters.converter(name)) is not None:
+        return converter
     match name.split("."):
         case ["float"]:
             return Float(allow_nan)
@@ -116,9 +117,6 @@ def built_in(name: str, cls: type, allow_nan: bool) -> Leaf | Converter[Any] | N
             return BuiltInConverter(cls, StoredRandom, _random_to_data, _random_from_data, format=1, size=2560)
         case ["method"]:
             return METHOD
-    for adapter in ADAPTERS:
-        if name in adapter.classes():
-            return adapter.converter(cls)
     return NATIVES.get(cls)
 
 

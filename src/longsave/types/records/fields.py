@@ -13,6 +13,7 @@ from typing import Annotated, Any, get_origin
 import msgspec
 
 from longsave.types.adapters import ADAPTERS
+from longsave.types.adapters.pandas import is_pandas
 from longsave.types.adapters.pygame import is_pygames
 from longsave.types.annotations import own_annotations
 from longsave.types.records.access import (
@@ -132,7 +133,8 @@ def declarations(cls: type, access: Access) -> dict[str, Declaration]:
             found[name] = Declaration(Any, cls, optional=not is_needed, is_extra=True, is_computed=True)
     for name, annotation in access.own_fields.items():
         known = found.get(name, Declaration(annotation, cls))
-        found[name] = Declaration(known.annotation, known.owner, None, optional=True)
+        default = known.default if name in access.optional_state and is_declared(cls) else None
+        found[name] = Declaration(known.annotation, known.owner, default, optional=True)
     return found
 
 
@@ -196,7 +198,7 @@ def _class_fields(cls: type, access: Access) -> Iterator[tuple[str, Declaration]
     }
     always: set[str] = set()
     for base in reversed(cls.__mro__):
-        if is_standard(base) or is_pygames(base) or base is msgspec.Struct:
+        if is_standard(base) or is_pygames(base) or is_pandas(base) or base is msgspec.Struct:
             continue
         for field in vars(base).get("__attrs_attrs__", ()):
             hints.setdefault(field.name, (field.type or Any, base))

@@ -19,12 +19,16 @@ class NativeBase(Struct, frozen=True):
     """`copy(value)` gives the built-in part as an instance of `stored`.
 
     An immutable base makes the value from that, by `create(cls, copy)`. A mutable one has `fill(value, copy)`.
+    `is_internal` tells the attributes in which the base keeps that part. With `replaces_hooks`, a subclass's pickling
+    hooks are not used, as they would hand a save's data to code of the base's that trusts it.
     """
 
     stored: Any
     copy: Callable[[Any], Any]
     create: Callable[[type, Any], Any] | None = None
     fill: Callable[[Any, Any], object] | None = None
+    is_internal: Callable[[str], bool] | None = None
+    replaces_hooks: bool = False
 
 
 def _immutable(base: Any, copy: Callable[[Any], Any]) -> NativeBase:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from longsave.data.columns import Block, Form, Marks
 from longsave.data.plain import ITEMS, PICKLED, escape, is_mark, unescape
-from longsave.errors import Code, ProviderFailed, describe
+from longsave.errors import Code, ProviderFailed, TooLarge, describe
 from longsave.types.base import Invalid, Stages, brief
 from longsave.types.context import current
 from longsave.types.listing.functions import Functions
@@ -146,6 +146,8 @@ class PickledRecord(Record):
                 f"this {self} was saved through pickling hooks that its class does not have now.",
                 "Put them back, or add a Migration that gives its attributes.",
             )
+        if hooks.base is not None and hooks.base.is_internal and any(map(hooks.base.is_internal, map(str, names))):
+            raise Invalid(f"{brief(names)} are not the attributes of a {self}.")
         is_raw = how in (BY_CALL, BY_NAME) or (how == BY_STATE and hooks.sets_state)
         if is_raw and any(map(is_mark, names)):
             raise Invalid(f"{brief(names)} are not the attributes of a {self}.")
@@ -178,7 +180,7 @@ class PickledRecord(Record):
         if hooks.reduces:
             return allowed | {ARGUMENTS, KEYWORDS, ITEMS} | {BY_CALL: {CALL}, BY_NAME: {GLOBAL}}.get(how or "", set())
         allowed |= {ARGUMENTS, KEYWORDS} if hooks.gets_arguments else set()
-        return allowed | (set() if base is None else {ITEMS} if base.fill else {ARGUMENTS})
+        return allowed | ({ITEMS} if base and base.fill else {ARGUMENTS} if base and base.create else set())
 
     def _patches(self, fields: Block) -> bool:
         """Whether a `__setstate__` that was added since gets the attributes of an older save, as under pickle."""
@@ -217,7 +219,7 @@ class PickledRecord(Record):
         given = [columns[reading.parts[key]] if key in reading.parts else [None] * block.size for key in _CREATION]
         try:
             return [self._create(reading.how, *each) for each in zip(*given, strict=True)]
-        except (Invalid, MemoryError):
+        except (Invalid, TooLarge, MemoryError):
             raise
         except Exception as error:
             raise Invalid(f"making a {self} raised {describe(error)}", code=Code.HOOK_FAILED) from error

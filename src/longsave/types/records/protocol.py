@@ -12,6 +12,7 @@ from msgspec import Struct
 from longsave.data.plain import ITEMS
 from longsave.errors import Code, describe
 from longsave.types.base import LEAVE_IT_OUT, Invalid, brief
+from longsave.types.context import Restart
 from longsave.types.records.access import Access
 from longsave.types.records.native import NativeBase
 from longsave.types.records.origin import is_standard
@@ -47,12 +48,14 @@ class Hooks(Struct, frozen=True):
 
 def hooks_of(cls: type, base_of: Callable[[type], NativeBase | None]) -> Hooks | None:
     """None for a class whose attributes are all that there is to save."""
-    native = next((base for base in cls.__mro__ if base_of(base)), object)
+    native = next((each for each in cls.__mro__ if base_of(each)), object)
     if hasattr(cls, "_fields") and native is tuple:
         native = object
+    if (base := base_of(native)) is not None and base.replaces_hooks:
+        return Hooks(False, False, False, False, False, base)
 
     def is_own(name: str) -> bool:
-        owner = next((base for base in cls.__mro__ if name in vars(base)), object)
+        owner = next((each for each in cls.__mro__ if name in vars(each)), object)
         if owner in native.__mro__ or owner is tuple or owner.__module__ == "msgspec" or is_in_c(owner, "msgspec"):
             return False
         method = getattr(vars(owner)[name], "__func__", vars(owner)[name])
@@ -66,7 +69,7 @@ def hooks_of(cls: type, base_of: Callable[[type], NativeBase | None]) -> Hooks |
     sets_state = is_own("__setstate__") or ((reduces or gets_state) and hasattr(cls, "__setstate__"))
     sets_state &= reduces or not issubclass(native, BaseException) or is_own("__setstate__")
     has_new = is_own("__new__") and native is object
-    hooks = Hooks(reduces, gets_state, sets_state, gets_arguments, has_new, base_of(native))
+    hooks = Hooks(reduces, gets_state, sets_state, gets_arguments, has_new, base)
     return hooks if hooks.covers_native_state or sets_state or has_new else None
 
 
@@ -84,12 +87,15 @@ class Reduction(Struct):
 
 def reduce(value: Any, hooks: Hooks, access: Access) -> Reduction:
     try:
-        return _by_reducer(value, hooks, access) if hooks.reduces else _by_default(value, hooks, access)
-    except (Invalid, MemoryError):
+        reduced = _by_reducer(value, hooks, access) if hooks.reduces else _by_default(value, hooks, access)
+    except (Invalid, Restart, MemoryError):
         raise
     except Exception as error:
         problem = f"a pickling hook of {type(value).__name__} raised {describe(error)}."
         raise Invalid(problem, LEAVE_IT_OUT, Code.HOOK_FAILED) from error
+    if hooks.base is not None and (is_internal := hooks.base.is_internal) is not None:
+        reduced.attributes = {name: held for name, held in reduced.attributes.items() if not is_internal(name)}
+    return reduced
 
 
 def _by_default(value: Any, hooks: Hooks, access: Access) -> Reduction:

@@ -311,7 +311,8 @@ class Record(Composite):
             field for field in fields.saved.values() if field.name not in fields_found and field.name not in extra
         ]
         missing = [field for field in absent if not field.optional and not self._is_unset(field, lists)]
-        defaults = [*((field.name, field.default) for field in missing), *fields.transient.items()]
+        defaulted = [*missing, *(field for field in absent if field.optional and field.name in fields.optional_state)]
+        defaults = [*((field.name, field.default) for field in defaulted), *fields.transient.items()]
         return _Plan(
             held_types,
             [*fields_found.values(), *extra.values()],

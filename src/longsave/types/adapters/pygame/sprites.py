@@ -1,4 +1,4 @@
-"""pygame's values, sprites and groups. pygame is used only once the game has imported it."""
+"""Sprites and groups, as records."""
 
 from __future__ import annotations
 
@@ -6,21 +6,13 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from longsave.types.adapters.catalog import Catalog, Known
 from longsave.types.base import Invalid
-from longsave.types.kinds.converters import BuiltInConverter
-from longsave.types.records.access import Access, is_subclass
+from longsave.types.records.access import Access, class_attribute, is_subclass
 from longsave.types.records.bytecode import assignments_in
-from longsave.types.records.native import NativeBase
 
 _GROUPS, _SPRITES, _LAYERS = "$groups", "$sprites", "$layers"
 
-_STORED_AS: dict[str, Any] = {
-    "Vector2": tuple[float, float],
-    "Vector3": tuple[float, float, float],
-    "Rect": tuple[int, int, int, int],
-    "FRect": tuple[float, float, float, float],
-    "Color": tuple[int, int, int, int],
-}
 _SPRITE_CLASSES = (
     "Sprite",
     "DirtySprite",
@@ -31,23 +23,29 @@ _SPRITE_CLASSES = (
     "LayeredDirty",
 )
 
+_BEHIND_PROPERTIES = ("image", "rect")
+_ORDER = "_spritelist"  # In pygame's OrderedUpdates, and not in pygame-ce's.
+_PLAIN_GROUPS = ("RenderPlain", "RenderClear")  # Classes in pygame-ce, and other names for Group in pygame.
 
-def classes() -> dict[str, type]:
-    pygame = sys.modules.get("pygame")
-    if pygame is None:
-        return {}
-    values = {name: getattr(pygame, name) for name in _STORED_AS if hasattr(pygame, name)}
-    sprites = {name: getattr(pygame.sprite, name) for name in _SPRITE_CLASSES}
-    return {f"pygame.{name}": cls for name, cls in {**values, **sprites}.items()}
+KNOWN: dict[str, Known] = {f"pygame.{name}": Known(module="pygame.sprite") for name in _SPRITE_CLASSES}
 
 
-def converter(cls: type) -> BuiltInConverter[Any] | None:
-    stored_as = _STORED_AS.get(cls.__name__)
-    return stored_as and BuiltInConverter(cls, stored_as, tuple, lambda numbers: cls(*numbers), format=1)
+def _if_another_name(name: str) -> Known:
+    return Known(module="pygame.sprite", find=lambda sprite: getattr(sprite, name) is sprite.Group and sprite.Group)
 
 
-def native_base(base: type) -> NativeBase | None:
-    return None
+OLD_GROUPS = Catalog(
+    {
+        **{f"pygame.{name}": Known(module="pygame.sprite") for name in ("OrderedUpdates", *_PLAIN_GROUPS)},
+        **{name: _if_another_name(name) for name in _PLAIN_GROUPS},
+    },
+    "pygame",
+)
+
+
+def same_elsewhere(cls: type) -> tuple[type, ...]:
+    """The class that an annotation of `cls` means in the other pygame, and that its saves therefore hold."""
+    return (sys.modules["pygame.sprite"].Group,) if is_pygames(cls) and cls.__name__ in _PLAIN_GROUPS else ()
 
 
 def is_pygames(cls: type) -> bool:
@@ -82,28 +80,37 @@ class _PygameAccess(Access):
 class _SpriteAccess(_PygameAccess):
     def __init__(self, cls: type) -> None:
         super().__init__(cls, {"dirty", "blendmode", "_visible", "_layer", "source_rect"})
-        self.own_fields = {"rect": Any, _GROUPS: list[self._module.AbstractGroup]}  # type: ignore[name-defined]
-        if "image" in assignments_in(getattr(cls, "__after_load__", None), cls).names:
-            self.ignored |= {"image"}
-        else:
-            self.own_fields, self.optional_state = {"image": Any, **self.own_fields}, frozenset({"image"})
+        self.own_fields = {"image": Any, "rect": Any, _GROUPS: list[self._module.AbstractGroup]}  # type: ignore[name-defined]
+        self.optional_state = frozenset({"image"})
+        # It stays a field, so that a save from before the class came to rebuild it still loads.
+        self._rebuilds_image = "image" in assignments_in(getattr(cls, "__after_load__", None), cls).names
+        has_properties = isinstance(vars(self._module.Sprite).get("rect"), property)
+        self._hidden = {
+            name: f"_Sprite__{name}"
+            for name in _BEHIND_PROPERTIES
+            if has_properties and isinstance(class_attribute(cls, name), property)
+        }
+        # pygame-ce stores neither while it is None, and pygame's Sprite has no None of its own to give.
+        assigned = {name for base in cls.__mro__ for name in assignments_in(vars(base).get("__init__"), cls).names}
+        self._none_if_absent = [name for name in _BEHIND_PROPERTIES if name in assigned and not hasattr(cls, name)]
 
     def with_own_fields(self, value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
-        behind_properties = {name: attributes.get(f"_Sprite__{name}") for name in ("image", "rect")}
+        behind_properties = {name: attributes.get(f"_Sprite__{name}") for name in _BEHIND_PROPERTIES}
         state = attributes | {name: held for name, held in behind_properties.items() if held is not None}
+        if self._rebuilds_image or (state.get("image") is None and "image" in self._none_if_absent):
+            state.pop("image", None)
         try:
             return {**state, _GROUPS: self._module.Sprite.groups(value)}
         except AttributeError:
             raise Invalid(f"this {self.cls.__name__} has not called Sprite.__init__.") from None
 
     def assign(self, instances: list[Any], names: tuple[str, ...], columns: Sequence[list[Any]]) -> None:
-        is_property = isinstance(vars(self._module.Sprite).get("rect"), property)
-        super().assign(
-            instances, tuple(f"_Sprite__{n}" if is_property and n in ("image", "rect") else n for n in names), columns
-        )
+        super().assign(instances, tuple(self._hidden.get(name, name) for name in names), columns)
 
     def finish(self, value: Any) -> None:
         sprite = self._module.Sprite
+        for name in self._none_if_absent:
+            vars(value).setdefault(name, None)
         for group in vars(value).pop(_GROUPS, ()):
             if group in sprite.groups(value):  # Added again, so that they are in their saved order.
                 sprite.remove_internal(value, group)
@@ -114,6 +121,9 @@ class _GroupAccess(_PygameAccess):
     def __init__(self, cls: type) -> None:
         super().__init__(cls, {"_default_layer", "_clip", "_use_update", "_time_threshold"})
         self._layered = issubclass(cls, self._module.LayeredUpdates)
+        ordered = getattr(self._module, "OrderedUpdates", None)
+        self._is_ordered = ordered is not None and issubclass(cls, ordered)
+        self._keeps_list = self._is_ordered and "sprites" in vars(ordered)
         self.own_fields = {_SPRITES: list[self._module.Sprite], _LAYERS: list[Any]}  # type: ignore[name-defined]
 
     def with_own_fields(self, value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -125,6 +135,9 @@ class _GroupAccess(_PygameAccess):
 
     def finish(self, value: Any) -> None:
         sprites, layers = vars(value).pop(_SPRITES, []), vars(value).pop(_LAYERS, None)
+        if self._is_ordered:
+            vars(value).pop(_ORDER, None)
+            vars(value).update({_ORDER: list(sprites)} if self._keeps_list else {})
         if layers is not None and len(layers) != len(sprites):
             raise Invalid(f"a group has {len(sprites)} {_SPRITES} and {len(layers)} {_LAYERS}.")
         for index, sprite in enumerate(sprites):
