@@ -76,6 +76,7 @@ def edited(root, old="", new="", encoding="utf-8", schema=Settings):
     [
         ('"HIGH"', '"high"'),
         ("1920", "1920.0"),
+        ('"SchemaVersion": 1', '"SchemaVersion": 1.0'),
         ('"de"', '"DE"'),
         ('"JUMP"', '"jump"'),
         ('"volume"', '"Volume"'),
@@ -102,6 +103,15 @@ def test_any_unicode_encoding_loads(encoding, tmp_path):
     edited(tmp_path, encoding=encoding)
     saves, settings = game(tmp_path)
     assert (saves.load("config").warnings, settings.value) == ([], MINE)
+
+
+@pytest.mark.parametrize(
+    ("new", "encoding", "cause"),
+    [("0.3", "utf-16", "UTF-16"), ("0.3 // mine", "utf-8", "no comments"), ("[1,]", "utf-8", "trailing comma")],
+)
+def test_a_strict_manager_names_what_is_not_json(new, encoding, cause, tmp_path):
+    edited(tmp_path, "0.3", new, encoding)
+    assert cause in game(tmp_path, strict=True)[0].try_load("config").message
 
 
 MISTAKES = [

@@ -29,6 +29,7 @@ _PIECE = r""""(?:[^"\\\n]|\\.)*+"|"[^"\n]*\\"|(?<!\s)\#|/(?![/*])|[^,\]}\n/\#]""
 _ITEM = re.compile(f"(?:{_PIECE})*+")
 _MEMBER = re.compile(f"(?:{_PIECE}|(?<=[0-9]),(?=[0-9]))*+")
 _WINDOWS_PATH = re.compile(r'"[A-Za-z]:\\[bfnrt]')  # "C:\new" is good JSON, with a line break in it.
+_WHOLE = re.compile(rb'"?([1-9][0-9]{0,9})(?:\.0+)?"?')
 _ENVELOPE = ("schemaversion", "data")
 
 
@@ -115,6 +116,8 @@ class _Reader:
             if "\ufffd" in key:
                 self._remark(at, f'"{key:.80}" is not UTF-8, so it is ignored. Save the file as UTF-8')
                 continue
+            if depth == 1 and key.lower() == "schemaversion" and (whole := _WHOLE.fullmatch(value)):
+                value = whole[1]
             if depth == 1 and key.lower() not in (*_ENVELOPE, "longsave"):
                 self._remark(at, f'"{key:.80}" is outside "Data", so it is ignored. Move it inside')
             elif members.get(key, value) != value:

@@ -194,8 +194,13 @@ def _parsing(raw: bytes, limits: Limits) -> Iterator[bytes]:
 
 def _malformed(text: bytes, error: Exception) -> CorruptData:
     found = re.search(r"\(byte ([0-9]+)\)", str(error))
-    line = text.count(b"\n", 0, int(found[1]) if found else len(text)) + 1
-    return CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {error}.")
+    at = int(found[1]) if found else len(text)
+    line, cause = text.count(b"\n", 0, at) + 1, str(error)
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        cause = "it was saved as UTF-16"
+    elif text.startswith((b"//", b"/*"), at):
+        cause = "JSON has no comments"
+    return CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {cause}.")
 
 
 def _is_surely_within(text: bytes, deepest: float, limits: Limits) -> bool:
