@@ -37,6 +37,7 @@ if _typing.TYPE_CHECKING or __name__ not in _sys.modules:
     from longsave.formats.transforms import Gzip, Transform, Zstd
     from longsave.limits import Limits
     from longsave.saves.autosave import Autosave
+    from longsave.saves.chunks.mapping import Chunks
     from longsave.saves.manager import SaveManager
     from longsave.saves.results import LoadResult, SaveInfo, SlotName, SlotOverview
     from longsave.saves.snapshot import Snapshot
@@ -59,6 +60,7 @@ __all__ = [
     "BadSignature",
     "Binary",
     "Cell",
+    "Chunks",
     "Code",
     "Conflict",
     "Content",
@@ -130,6 +132,7 @@ _HOMES = {
     "formats.serializer": ("Serializer", "SerializerContext"),
     "formats.transforms": ("Gzip", "Transform", "Zstd"),
     "limits": ("Limits",),
+    "saves.chunks.mapping": ("Chunks",),
     "types.listing.content": ("Content",),
     "types.kinds.converters": ("Converter",),
     "types.markers": ("AllowNaN", "Transient", "Unknown"),

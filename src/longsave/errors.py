@@ -48,6 +48,7 @@ class Code(enum.StrEnum):
     NAN = "nan"
     UNSAVABLE = "unsavable"
     UNLISTED = "unlisted"
+    SHARED = "shared"
     HOOK_FAILED = "hook_failed"
 
 

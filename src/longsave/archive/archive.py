@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longsave.archive.chunks.copying import PACK_FILE
 from longsave.archive.content import Content, global_notes_of
 from longsave.archive.dotnet import dropped_by_dotnet, spares_of
 from longsave.archive.format import (
@@ -20,6 +21,7 @@ from longsave.archive.format import (
     with_overhead,
 )
 from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
+from longsave.archive.summary import SUMMARY_FILE, summary_file
 from longsave.data.document import Traits
 from longsave.errors import CorruptData, MissingProviderFile, SaveError, VersionTooNew, WrongKey
 from longsave.formats.hand_edited import MAX_BYTES, read_by_hand
@@ -27,6 +29,7 @@ from longsave.formats.json import Json
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Budget, Limits
 from longsave.signing import Seal
+from longsave.stores.chunks.protocol import ROOTS_FILE
 from longsave.stores.names import fold, is_metadata, name_problem
 from longsave.stores.protocol import Stored
 
@@ -114,6 +117,10 @@ class Archive:
         tree, format = to_tree(manifest), head.format
         raw = format.codec.write_tree(tree, SerializerContext(METADATA, 1, limits=self._metadata_limits))
         files[format.metadata_name] = format.wrap(raw, self._metadata_limits.max_bytes)
+        if manifest.roots:
+            files[ROOTS_FILE] = "".join(f"{root}\n" for root in manifest.roots).encode()
+        if keyless_format(format.metadata_name) is None:
+            files[SUMMARY_FILE] = summary_file(manifest.lineage, format.metadata_name, files)
         taken = set(map(fold, files))
         attachments = {name: raw for name, raw in head.attachments.items() if fold(name.partition("/")[0]) not in taken}
         return Head(format, replace(manifest, checksum=tree["Checksum"]), attachments), {
@@ -150,7 +157,7 @@ class Archive:
             used = {entry.file_name for entry in manifest.entries}
         dropped = dropped_by_dotnet(manifest, format, contents, self.limits) if head.is_from_dotnet else []
         contents += dropped
-        ours = {each.metadata_name for each in self.formats}
+        ours = {ROOTS_FILE, SUMMARY_FILE, PACK_FILE, *(each.metadata_name for each in self.formats)}
         attachments = {
             name: raw
             for name, raw in files.items()

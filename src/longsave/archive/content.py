@@ -153,9 +153,9 @@ class Content:
         return replace(document, traits=self.traits)
 
 
-def free_name(wanted: str, contents: Iterable[Content]) -> str:
-    """A safe name for one more file beside `contents`."""
-    taken = {fold(content.name) for content in contents}
+def free_name(wanted: str, others: Iterable[str]) -> str:
+    """A safe name for one more file beside the `others`."""
+    taken = set(map(fold, others))
     usable = wanted if not name_problem(wanted) and not is_metadata(f"{fold(wanted)}.") else "data"
     names = itertools.chain([usable], (f"{usable}-{number}" for number in itertools.count(2)))
     return next(name for name in names if fold(name) not in taken)

@@ -51,7 +51,7 @@ def dropped_by_dotnet(manifest: Manifest, format: Format, present: Sequence[Cont
                 raise CorruptData(f"its metadata has a damaged copy of {key!r} ({error}).") from None
             raw = Gzip().decode(spare.gzipped, limits.max_bytes)
             budget.spend(len(raw))
-            name = free_name(spare.name, [*present, *found])
+            name = free_name(spare.name, [each.name for each in [*present, *found]])
             found.append(Content(key, spare.version, name, raw, format, {}, {}, replace(spare.traits, is_carried=True)))
     return found
 

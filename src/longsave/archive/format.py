@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from longsave.archive.summary import SUMMARY_FILE
 from longsave.errors import CorruptData, InvalidRequest, ProviderFailed, SaveError, WrongKey, describe, out_of_memory
 from longsave.formats.binary import Binary
 from longsave.formats.custom import codec_of
@@ -13,6 +14,7 @@ from longsave.formats.json import Json
 from longsave.formats.serializer import Serializer
 from longsave.formats.transforms import Gzip, Transform, Zstd
 from longsave.limits import too_many_bytes
+from longsave.stores.chunks.protocol import ROOTS_FILE
 from longsave.stores.names import is_metadata, name_problem
 
 METADATA = "metadata"
@@ -35,6 +37,7 @@ class Format:
         self.extension = "".join(parts)
         self.metadata_name = METADATA + self.extension
         self.is_dotnets = type(serializer) is Json and [*map(type, self.transforms)] in ([], [Gzip])
+        self.hides_content = any(type(transform) not in (Gzip, Zstd) for transform in self.transforms)
         self.encrypts = any(isinstance(transform, Encrypt) for transform in self.transforms)
 
     def wrap(self, canonical: bytes, max_bytes: int) -> bytes:
@@ -104,7 +107,7 @@ def candidates(listed: Sequence[Format], names: Iterable[str]) -> Iterator[Forma
 
 
 def unrecognised(listed: Sequence[Format], names: Iterable[str]) -> SaveError:
-    present = sorted(filter(is_metadata, names))
+    present = sorted(set(filter(is_metadata, names)) - {ROOTS_FILE, SUMMARY_FILE})
     if not present:
         return CorruptData(f"it has no {listed[0].metadata_name}, so the save is incomplete.")
     advice = "To read it, list its format in SaveManager(also_read=[(serializer, transforms)])."

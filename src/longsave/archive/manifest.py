@@ -16,6 +16,7 @@ from longsave.formats.dotnet import OURS, tree_from_dotnet
 from longsave.formats.json import member
 from longsave.limits import MAX_VERSION
 from longsave.signing import Seal
+from longsave.stores.chunks.protocol import Root
 from longsave.stores.names import fold, is_metadata, name_problem
 
 FORMAT = 2
@@ -78,6 +79,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
         return any(entry.traits.in_dotnet for entry in self.entries or ())
 
     @property
+    def roots(self) -> list[Root]:
+        """Of the worlds of chunks that the save needs."""
+        return [Root.parse(entry.traits.chunks) for entry in self.entries or () if entry.traits.chunks]
+
+    @property
     def has_mismatches(self) -> bool:
         return any(entry.traits.has_mismatches for entry in self.entries or ())
 
@@ -123,6 +129,7 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
                 "FileName": entry.file_name,
                 "Sha256": entry.sha256,
                 **_format_key(entry.traits.format),
+                **({"Chunks": entry.traits.chunks} if entry.traits.chunks else {}),
                 **{key: True for key, name in _TRAITS.items() if getattr(entry.traits, name)},
             }
             for entry in manifest.entries or ()
@@ -257,7 +264,11 @@ def _entries(listed: list[Any]) -> tuple[Entry, ...]:
             _version(each, "SchemaVersion"),
             _get(each, "FileName", str),
             _get(each, "Sha256", str, None),
-            Traits(_format(each), **{name: _get(each, key, bool, False) for key, name in _TRAITS.items()}),
+            Traits(
+                _format(each),
+                chunks=_get(each, "Chunks", str, None),
+                **{name: _get(each, key, bool, False) for key, name in _TRAITS.items()},
+            ),
         )
         for each in listed
     )

@@ -13,6 +13,7 @@ from msgspec import Struct
 from longsave.codec.column_writer import ColumnWriter
 from longsave.codec.cycles import check_creation_cycles, check_passing_cycles
 from longsave.codec.model import Model
+from longsave.codec.sharing import link_ids, mutability_test
 from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document, Traits
@@ -20,17 +21,19 @@ from longsave.errors import Code, SchemaMismatch, describe
 from longsave.types.base import Invalid, brief
 from longsave.types.context import Context, Restart
 from longsave.types.declared import DeclaredType
-from longsave.types.paths import PathStep, mismatch
+from longsave.types.paths import PathStep, mismatch, path_of, shown
 from longsave.types.records.record import Record
 from longsave.types.walker import Walk, check_held_twice, hook_failed, refusal, steps_to
 
 
 class Job(Struct, frozen=True, eq=False):
-    """One value to write. `in_errors` adds its name to an error."""
+    """`in_errors` adds the value's `name` to an error. One that `is_exclusive` may share nothing mutable."""
 
     model: Model
     value: Any
     in_errors: Callable[[], AbstractContextManager[object]] = nullcontext
+    name: str = "the value"
+    is_exclusive: bool = False
 
 
 class Written(Struct, frozen=True, eq=False):
@@ -80,10 +83,8 @@ def write_together(
                     attempt.gather()
                 for review in reviews:
                     review()
-                links = (
-                    _links([each.writer.held() for each in attempts], pinned, link_prefix) if jobs[1:] or pinned else {}
-                )
-                written = [attempt.finish(links) for attempt in attempts]
+                links = _links(attempts, pinned, link_prefix) if jobs[1:] or pinned else {}
+                written = [attempt.finish({} if attempt.job.is_exclusive else links) for attempt in attempts]
                 break
             except Restart:
                 continue
@@ -96,22 +97,43 @@ def write_together(
     return written
 
 
-def _links(held: list[dict[int, Any]], pinned: Mapping[str, Any], prefix: str) -> dict[int, str]:
-    links = {id(value): link for link, value in pinned.items()}
-    seen: set[int] = set()
-    for each in held:
-        common = seen & each.keys()
-        for key in filter(common.__contains__, each) if common else ():
-            links.setdefault(key, f"{prefix}{len(links)}")
-        seen.update(each)
-    return links
+def _links(attempts: list[_Attempt], pinned: Mapping[str, Any], prefix: str) -> dict[int, str]:
+    held = [each.writer.held() for each in attempts]
+    if any(each.job.is_exclusive for each in attempts):
+        _check_exclusive([each.job for each in attempts], held)
+    return link_ids(
+        [own for own, each in zip(held, attempts, strict=True) if not each.job.is_exclusive], pinned, prefix
+    )
+
+
+def _check_exclusive(jobs: list[Job], held: list[dict[int, Any]]) -> None:
+    owners: dict[int, Job] = {}
+    for job, own in sorted(zip(jobs, held, strict=True), key=lambda each: each[0].is_exclusive):
+        is_mutable = mutability_test(job.model.root.anything)
+        common = owners.keys() & own.keys() if job.is_exclusive else ()
+        for key in filter(common.__contains__, own) if common else ():
+            if is_mutable(own[key]):
+                raise _shared(own[key], job, owners[key])
+        owners.update(dict.fromkeys(own, job))
+
+
+def _shared(value: Any, job: Job, other: Job) -> SchemaMismatch:
+    path, other_path = (path_of(steps_to(each.model.root, each.value, value)) for each in (job, other))
+    return SchemaMismatch(
+        f"one {type(value).__name__} is both at {shown(path)} of {job.name} "
+        f"and at {shown(other_path)} of {other.name}.",
+        hint="A chunk loads alone, so it would come back as two. Move it, copy it, store its id, or make it content.",
+        code=Code.SHARED,
+        path=path,
+        value=value,
+    )
 
 
 class _Attempt:
     """Writing one value. It remembers what it has learnt when the save starts again."""
 
     def __init__(self, job: Job, context: Context, lenient: bool) -> None:
-        self._job, self._context, self._lenient = job, context, lenient
+        self.job, self._context, self._lenient = job, context, lenient
         self._flags_mismatches = lenient and job.model.had_mismatches
         self._loose: dict[int, Any] = {}
         self._behind: dict[int, Any] = {}
@@ -119,7 +141,7 @@ class _Attempt:
         self.writer = ColumnWriter(job.model, context, self._loose, False)
 
     def gather(self) -> None:
-        job = self._job
+        job = self.job
         with self._explained():
             self.writer = ColumnWriter(job.model, self._context, self._loose, self._flags_mismatches)
             self._behind = self._context.behind = {}
@@ -141,10 +163,10 @@ class _Attempt:
         writer, behind = self.writer, self._behind
         with self._explained():
             columns, linked = writer.finish(links)
-        self._job.model.had_mismatches = bool(writer.mismatches)
+        self.job.model.had_mismatches = bool(writer.mismatches)
         is_new = self._format > 1 or writer.mismatches or linked or columns.repeats_text
         traits = Traits(2 if is_new else 1, bool(writer.mismatches), bool(linked))
-        warnings = partial(_warnings, self._job, self._context)
+        warnings = partial(_warnings, self.job, self._context)
         mismatches = frozenset(writer.mismatches)
         return Written(columns, traits, lambda: behind | writer.held(), mismatches, warnings, writer.memory, linked)
 
@@ -152,7 +174,7 @@ class _Attempt:
         self.writer.close()
 
     def run_checks(self, checked: set[int]) -> None:
-        job = self._job
+        job = self.job
         for codec, records in self.writer.to_check:
             for record in records:
                 if id(record) not in checked:
@@ -168,11 +190,11 @@ class _Attempt:
     def _explained(self) -> Iterator[None]:
         context, counted = self._context, self._context.counts_references
         context.format = 1
-        with self._job.in_errors():
+        with self.job.in_errors():
             try:
                 yield
             except Restart:
-                self._job.model.counts_references &= counted == context.counts_references or bool(self._loose)
+                self.job.model.counts_references &= counted == context.counts_references or bool(self._loose)
                 raise
             except (Invalid, RuntimeError, AssertionError) as error:  # The last two come from a state that changes.
                 failure = error
@@ -190,7 +212,7 @@ class _Attempt:
 
     def _check(self) -> None:
         walk = Walk(lenient=self._lenient)
-        walk.check(self._job.model.root, self._job.value)
+        walk.check(self.job.model.root, self.job.value)
         if sum(_suspect_optional_state(at) for _, at, _, _ in walk.problems):
             raise Restart
         if walk.problems:

@@ -18,6 +18,7 @@ class Traits(Struct, frozen=True):
     `format` is the lowest that can hold it. `has_links` says that it shares objects with another provider's data.
     `is_carried` says that its provider was absent when the save was made, so its copies of those may be out of date.
     `for_dotnet` says that the file is as .NET reads it, and `in_dotnet` that a .NET game has written this provider.
+    `chunks` is the root of the world that it describes.
     """
 
     format: int = 1
@@ -26,6 +27,7 @@ class Traits(Struct, frozen=True):
     is_carried: bool = False
     for_dotnet: bool = False
     in_dotnet: bool = False
+    chunks: str | None = None
 
 
 class Document(Struct, frozen=True, eq=False):

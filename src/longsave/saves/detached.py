@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -11,21 +10,19 @@ from longsave.archive.archive import Head
 from longsave.errors import Conflict, InvalidRequest, LeaseConflict, SaveError
 from longsave.saves.loading import Load
 from longsave.saves.parts import Parts
-from longsave.saves.results import LoadResult, SaveInfo, SlotName, SlotOverview, info_of
+from longsave.saves.results import SaveInfo, SlotName, SlotOverview, info_of
 from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft, Request
 from longsave.saves.snapshot import Snapshot, entries_of, origin_of
-from longsave.saves.state.encoding import write_states
+from longsave.saves.state.encoding import as_chunks, write_states
 from longsave.saves.state.upgrading import Carried, Upgraded
-
-_TRIES_TO_UPGRADE = 50
 
 
 def read_snapshot(parts: Parts, load: Load) -> Snapshot:
     """`load` has been fetched. A provider that the save lacks has its default state, if it has one."""
-    snapshot = _snapshot_of(load, load.build())
+    snapshot = snapshot_of(load, load.build())
     for entry in parts.registry.in_order():
         if entry.key not in snapshot:
             if default := entry.default():
@@ -35,7 +32,7 @@ def read_snapshot(parts: Parts, load: Load) -> Snapshot:
     return snapshot
 
 
-def _snapshot_of(load: Load, upgraded: Upgraded) -> Snapshot:
+def snapshot_of(load: Load, upgraded: Upgraded) -> Snapshot:
     snapshot = Snapshot(upgraded.states, menu=next(iter(upgraded.menu), None))
     origin, manifest = origin_of(snapshot), load.fetched.head.manifest
     if load.fetched.last_read is not None:
@@ -46,7 +43,7 @@ def _snapshot_of(load: Load, upgraded: Upgraded) -> Snapshot:
 
 
 def draft_of(parts: Parts, snapshot: Snapshot, *, lenient: bool = False) -> Draft:
-    states = {entry: state for entry, state in entries_of(snapshot, parts.registry).items() if entry.persist}
+    states = as_chunks({entry: state for entry, state in entries_of(snapshot, parts.registry).items() if entry.persist})
     origin = origin_of(snapshot)
     carried, warn = origin.carried or Carried(), parts.config.warn
     if parts.registry.menu is None:
@@ -57,7 +54,7 @@ def draft_of(parts: Parts, snapshot: Snapshot, *, lenient: bool = False) -> Draf
         menu = None if snapshot.menu is None else parts.encoder.menu(snapshot.menu, warn, lenient=lenient)
     contents = parts.encoder.encode(write_states(states, carried, lenient=lenient), warn, [])
     origin.playthrough = origin.playthrough or Playthrough()
-    draft = parts.encoder.draft(list(contents.values()), carried.parts, menu)
+    draft = parts.encoder.draft(list(contents.values()), states, carried.parts, menu)
     return replace(draft, playthrough=origin.playthrough, is_detached=True)
 
 
@@ -93,38 +90,6 @@ class SnapshotWrite:
 def info_after(commit: LastRead) -> SaveInfo:
     assert commit.head is not None
     return info_of(commit.head.manifest)
-
-
-def upgrade(parts: Parts, slot: str, last_reads: dict[str, LastRead]) -> LoadResult:
-    """`last_reads` are the live state's, for which an upgraded save is still the one that it loaded."""
-    parts.registry.check()
-    for _ in range(_TRIES_TO_UPGRADE):
-        try:
-            return _upgrade_once(parts, slot, last_reads)
-        except LeaseConflict:
-            raise
-        except Conflict:
-            continue
-    return _upgrade_once(parts, slot, last_reads)
-
-
-def _upgrade_once(parts: Parts, slot: str, last_reads: dict[str, LastRead]) -> LoadResult:
-    load = Load(parts, slot, None)
-    load.fetch()
-    upgraded, head = load.build(), load.fetched.head
-    is_reshaped = upgraded.dropped_fields or upgraded.ran_migrate_hooks
-    today = parts.config.formats[0]
-    is_in_format = head.format is today or (head.manifest.is_dotnets and head.format.is_dotnets and today.is_dotnets)
-    is_current = is_in_format and head.manifest.has_checksums and not is_reshaped
-    if is_current and head.manifest.version is not None and not parts.upgrader.is_older(head.manifest):
-        return load.result(upgraded, "is up to date")
-    unsealed = replace(head, manifest=replace(head.manifest, seal=None))
-    draft = draft_of(parts, _snapshot_of(load, upgraded), lenient=parts.config.is_lenient)
-    draft = replace(draft, playthrough=None, source=unsealed, keeps_time=True)
-    written = parts.writer.write(slot, draft, Intent(last_read=load.fetched.last_read), parts.config.warn)
-    if (known := last_reads.get(slot)) is not None and known.head is not None and known.head.identity == head.identity:
-        last_reads[slot] = written
-    return dataclasses.replace(load.result(upgraded, "was upgraded"), info=info_after(written), rewritten=True)
 
 
 def overview_of(parts: Parts, name: SlotName) -> SlotOverview | None:

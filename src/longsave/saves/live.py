@@ -10,7 +10,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from longsave.data.document import Document
 from longsave.errors import InvalidRequest, NotFound, SaveError, Warn, as_save_error, restated
+from longsave.saves.chunks.mapping import world_of
 from longsave.saves.detached import info_after
 from longsave.saves.loading import Load
 from longsave.saves.parts import Parts
@@ -80,16 +82,21 @@ class LiveState:
         carried, states = self._game.carried, {leaving: leaving.call("capture")}
         try:
             others = {entry: entry.call("capture") for entry in self._registry.in_order()}
-            written = write_states(states | others, carried, lenient=self._is_lenient)[leaving]
+            written = write_states(states | others, carried, lenient=self._is_lenient)
         except SaveError:
-            written = write_states(states, carried, lenient=self._is_lenient)[leaving]
-        part = Part(leaving.schema.version, written.document, leaving.name, leaving.provider)
-        return Carried({**carried.parts, leaving.key: part}, carried.menu, {**carried.linked, **written.links})
+            written = write_states(states, carried, lenient=self._is_lenient)
+        part = Part(leaving.schema.version, Document.of_plain(None), leaving.name, leaving.provider)
+        if leaving not in written:
+            return replace(
+                carried, parts={**carried.parts, leaving.key: replace(part, world=world_of(states[leaving]).fork())}
+            )
+        parts = {**carried.parts, leaving.key: replace(part, document=written[leaving].document)}
+        return replace(carried, parts=parts, linked={**carried.linked, **written[leaving].links})
 
     def try_out(self, entries: list[Registration]) -> None:
         states = {entry: entry.call("capture") for entry in entries}
         written = write_states(states, Carried(), lenient=False)
-        self._parts.encoder.encode({entry: written[entry] for entry in states if entry.persist}, self._warn, [])
+        self._parts.encoder.encode({entry: each for entry, each in written.items() if entry.persist}, self._warn, [])
 
     def capture(self) -> Callable[..., SaveInfo]:
         """Encode the state now. The function that is returned commits it to a slot, from any thread."""

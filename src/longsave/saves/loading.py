@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from longsave.archive.archive import Opened, is_damage
+from longsave.archive.chunks.pins import Pin
 from longsave.errors import NotFound, SaveError, Status, StoreFailed
 from longsave.saves.names import in_words, name_of
 from longsave.saves.parts import Parts
@@ -13,6 +14,8 @@ from longsave.saves.slots import listing
 from longsave.saves.slots.history import Reason
 from longsave.saves.slots.reading import Fetched
 from longsave.saves.state.upgrading import Part, Upgraded
+
+_TRIES_TO_PIN = 10
 
 
 class Load:
@@ -24,6 +27,7 @@ class Load:
         self.fetched: Fetched[dict[str, Part]]
         self._further: SlotName | None = None
         self._remarks: list[tuple[str, str]] = []
+        self._pins: dict[str, Pin] = {}
 
     def warn(self, message: str) -> None:
         self.warnings.append(message)
@@ -32,9 +36,17 @@ class Load:
     def fetch(self, *, fallback: bool = False, repair: bool = True, looks_for_further: bool = False) -> None:
         parts = self._parts
         parts.background.wait()
-        self.fetched = parts.reader.fetch(
-            self.slot, self.copy, self._parse, self.warn, fallback=fallback, repair=repair
-        )
+        storage = parts.config.store.chunks
+        for _ in range(_TRIES_TO_PIN):
+            self.fetched = parts.reader.fetch(
+                self.slot, self.copy, self._parse, self.warn, fallback=fallback, repair=repair
+            )
+            roots = self.fetched.head.manifest.roots if repair else []
+            self._pins = {str(root): Pin(storage, root) for root in roots if storage is not None}
+            if all(pin.set() for pin in self._pins.values()):  # Or someone else replaced the save meanwhile.
+                break
+        else:
+            raise StoreFailed(f"{in_words(self.slot, self.copy)} kept changing while it was loaded.", hint="Try again.")
         if looks_for_further and self.fetched.copy is None and parts.config.backups:
             self._look_for_further()
 
@@ -71,7 +83,9 @@ class Load:
         if not fetched.head.manifest.has_checksums:
             self.warn(f"{place} has no checksums, so damage to it may go unnoticed. The next save adds them.")
         try:
-            upgraded = self._parts.upgrader.build(fetched.head, fetched.parsed, lambda m: self.warn(f"{place}: {m}"))
+            upgraded = self._parts.upgrader.build(
+                fetched.head, fetched.parsed, lambda m: self.warn(f"{place}: {m}"), self._pins
+            )
         except SaveError as error:
             raise error.within(place) from error.__cause__
         missing = [entry.key for entry in self._parts.registry.in_order() if entry.key not in upgraded.states]

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, overload
 
 from longsave.archive.archive import Head
+from longsave.archive.chunks.pins import remove_dropped
 from longsave.data.collector import collector_paused
 from longsave.errors import InvalidRequest, NotFound, RegistrationsInvalid, SaveError, as_save_error
 from longsave.formats.json import Json
@@ -18,6 +19,9 @@ from longsave.formats.transforms import Transform
 from longsave.limits import Limits
 from longsave.saves import detached
 from longsave.saves.autosave import Autosave, write_to_oldest
+from longsave.saves.chunks.keys import Keys
+from longsave.saves.chunks.mapping import ChunkProvider, Chunks
+from longsave.saves.chunks.world import Spec
 from longsave.saves.config import Config, formats_of, store_for
 from longsave.saves.live import LiveState
 from longsave.saves.loading import Load, load_latest
@@ -34,9 +38,11 @@ from longsave.saves.state.attributes import Attributes
 from longsave.saves.state.provider import Cell, Provider
 from longsave.saves.state.registry import Registry
 from longsave.saves.state.upgrading import SaveMigration
+from longsave.saves.upgrade import upgrade
 from longsave.schema.migration import Chain
 from longsave.schema.schema import Schema, as_schema
 from longsave.signing import Verifier
+from longsave.stores.chunks.protocol import no_chunks
 from longsave.stores.protocol import Store
 
 if TYPE_CHECKING:
@@ -52,6 +58,7 @@ else:
 
     S = TypeVar("S")
 
+K = TypeVar("K")
 T = TypeVar("T")
 
 
@@ -148,6 +155,31 @@ class SaveManager(Generic[S]):
         cell = Cell(key, as_schema(schema), default, priority)
         self.register(cell)
         return cell
+
+    @overload
+    def track_chunks(
+        self, key: str, key_type: TypeForm[K], schema: Schema[T], *, generate: Callable[[K], T] | None = None
+    ) -> Chunks[K, T]: ...
+    @overload
+    def track_chunks(
+        self, key: str, key_type: TypeForm[K], schema: TypeForm[T], *, generate: Callable[[K], T] | None = None
+    ) -> Chunks[K, T]: ...
+    def track_chunks(
+        self, key: str, key_type: Any, schema: Any, *, generate: Callable[[Any], Any] | None = None
+    ) -> Chunks[Any, Any]:
+        """Register a mapping whose values are loaded when they are used, and saved if they have changed.
+
+        `schema` is that of one value, and `generate(key)` makes one that is absent. It needs a `SqliteStore`, a
+        `PostgresStore` or a `MemoryStore`.
+        """
+        if self.store.chunks is None:
+            raise no_chunks(type(self.store).__name__)
+        if generate is not None and not callable(generate):
+            raise RegistrationsInvalid(f"generate must be a function of the key, not {generate!r}.")
+        spec = Spec(f"provider {key!r}", Keys(key_type), as_schema(schema), generate)
+        provider = ChunkProvider(key, key_type, spec, self._parts.worlds)
+        self.register(provider)
+        return provider.live
 
     def track_attributes(
         self, key: str, owner: object, *names: str, schema: Schema[Any] | None = None
@@ -253,6 +285,7 @@ class SaveManager(Generic[S]):
     def close(self) -> None:
         """`flush`, for when the game ends. The store stays open, as other managers may share it."""
         self.flush()
+        remove_dropped(self.store.chunks)
 
     # Loading
 
@@ -484,6 +517,7 @@ class SaveManager(Generic[S]):
         """Delete a save, or a kept one, and with `history` its backups and kept saves. False if nothing was there."""
         name, copy = self._parts.names.copy(slot)
         parts = self._idle()
+        remove_dropped(self.store.chunks)
         was_there = moving.delete(parts.reader, name, copy, history=history, lease=parts.writer.leases.get(name))
         if copy is None:
             self._live.last_reads.pop(name, None)
@@ -512,13 +546,14 @@ class SaveManager(Generic[S]):
         source, target = parts.names.slot(a), parts.names.slot(b)
         self._live.renamed(source, target, *moving.rename(parts.reader, source, target, parts.config.warn))
 
-    def upgrade(self, slot: S | SlotName) -> LoadResult:
+    def upgrade(self, slot: S | SlotName, *, on_progress: Callable[[int, int], object] | None = None) -> LoadResult:
         """Rewrite a save at today's versions and in today's format, unless it is so already.
 
         No provider is called, the old save is kept if it was migrated, and the save's time stays. If someone
-        else writes the slot meanwhile, it starts again from their save.
+        else writes the slot meanwhile, it starts again from their save. Chunks are migrated and committed a batch at a
+        time, so an interrupted upgrade goes on where it stopped. `on_progress(done, total)` counts them.
         """
-        return detached.upgrade(self._parts, self._parts.names.slot(slot), self._live.last_reads)
+        return upgrade(self._parts, self._parts.names.slot(slot), self._live.last_reads, on_progress)
 
     def recover(self, slot: S | SlotName) -> bool:
         """Finish or undo an interrupted save now, as a load or a save would. False if there was none."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from longsave.archive.archive import Archive
 from longsave.errors import BackupsDisabled
 from longsave.saves.background import BackgroundWriter
+from longsave.saves.chunks.world import Setting
 from longsave.saves.config import Config
 from longsave.saves.names import Names, check_backup_number
 from longsave.saves.slots.reading import SlotReader
@@ -25,6 +26,8 @@ class Parts:
             forgiving=config.editable and config.is_lenient,
             keys_by_name=registry.keys_by_name,
         )
+        hides = config.formats[0].hides_content
+        self.worlds = Setting(config.store.chunks, limits, hides, config.is_lenient, config.warn)
         self.upgrader = Upgrader(
             registry,
             limits,
@@ -33,6 +36,7 @@ class Parts:
             config.missing_file,
             is_lenient=config.is_lenient,
             is_editable=config.editable,
+            worlds=self.worlds,
         )
         self.encoder = Encoder(registry, config.formats[0], limits, chain.version)
         self.reader = SlotReader(

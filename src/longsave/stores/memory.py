@@ -8,6 +8,9 @@ import time
 from collections.abc import Mapping, Sequence
 
 from longsave.limits import too_many_bytes
+from longsave.stores.chunks.in_memory import MemoryChunks
+from longsave.stores.chunks.protocol import ROOTS_FILE
+from longsave.stores.chunks.tables import ChunkTables
 from longsave.stores.leases import LiveLease, check_fence, check_lease, refusal
 from longsave.stores.names import check_commits, check_no_collision, check_slot, is_metadata
 from longsave.stores.protocol import Commit, Copy, Store, Stored, changed_meanwhile
@@ -22,6 +25,7 @@ class MemoryStore(Store):
         self._leases: dict[str, tuple[str, str, float]] = {}  # The id, the holder and when it ends.
         self._order = 0
         self._mutex = threading.RLock()
+        self.chunks: MemoryChunks = MemoryChunks(self._mutex)
 
     def __repr__(self) -> str:
         return "MemoryStore()"
@@ -65,8 +69,24 @@ class MemoryStore(Store):
                 if commit.expected is None and None not in self._slots.get(commit.slot, {}):
                     check_no_collision(commit.slot, [*self.slots(), *changed])
                 changed[commit.slot] = self._after(commit)
-            self._slots.update(changed)
+            self._replace(changed, commits)
             return [held[None].token for held in changed.values()]
+
+    def _replace(self, slots: Mapping[str, dict[Copy, Stored]], commits: Sequence[Commit] = ()) -> None:
+        before = {each.token for slot in slots for each in self._slots.get(slot, {}).values()}
+        after = {each.token: each.files for held in slots.values() for each in held.values()}
+
+        def follow(tables: ChunkTables) -> None:
+            for commit in commits:
+                tables.apply(commit.uploads, commit.unpins)
+            for token in after.keys() - before:
+                tables.own(token, after[token], must_exist=bool(commits))
+            tables.release(before - after.keys())
+            tables.reclaim()
+
+        if self.chunks.is_used or any(ROOTS_FILE in files for files in after.values()):
+            self.chunks.transaction(follow, write=True)
+        self._slots.update(slots)
 
     def _after(self, commit: Commit) -> dict[Copy, Stored]:
         """What the slot would hold."""
@@ -103,7 +123,7 @@ class MemoryStore(Store):
             self._delete(slot, None)
 
     def _delete(self, slot: str, copy: Copy) -> None:
-        del self._slots[slot][copy]
+        self._replace({slot: {other: each for other, each in self._slots[slot].items() if other != copy}})
         if not self._slots[slot]:
             del self._slots[slot]
 
@@ -137,10 +157,10 @@ class MemoryStore(Store):
     def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
         check_slot(slot)
         with self._mutex:
-            held = self._slots.setdefault(slot, {})
+            held = self._slots.get(slot, {})
             if label in held:
                 raise changed_meanwhile(slot)
-            held[label] = Stored(dict(files), str(next(self._tokens)))
+            self._replace({slot: {**held, label: Stored(dict(files), str(next(self._tokens)))}})
         return True
 
     def vacated(self, prefix: str = "") -> dict[str, list[int | str]]:

@@ -6,10 +6,11 @@ import enum
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
 from longsave.errors import Conflict, InvalidRequest, NotFound, SaveError
+from longsave.stores.chunks.protocol import ChunkStorage, Upload
 
 
 class Leftover(enum.Enum):
@@ -39,7 +40,10 @@ class Stored:
 
 @dataclass(frozen=True)
 class Commit:
-    """One slot's part in `Store.commit_all`: the arguments of `Store.commit`, and the lease that the writer holds."""
+    """One slot's part in `Store.commit_all`: the arguments of `Store.commit`, and the lease that the writer holds.
+
+    `uploads` and `unpins` are for a store that has `chunks`.
+    """
 
     slot: str
     files: Mapping[str, bytes]
@@ -47,6 +51,8 @@ class Commit:
     backups: int
     keep_as: str | None = None
     lease: str | None = None
+    uploads: Sequence[Upload] = field(default=(), compare=False)
+    unpins: Sequence[str] = field(default=(), compare=False)
 
 
 class Store(Protocol):
@@ -58,6 +64,9 @@ class Store(Protocol):
 
     is_remote: bool = False
     """Whether each call is a request to a server, which makes the manager sparing with them."""
+
+    chunks: ChunkStorage | None = None
+    """Where it keeps the chunks of worlds, if it can. Such a store has `commit_all` and `keep`."""
 
     def slots(self, prefix: str = "") -> Iterable[str]:
         """The slots that start with `prefix` and have a current save or a leftover, in any order."""

@@ -15,7 +15,8 @@ This is a stored format. The file is `longsave.sqlite` in the store's folder. It
     `slot`, `id`, `holder`
     `ends`      when it expires, in seconds since 1970
 
-The folder `.longsave` beside the file holds only locks and the counter that orders saves.
+`longsave.stores.chunks.tables` describes the tables for chunks. The folder `.longsave` beside the file
+holds only locks and the counter that orders saves.
 """
 
 from __future__ import annotations
@@ -31,6 +32,9 @@ from typing import Any, Self, TypeVar
 
 from longsave.errors import CorruptData, StoreFailed
 from longsave.limits import too_many_bytes
+from longsave.stores.chunks.protocol import Blob
+from longsave.stores.chunks.tables import TABLES as CHUNK_TABLES
+from longsave.stores.chunks.tables import ChunkTables, SqlChunks
 from longsave.stores.leases import LiveLease, check_fence, check_lease, refusal
 from longsave.stores.local.database import Database
 from longsave.stores.local.folder import FolderSlots
@@ -53,13 +57,29 @@ CREATE TABLE copies (
 );
 CREATE INDEX current_names ON copies (folded) WHERE place = 0;
 CREATE TABLE files (copy INTEGER NOT NULL, name TEXT NOT NULL, content BLOB NOT NULL, PRIMARY KEY (copy, name));
-CREATE TABLE leases (slot TEXT PRIMARY KEY, id TEXT NOT NULL, holder TEXT NOT NULL, ends REAL NOT NULL) WITHOUT ROWID
+CREATE TABLE leases (slot TEXT PRIMARY KEY, id TEXT NOT NULL, holder TEXT NOT NULL, ends REAL NOT NULL) WITHOUT ROWID;
 """
 _CURRENT = 0
 # No UTF-8 text has the byte FF, so this range is exactly the names that start with the prefix.
 _HAS_PREFIX = "slot >= :prefix AND slot < :prefix || CAST(x'FF' AS TEXT)"
 _IS_OLD = "place != 0 AND typeof(place) IN ('integer', 'text')"  # A damaged row can hold anything.
 _PAGES_FREED_AT_ONCE = 4096
+_SMALL = 2560  # Pages. Such a file is not worth shrinking in a save.
+
+
+class _Chunks(SqlChunks):
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def transaction(self, work: Callable[[ChunkTables], T], *, write: bool) -> T:
+        action = "write chunks" if write else "read chunks"
+        return self._database.transaction(
+            action, lambda db: work(ChunkTables(db)), write=write and self._database.exists()
+        )
+
+    def add(self, world: str, blobs: Sequence[Blob]) -> None:
+        """This alone is a reason to make the file."""
+        self._database.transaction("write chunks", lambda _: SqlChunks.add(self, world, blobs), write=True)
 
 
 class SqliteSlots(Store):
@@ -67,7 +87,8 @@ class SqliteSlots(Store):
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self._folder = FolderSlots(root)
-        self._database = Database(str(self.root), _TABLES)
+        self._database = Database(str(self.root), _TABLES + CHUNK_TABLES)
+        self.chunks = _Chunks(self._database)
         self._in_doubt: dict[tuple[str, str | None], tuple[list[Commit], list[str]]] = {}
 
     def __repr__(self) -> str:
@@ -146,7 +167,7 @@ class SqliteSlots(Store):
         try:
             self._write(
                 first.slot,
-                lambda db: tokens.extend(self._recover(db, commits) or [_apply(db, commit) for commit in commits]),
+                lambda db: tokens.extend(self._recover(db, commits) or _apply_all(db, commits)),
             )
         except StoreFailed:
             if tokens:  # The last flush can fail after the commit has taken effect.
@@ -269,8 +290,9 @@ class SqliteSlots(Store):
         check_no_collision(slot, self._read(slot, lambda db: _neighbours(db, slot)))
 
     def _refuses_takeover(self, slot: str) -> bool:
-        """The other kinds have no leases."""
-        return self._read(slot, lambda db: _live_lease(db, slot)) is not None
+        """The other kinds have no leases and no chunks."""
+        query = "SELECT 1 FROM copies JOIN roots ON owner = token WHERE slot = ?"
+        return self._read(slot, lambda db: bool(_live_lease(db, slot) or db.execute(query, [slot]).fetchall()))
 
     def _exclusively(self, slot: str, work: Callable[[], T]) -> T:
         return self._write(slot, lambda _: work())
@@ -333,6 +355,17 @@ def _live_lease(db: sqlite3.Connection, slot: str) -> LiveLease | None:
     return LiveLease(*row) if row else None
 
 
+def _apply_all(db: sqlite3.Connection, commits: Sequence[Commit]) -> list[str]:
+    chunks = ChunkTables(db)
+    for commit in commits:
+        chunks.apply(commit.uploads, commit.unpins)
+    tokens = [_apply(db, commit) for commit in commits]
+    chunks.reclaim()
+    if db.execute("PRAGMA freelist_count").fetchone()[0] * 4 > db.execute("PRAGMA page_count").fetchone()[0] > _SMALL:
+        _shrink(db)
+    return tokens
+
+
 def _apply(db: sqlite3.Connection, commit: Commit) -> str:
     slot = commit.slot
     check_fence(slot, _live_lease(db, slot), commit.lease)
@@ -374,17 +407,25 @@ def _insert(db: sqlite3.Connection, slot: str, place: int | str, files: Mapping[
     token = os.urandom(16).hex()
     id = db.execute("INSERT INTO copies VALUES (NULL, ?, ?, ?, ?)", [slot, place, token, fold(slot)]).lastrowid
     db.executemany("INSERT INTO files VALUES (?, ?, ?)", [(id, name, raw) for name, raw in files.items()])
+    ChunkTables(db).own(token, files, must_exist=place == _CURRENT)
     return token
 
 
 def _delete(db: sqlite3.Connection, id: int) -> None:
+    ChunkTables(db).release([token for (token,) in db.execute("SELECT token FROM copies WHERE id = ?", [id])])
     db.execute("DELETE FROM files WHERE copy = ?", [id])
     db.execute("DELETE FROM copies WHERE id = ?", [id])
 
 
 def _erase(db: sqlite3.Connection, id: int) -> None:
-    """Delete a copy that nothing replaces, and give a bounded amount of free space back to the disk."""
+    """Delete a copy that nothing replaces."""
     _delete(db, id)
+    ChunkTables(db).reclaim()
+    _shrink(db)
+
+
+def _shrink(db: sqlite3.Connection) -> None:
+    """Give a bounded amount of free space back to the disk."""
     # Python runs a statement that gives no columns for one step only, and this one frees a page at each.
     for _ in range(min(db.execute("PRAGMA freelist_count").fetchone()[0], _PAGES_FREED_AT_ONCE)):
         db.execute("PRAGMA incremental_vacuum(1)").close()

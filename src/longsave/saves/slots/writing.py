@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from longsave.archive.ancestry import Lineage, order_at
 from longsave.archive.archive import Head, open_whole
+from longsave.archive.chunks.pins import take_dropped
 from longsave.archive.content import Content
 from longsave.archive.dotnet import contents_for, format_for
 from longsave.archive.format import Format
@@ -33,12 +34,22 @@ from longsave.saves.slots.plan import Current, Intent, Plan, check_replaceable, 
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.reading import SlotReader
 from longsave.signing import Seal
+from longsave.stores.chunks.protocol import ChunkStorage, Upload, no_chunks
 from longsave.stores.protocol import Commit, changed_meanwhile
 
 Signer = Callable[[bytes], Seal]
 
 _TRIES_WHEN_OVERWRITING = 100
 _FAILING_SLOTS_REMEMBERED = 1000  # In a server's outage every slot fails.
+
+
+class WorldDraft(Struct, frozen=True):
+    """A provider of chunks. Its content is made just before the commit, on top of the saves that came before."""
+
+    key: str
+    name: str
+    prepare: Callable[[ChunkStorage, list[Content]], tuple[Content, Upload]]
+    committed: Callable[[], None]
 
 
 class Draft(Struct, frozen=True, kw_only=True):
@@ -57,6 +68,8 @@ class Draft(Struct, frozen=True, kw_only=True):
     source: Head | None = None
     keeps_time: bool = False
     is_detached: bool = False
+    worlds: Sequence[WorldDraft] = ()
+    uploads: Sequence[Upload] = ()
 
 
 class Request(Struct, frozen=True):
@@ -86,6 +99,25 @@ class SlotWriter:
 
     def write_all(self, requests: Sequence[Request], warn: Warn) -> list[LastRead]:
         """One commit, for all the slots."""
+        written = self._write_all([replace(each, draft=self._with_worlds(each.draft)) for each in requests], warn)
+        for request in requests:
+            for world in request.draft.worlds:
+                world.committed()
+        return written
+
+    def _with_worlds(self, draft: Draft) -> Draft:
+        storage, contents, uploads = self._store.chunks, list(draft.contents), []
+        if storage is None:
+            if draft.worlds or any(content.traits.chunks for content in contents):
+                raise no_chunks(type(self._store).__name__)
+            return draft
+        for world in draft.worlds:
+            content, upload = world.prepare(storage, contents)
+            contents.append(content)
+            uploads.append(upload)
+        return replace(draft, contents=contents, uploads=uploads)
+
+    def _write_all(self, requests: Sequence[Request], warn: Warn) -> list[LastRead]:
         lineages = [_lineage_of(each.draft) for each in requests]
 
         def repeat() -> list[LastRead] | None:
@@ -182,7 +214,11 @@ class SlotWriter:
         source = draft.source or followed
         head = Head(draft.format, manifest, {} if source is None else source.attachments)
         head, files = self._archive.pack(head, draft.contents, self._sealer(slot, draft, followed))
-        return _Prepared(Packed(head, Commit(slot, files, current.token, plan.backups, plan.keep_as)), plan, dropped)
+        return _Prepared(
+            Packed(head, Commit(slot, files, current.token, plan.backups, plan.keep_as, uploads=draft.uploads)),
+            plan,
+            dropped,
+        )
 
     def _for_slot(self, draft: Draft, old: Head | None) -> Draft:
         """The game's saves to a slot that .NET has written stay readable there. A copy or a conversion is as it is."""
@@ -288,7 +324,9 @@ class SlotWriter:
 
     def _store_commits(self, commits: list[Commit]) -> list[str]:
         one = commits[0]
-        if len(commits) == 1 and one.slot not in self.leases:
+        if one.uploads and self._store.chunks is not None:
+            commits = [dataclasses.replace(one, unpins=take_dropped(self._store.chunks)), *commits[1:]]
+        elif len(commits) == 1 and one.slot not in self.leases:
             store = self._store
             return [store.commit(one.slot, one.files, expected=one.expected, backups=one.backups, keep_as=one.keep_as)]
         return self._store.commit_all([dataclasses.replace(each, lease=self.leases.get(each.slot)) for each in commits])
@@ -336,7 +374,12 @@ def _followed(current: Current, intent: Intent) -> Head | None:
 def _repeated_commit(request: Request, lineage: Lineage) -> Packed | None:
     """The commit that is in doubt, if this request would write the same again."""
     draft, sent = request.draft, request.intent.in_doubt
-    if sent is None or draft.source is not None or not lineage.descends_from(sent.head.manifest.lineage):
+    if (
+        sent is None
+        or draft.source is not None
+        or draft.uploads
+        or not lineage.descends_from(sent.head.manifest.lineage)
+    ):
         return None
     manifest = sent.head.manifest
     entries = [(entry.key, entry.version, entry.sha256) for entry in manifest.entries or ()]

@@ -19,11 +19,14 @@ from longsave.data.flat import flatten
 from longsave.errors import ProviderFailed, SaveError, Warn, describe
 from longsave.formats.dotnet import tree_for_dotnet
 from longsave.limits import Budget, Limits
-from longsave.saves.slots.writing import Draft
+from longsave.saves.chunks.mapping import ChunkProvider, Chunks, world_of
+from longsave.saves.chunks.world import World
+from longsave.saves.slots.writing import Draft, WorldDraft
 from longsave.saves.state.dotnet import check_classes, is_shared
 from longsave.saves.state.registry import Registration, Registry
 from longsave.saves.state.upgrading import Carried, Part
 from longsave.schema.schema import model_of, rebuild
+from longsave.stores.chunks.protocol import ChunkStorage, Upload
 from longsave.types.context import Context
 
 States = Mapping[Registration, Any]
@@ -38,22 +41,49 @@ class _Encoded(Struct, frozen=True):
 
 
 def write_states(
-    states: States, carried: Carried, *, lenient: bool, context: Context | None = None
+    states: States,
+    carried: Carried,
+    *,
+    lenient: bool,
+    context: Context | None = None,
+    chunks: list[Written] | None = None,
 ) -> dict[Registration, Written]:
-    jobs = [Job(model_of(entry.schema), state, entry.named_in_errors) for entry, state in states.items()]
+    """The chunks in memory are written with the others, and recorded in their worlds. `chunks` gets them too."""
+    worlds = _worlds_in(states)
+    ordinary = [entry for entry in states if entry not in worlds]
+    jobs = [Job(model_of(entry.schema), states[entry], entry.named_in_errors, entry.label) for entry in ordinary]
+    in_memory = [(world, chunk, job) for world in worlds.values() for chunk, job in world.jobs()]
+    jobs += [job for _, _, job in in_memory]
     # Carried data has link ids of its own, which are not looked at.
     prefix = f"{secrets.token_hex(4)}-" if carried.has_links else ""
     written = write_together(jobs, context, lenient=lenient, pinned=carried.linked, link_prefix=prefix)
-    return dict(zip(states, written, strict=True))
+    for (world, chunk, job), each in zip(in_memory, written[len(ordinary) :], strict=True):
+        world.note(chunk, job, each)
+    if chunks is not None:
+        chunks[:] = written[len(ordinary) :]
+    return dict(zip(ordinary, written, strict=False))
+
+
+def as_chunks(states: States) -> dict[Registration, Any]:
+    """A snapshot may have an ordinary mapping in place of chunks."""
+    return {
+        entry: Chunks(entry.provider.world_in(state)) if isinstance(entry.provider, ChunkProvider) else state
+        for entry, state in states.items()
+    }
+
+
+def _worlds_in(states: States) -> dict[Registration, World]:
+    return {entry: world_of(state) for entry, state in states.items() if isinstance(entry.provider, ChunkProvider)}
 
 
 def copy_states(states: States, carried: Carried, *, lenient: bool) -> tuple[dict[Registration, Any], Carried]:
     """What a save and a load would give, with the carried data linked to the copies."""
-    copies: dict[Registration, Any] = {}
+    copies = as_chunks(states)
     linked: dict[str, Any] = {}
-    for entry, written in write_states(states, carried, lenient=lenient).items():
+    for entry, written in write_states(copies, carried, lenient=lenient).items():
         with entry.named_in_errors():
             copies[entry] = rebuild(entry.schema, written.document, linked)
+    copies.update((entry, Chunks(world.fork())) for entry, world in _worlds_in(copies).items())
     return copies, replace(carried, linked={link: linked[link] for link in carried.linked if link in linked})
 
 
@@ -85,19 +115,24 @@ class Encoder:
         counts = all(model_of(entry.schema).counts_references and not is_remembered[entry] for entry in states)
         context = Context(counts_references=counts)
         with collector_paused():
-            written = write_states(states, carried, lenient=lenient, context=context)
-            while sharing := _sharing_with(written, reused):
+            chunks: list[Written] = []
+            written = write_states(states, carried, lenient=lenient, context=context, chunks=chunks)
+            while sharing := _sharing_with([*written.values(), *chunks], reused):
                 states |= {entry: entry.call("capture") for entry in sharing}
                 reused = {entry: each for entry, each in reused.items() if entry not in sharing}
-                written = write_states(states, carried, lenient=lenient, context=context)
+                written = write_states(states, carried, lenient=lenient, context=context, chunks=chunks)
             made = self.encode(written, warn, [each.content for each in reused.values()])
         self._unchanged = reused | {
             entry: _Encoded(revisions[entry], made[entry], each.held() if is_remembered[entry] else {})
             for entry, each in written.items()
             if revisions[entry] is not None and not each.links
         }
-        contents = [reused[entry].content if entry in reused else made[entry] for entry in revisions]
-        return self.draft(contents, carried.parts, menu)
+        contents = [
+            reused[entry].content if entry in reused else made[entry]
+            for entry in revisions
+            if entry in reused or entry in made
+        ]
+        return self.draft(contents, states, carried.parts, menu)
 
     def _revision(self, entry: Registration) -> tuple[object, bool]:
         """A copy, as the provider may change the very object. Also whether it is that of the last save."""
@@ -148,11 +183,16 @@ class Encoder:
             for message in written.warnings(fresh):
                 warn(f"{entry.label}: {message}")
 
-    def draft(self, contents: list[Content], carried: Mapping[str, Part], menu: Menu | None) -> Draft:
-        """`carried` data goes in too, in today's format, unless its key has been taken over."""
+    def draft(self, contents: list[Content], states: States, carried: Mapping[str, Part], menu: Menu | None) -> Draft:
+        """The worlds among `states` go in too. So does `carried` data, unless its key has been taken over."""
+        worlds = [self._world(e.key, e.schema.version, e.name, world) for e, world in _worlds_in(states).items()]
         for key, part in carried.items():
-            if all(content.key != key for content in contents):
-                name = free_name(part.name, contents)
+            present: list[Content | WorldDraft] = [*contents, *worlds]
+            if all(each.key != key for each in present):
+                name = free_name(part.name, [each.name for each in present])
+                if part.world is not None:
+                    worlds.append(self._world(key, part.version, name, part.world))
+                    continue
                 try:
                     contents.append(self._carried(key, replace(part, name=name), contents))
                 except SaveError as error:
@@ -160,7 +200,16 @@ class Encoder:
         Budget(self._limits).spend(
             sum(content.size + content.memory for content in contents)
         )  # What is written must load.
-        return Draft(format=self._format, contents=contents, version=self._version, menu=menu)
+        return Draft(format=self._format, contents=contents, version=self._version, menu=menu, worlds=worlds)
+
+    def _world(self, key: str, version: int, name: str, world: World) -> WorldDraft:
+        captured = world.save()
+
+        def prepare(storage: ChunkStorage, before: list[Content]) -> tuple[Content, Upload]:
+            document, upload = captured.prepare(storage)
+            return self._content(key, Part(version, document, name), None, before), upload
+
+        return WorldDraft(key, name, prepare, captured.committed)
 
     def _carried(self, key: str, part: Part, before: list[Content]) -> Content:
         if part.content is not None and part.content.format is self._format:
@@ -178,8 +227,6 @@ class Encoder:
         return Content.encode(key, part.version, part.name, part.document, self._format, self._limits, schema, notes)
 
 
-def _sharing_with(
-    written: Mapping[Registration, Written], reused: Mapping[Registration, _Encoded]
-) -> list[Registration]:
-    held = [each.held().keys() for each in written.values()] if reused else []
+def _sharing_with(written: list[Written], reused: Mapping[Registration, _Encoded]) -> list[Registration]:
+    held = [each.held().keys() for each in written] if reused else []
     return [entry for entry, last in reused.items() if not all(last.held.keys().isdisjoint(ids) for ids in held)]

@@ -11,6 +11,7 @@ from longsave.codec.writing import write
 from longsave.data.document import Document
 from longsave.data.flat import flatten
 from longsave.errors import SaveError
+from longsave.saves.chunks.mapping import ChunkProvider
 from longsave.saves.state.provider import Cell, held_by
 from longsave.saves.state.registry import Registration
 from longsave.schema.schema import model_of, rebuild
@@ -40,6 +41,8 @@ def _undoing(entry: Registration) -> Callable[[], object]:
     provider = entry.provider
     if type(provider) is Cell:
         return partial(provider.restore, held_by(provider))
+    if isinstance(provider, ChunkProvider):
+        return partial(provider.restore, provider.capture())
     try:
         state = entry.call("capture")
     except SaveError:  # Before a first load there may be no state, and so nothing to put back.

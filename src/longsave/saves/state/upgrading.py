@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -10,6 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.archive.archive import Head, Opened
+from longsave.archive.chunks.pins import Pin
+from longsave.archive.chunks.tree import Description
 from longsave.archive.content import Content
 from longsave.archive.manifest import Manifest, Menu
 from longsave.codec.post_load import Options
@@ -19,14 +21,25 @@ from longsave.data.flat import link
 from longsave.data.links import split_links, with_links
 from longsave.data.outline import Outline
 from longsave.data.plain import copy_plain
-from longsave.errors import MigrationFailed, MissingProviderFile, RegistrationsInvalid, SaveError, Warn
+from longsave.errors import (
+    CorruptData,
+    MigrationFailed,
+    MissingProviderFile,
+    RegistrationsInvalid,
+    SaveError,
+    SchemaMismatch,
+    Warn,
+)
 from longsave.formats.serializer import NoData
 from longsave.limits import MAX_VERSION, Budget, Limits
+from longsave.saves.chunks.mapping import ChunkProvider
+from longsave.saves.chunks.world import Setting, World
 from longsave.saves.settings.repair import load_repairing
 from longsave.saves.state.registry import Registration, Registry
 from longsave.schema.migration import Chain, Step, check_version, run_step
 from longsave.schema.running import Action
 from longsave.schema.schema import Schema, chain_of, load_with, migrate, model_of
+from longsave.stores.chunks.protocol import ChunkStorage, Root
 
 
 class SaveMigration(Step):
@@ -61,7 +74,8 @@ class Part(Struct, frozen=True, eq=False):
     """One provider's data at some version. `name` is that of the file which it came from.
 
     `source` is the provider that it was captured from, if that was unregistered since the load. `content` is the file,
-    if it has not been parsed. `size` is the length of one that has.
+    if it has not been parsed. `size` is the length of one that has. `world` stands in for the data of chunks that were
+    unregistered.
     """
 
     version: int
@@ -70,6 +84,7 @@ class Part(Struct, frozen=True, eq=False):
     source: object = None
     content: Content | None = None
     size: int = 0
+    world: World | None = None
 
     @property
     def traits(self) -> Traits:
@@ -79,12 +94,13 @@ class Part(Struct, frozen=True, eq=False):
 class Carried(Struct, frozen=True):
     """What a save has that nothing registered takes, and that goes into the next save as it is.
 
-    `linked` has the live objects that this data may hold too, by link id.
+    `linked` has the live objects that this data may hold too, by link id. `pins` keep its chunks.
     """
 
     parts: Mapping[str, Part] = {}
     menu: Menu | None = None
     linked: Mapping[str, Any] = {}
+    pins: Sequence[Pin] = ()
 
     @property
     def has_links(self) -> bool:
@@ -114,7 +130,9 @@ class Upgrader:
         *,
         is_lenient: bool = False,
         is_editable: bool = False,
+        worlds: Setting | None = None,
     ) -> None:
+        self._worlds = worlds or Setting(None, limits, False, is_lenient, lambda _: None)
         self._is_lenient, self._is_editable = is_lenient, is_editable
         self._registry, self._limits, self._missing_file, self.chain = registry, limits, missing_file, chain
         self.assumed_version = 1 if chain.version == 1 else assume_version
@@ -148,6 +166,8 @@ class Upgrader:
         with collector_paused():
             for key, content in opened.contents.items():
                 known = self._registry.saved(key)
+                if content.traits.chunks and self._worlds.storage is not None:
+                    self._check_root(content, self._worlds.storage)
                 if known is None and opened.head.manifest.has_checksums and not self._is_editable:
                     unread = Document(partial(self._plain, content, budget), traits=content.traits)
                     parts[key] = Part(content.version, unread, content.name, content=content)
@@ -162,12 +182,20 @@ class Upgrader:
                 parts[key] = Part(content.version, document, content.name, size=content.size)
         return parts
 
+    def _check_root(self, content: Content, storage: ChunkStorage) -> None:
+        """Without its root a whole world is lost, so that counts as damage to the save."""
+        root = Root.parse(content.traits.chunks or "")
+        (blob,) = storage.read(root.world, [(b"", root.id)])
+        if blob is None or not blob.is_whole:
+            raise CorruptData(f"the index of the chunks of {content.key!r} is damaged, or is not in this store.")
+
     def _plain(self, content: Content, budget: Budget) -> Any:
         document = content.document(self._limits)
         budget.spend(document.size)
         return document.plain()
 
-    def build(self, head: Head, parts: dict[str, Part], warn: Warn) -> Upgraded:
+    def build(self, head: Head, parts: dict[str, Part], warn: Warn, pins: Mapping[str, Pin] = {}) -> Upgraded:
+        """`pins` are on the save's worlds, by their roots."""
         stored = {key: part.version for key, part in parts.items()}
         states, migrated = {}, {}
         dropped: list[str] = []
@@ -184,7 +212,9 @@ class Upgrader:
                     notices: list[str] = []
                     with entry.named_in_errors():
                         own = replace(options, warn=notices.append)
-                        if self._is_editable and self._is_lenient:
+                        if isinstance(entry.provider, ChunkProvider) or part.traits.chunks:
+                            states[entry.key] = self._chunks(entry, part, pins)
+                        elif self._is_editable and self._is_lenient:
                             states[entry.key], sentences = load_repairing(entry, part.document, part.version, own)
                             repairs += [(part.name + head.format.extension, each) for each in sentences]
                         else:
@@ -200,9 +230,16 @@ class Upgrader:
             menu = self.menu(head.manifest.menu, dropped.append, options.on_migrate)
         for notice in dropped:
             warn(notice)
-        carried = Carried(parts, head.manifest.menu)
+        held = [pins[root] for part in parts.values() if (root := part.traits.chunks or "") in pins]
+        carried = Carried(parts, head.manifest.menu, pins=held)
         carried = replace(carried, linked=options.linked) if carried.has_links else carried
         return Upgraded(states, menu, carried, migrated, bool(dropped), bool(hooked), repairs)
+
+    def _chunks(self, entry: Registration, part: Part, pins: Mapping[str, Pin]) -> Any:
+        if not isinstance(entry.provider, ChunkProvider):
+            raise SchemaMismatch("it was saved as chunks.", hint="Register it with track_chunks.")
+        chain_of(entry.schema).check_not_newer(part.version)
+        return entry.provider.opened(part.document, part.version, self._worlds, pins)
 
     def _in_building_order(self, parts: dict[str, Part]) -> list[Registration]:
         """The first to load a shared object decides what it is. A migrated copy is best, and a carried one worst."""
@@ -254,16 +291,17 @@ class Upgrader:
         moved = {}
         for key, each in save.items():
             data, old = with_links(each["data"], links), parts.get(key)
-            traits = Traits() if old is None else old.traits
+            traits, world = Traits() if old is None else old.traits, Description.from_data(data)
             traits = replace(traits, format=format, has_mismatches=has_mismatches, has_links=data is not each["data"])
+            traits = replace(traits, chunks=world and str(world.as_root()))
             moved[key] = Part(each["version"], Document.of_plain(data, traits), key if old is None else old.name)
         return moved
 
     def _meet_needs(self, step: SaveMigration, save: dict[str, Any], links: dict[str, list[Any]]) -> None:
         for key, need in step.needs.items():
             target = need.version if isinstance(need, Schema) else need
-            if key not in save or save[key]["version"] == target:
-                continue
+            if key not in save or save[key]["version"] == target or Description.from_data(save[key]["data"]):
+                continue  # Chunks are migrated one by one, as they are visited.
             known = self._registry.saved(key)
             schema = need if isinstance(need, Schema) else None if known is None else known.schema
             stored = save[key]["version"]
@@ -284,7 +322,11 @@ class Upgrader:
 
 
 def _outline(known: Registration | None, content: Content) -> Outline:
-    return None if known is None or known.schema.version != content.version else model_of(known.schema).outline
+    return (
+        None
+        if known is None or known.schema.version != content.version or content.traits.chunks
+        else model_of(known.schema).outline
+    )
 
 
 def _checked(step: SaveMigration, save: Any) -> dict[str, Any]:

@@ -135,6 +135,11 @@ class TakingOver(Store):
         for commit in commits:
             with Reporting(self._shared.root, "write", commit.slot), self._shared.lock(commit.slot, write=True):
                 holder, commit = self._route(commit)
+                if commit.uploads and holder is not None and holder.chunks is None:
+                    raise StoreFailed(
+                        f"slot {commit.slot!r} could not be moved into the database, which its chunks need.",
+                        hint="Nothing is lost. Check the free space and other programs that use it, then try again.",
+                    )
                 if len(commits) == 1:
                     return (holder or self._own).commit_all([commit])
             if holder is not None:

@@ -88,6 +88,9 @@ class PickledRecord(Record):
         hook = context.once((reduce, self.cls), lambda: lambda value: reduce(value, self.hooks, self.access))
         return context.results(hook, values)
 
+    def is_saved_by_name(self, value: Any) -> bool:
+        return self.hooks.reduces and reduce(value, self.hooks, self.access).how == BY_NAME
+
     def _state(self, reduced: Reduction) -> dict[str, Any]:
         if reduced.how == BY_FIELDS:
             return self.savable_part(reduced.attributes)

@@ -1,0 +1,1 @@
+"""`track_chunks`: a mapping that loads what is visited, and saves what has changed."""

@@ -1,0 +1,157 @@
+"""`Chunks`, and the provider behind it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, KeysView, Mapping, MutableMapping
+from typing import Any, TypeVar
+
+from longsave.archive.chunks.pins import Pin
+from longsave.archive.chunks.tree import Description, Tree
+from longsave.data.document import Document
+from longsave.data.links import split_links
+from longsave.data.plain import PAIRS, is_mark, nodes
+from longsave.errors import InvalidRequest, SchemaMismatch
+from longsave.saves.chunks.world import Setting, Spec, World
+from longsave.saves.state.provider import Provider
+from longsave.schema.schema import parse
+from longsave.stores.chunks.protocol import no_chunks
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_ABSENT: Any = object()
+
+
+class Chunks(MutableMapping[K, V]):
+    """A mapping whose values are loaded when they are first used. `SaveManager.track_chunks` makes one.
+
+    `chunks[key]` generates a value that is absent, and nothing else does. A load or a new game replaces all the values,
+    and this object stays. Use it from one thread.
+    """
+
+    __slots__ = ("__weakref__", "_world")
+    __eq__, __hash__ = object.__eq__, object.__hash__  # Comparing contents would load the whole world.
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+
+    def __repr__(self) -> str:
+        return f"<Chunks of {self._world.spec.label}: {len(self):,}, with {len(self.loaded):,} loaded>"
+
+    @property
+    def loaded(self) -> KeysView[K]:
+        """The keys that are in memory now. It does not change while you unload them."""
+        return dict.fromkeys(self._world.loaded).keys()
+
+    def unload(self, key: K) -> None:
+        """Free a chunk's memory, if it is loaded. Its changes wait on disk, outside the slot, for the next save.
+
+        While the game still holds the chunk or a mutable part of it, it stays in memory and its changes still count.
+        """
+        self._world.unload(key)
+
+    def __getitem__(self, key: K) -> V:
+        world = self._world
+        chunk = world.loaded.get(key) or world.get(key)
+        if chunk is None:
+            if world.spec.generate is None:
+                raise KeyError(key)
+            world.put(key, world.spec.generate(key))
+            chunk = world.loaded[key]
+        value: V = chunk.value
+        return value
+
+    def __setitem__(self, key: K, value: V) -> None:
+        self._world.put(key, value)
+
+    def __delitem__(self, key: K) -> None:
+        if key not in self:
+            raise KeyError(key)
+        self._world.remove(key)
+
+    def __contains__(self, key: object) -> bool:
+        return self._world.has(key)
+
+    def __iter__(self) -> Iterator[K]:
+        return self._world.keys()
+
+    def __len__(self) -> int:
+        return self._world.size
+
+    def get(self, key: K, default: Any = None) -> Any:
+        chunk = self._world.get(key)
+        return default if chunk is None else chunk.value
+
+    def setdefault(self, key: K, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: K, default: Any = _ABSENT) -> Any:
+        value = self.get(key, default)
+        if value is _ABSENT:
+            raise KeyError(key)
+        if key in self:
+            del self[key]
+        return value
+
+    def clear(self) -> None:
+        self._world = World(self._world.spec, self._world.setting)
+
+
+def world_of(chunks: Chunks[Any, Any]) -> World:
+    return chunks._world
+
+
+class ChunkProvider(Provider[Chunks[Any, Any]]):
+    """Its `schema` is that of one chunk."""
+
+    def __init__(self, key: str, key_type: Any, spec: Spec, setting: Setting) -> None:
+        self.key, self.schema, self.key_type, self.spec, self._setting = key, spec.schema, key_type, spec, setting
+        self.live = self.default_state()
+
+    def capture(self) -> Chunks[Any, Any]:
+        return Chunks(world_of(self.live))
+
+    def restore(self, state: Chunks[Any, Any]) -> None:
+        self.live._world = world_of(state)
+
+    def default_state(self) -> Chunks[Any, Any]:
+        return Chunks(World(self.spec, self._setting))
+
+    def world_in(self, state: object) -> World:
+        """A snapshot may have an ordinary mapping in place of chunks."""
+        if isinstance(state, Chunks):
+            return world_of(state)
+        if not isinstance(state, Mapping):
+            raise InvalidRequest(f"the state of {self.spec.label} is a mapping, not a {type(state).__name__}.")
+        chunks = self.default_state()
+        chunks.update(state)
+        return world_of(chunks)
+
+    def opened(self, document: Document, version: int, setting: Setting, pins: Mapping[str, Pin]) -> Chunks[Any, Any]:
+        """The world in a save. `pins` are those that the load has set, by their roots."""
+        data = document.plain()
+        if (description := Description.from_data(data)) is None:
+            return Chunks(self._split(split_links(data)[0], version, document, setting))
+        if setting.storage is None:
+            raise no_chunks("this store")
+        tree = Tree(setting.storage, description, setting.limits)
+        tree.pin = pins.get(str(description.as_root()), tree.pin)
+        return Chunks(World(self.spec, setting, tree, document.traits is not None and document.traits.has_mismatches))
+
+    def _split(self, data: Any, version: int, document: Document, setting: Setting) -> World:
+        """From when the game kept its world in one dict. Each value is migrated when it is visited."""
+        if type(data) is not dict or any(is_mark(key) for key in data.keys() - {PAIRS}):
+            raise SchemaMismatch("it was not saved as chunks, nor as a dict of them.", hint="Use a SaveMigration.")
+        pairs = data.get(PAIRS, [])
+        values = [*(value for _, value in pairs), *(value for key, value in data.items() if key != PAIRS)]
+        if sum(len(nodes(value)) for value in values) != len(nodes(values)) - 1:
+            raise SchemaMismatch("two of its values share an object, which chunks cannot.", hint="Use a SaveMigration.")
+        numbered = {key: number for number, key in enumerate((key for key in data if key != PAIRS), len(pairs))}
+        listed = {PAIRS: [[key, number] for number, (key, _) in enumerate(pairs)]} if pairs else {}
+        world = World(self.spec, setting, None, document.traits is not None and document.traits.has_mismatches)
+        annotation: Any = dict
+        for key, number in parse({**listed, **numbered}, annotation[self.key_type, int]).items():
+            world.put_encoded(key, version, Document.of_plain(values[number], document.traits))
+        return world

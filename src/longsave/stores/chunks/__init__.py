@@ -1,0 +1,1 @@
+"""Keeping the chunks of huge worlds, which many saves share."""

@@ -1,0 +1,240 @@
+"""Chunks in SQL tables.
+
+There are no reference counts, whose updates would cost more than the chunks themselves. A blob can only ever be at one
+path, so it is in use exactly if one of its world's roots has it there. That takes a few reads to find out.
+
+`blobs`, a row for each chunk and each node of an index
+    `world`, `path`, `id`, `refs`, `data`
+`roots`, a row for each tree that a copy of a slot or a pin needs
+    `owner`     the copy's token, or the pin's name
+    `world`, `id`
+    `ends`      for a pin, when it expires, in seconds since 1970. With an empty `id` it protects a whole world.
+`garbage`, a row for each blob that may no longer be in use
+    `world`, `depth` (the length of the path), `path`, `id`
+"""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from longsave.errors import Conflict, CorruptData
+from longsave.stores.chunks.protocol import PIN_SECONDS, Address, Blob, ChunkStorage, Root, Upload, roots_in
+
+T = TypeVar("T")
+
+TABLES = """
+CREATE TABLE blobs (
+    world TEXT NOT NULL, path BLOB NOT NULL, id BLOB NOT NULL, refs BLOB NOT NULL, data BLOB NOT NULL,
+    PRIMARY KEY (world, path, id)
+);
+CREATE TABLE roots (
+    world TEXT NOT NULL, owner TEXT NOT NULL, id BLOB NOT NULL, ends REAL, PRIMARY KEY (world, owner, id)
+) WITHOUT ROWID;
+CREATE INDEX roots_by_owner ON roots (owner);
+CREATE INDEX pins_by_end ON roots (ends) WHERE ends IS NOT NULL;
+CREATE TABLE garbage (
+    world TEXT NOT NULL, depth INTEGER NOT NULL, path BLOB NOT NULL, id BLOB NOT NULL,
+    PRIMARY KEY (world, depth, path, id)
+) WITHOUT ROWID
+"""
+
+_STEP = 512  # The blobs that one write reclaims, beyond as many as it adds.
+_UPLOAD_SECONDS = 24 * 3600
+_UPLOADING = "uploading"
+_AT = "world = ? AND path = ? AND id = ?"
+
+
+class Connection(Protocol):
+    def execute(self, statement: str, values: Sequence[Any], /) -> Any: ...
+    def executemany(self, statement: str, rows: Iterable[Sequence[Any]], /) -> Any: ...
+
+
+class ChunkTables:
+    """The work inside one transaction, which must have the worlds that it changes to itself."""
+
+    def __init__(self, db: Connection) -> None:
+        self._db, self._added = db, 0
+
+    def read(self, world: str, address: Address) -> Blob | None:
+        row = self._db.execute(f"SELECT refs, data FROM blobs WHERE {_AT}", [world, *address]).fetchone()
+        return None if row is None else Blob(*address, *(each if type(each) is bytes else b"" for each in row))
+
+    def has(self, world: str, address: Address) -> bool:
+        return self._db.execute(f"SELECT 1 FROM blobs WHERE {_AT}", [world, *address]).fetchone() is not None
+
+    def add(self, world: str, blobs: Sequence[Blob]) -> None:
+        for blob in blobs:
+            if not all(self.has(world, (blob.path + label, id)) for label, id in blob.children().items()):
+                raise _reclaimed()
+            self._insert(world, [blob])
+        self._suspect(world, [(blob.path, blob.id) for blob in blobs])
+        self._hold(_UPLOADING, Root(world, b""), time.time() + _UPLOAD_SECONDS)
+
+    def apply(self, uploads: Sequence[Upload], unpins: Sequence[str]) -> None:
+        """A commit's part."""
+        for upload in uploads:
+            if upload.base is not None and not self.has(upload.root.world, (b"", upload.base)):
+                raise _gone()
+            self._insert(upload.root.world, upload.blobs())
+            self.pin(upload.pin, upload.root)
+        self.release(unpins)
+
+    def pin(self, name: str, root: Root) -> bool:
+        if is_there := self.has(root.world, (b"", root.id)):
+            self._hold(name, root, time.time() + PIN_SECONDS)
+        return is_there
+
+    def own(self, token: str, files: Mapping[str, bytes], *, must_exist: bool) -> None:
+        """Keep the trees that a new copy of a slot needs."""
+        for root in roots_in(files):
+            if must_exist and not self.has(root.world, (b"", root.id)):
+                raise _gone()
+            self._hold(token, root, None)
+            self._db.execute("DELETE FROM roots WHERE world = ? AND owner = ?", [root.world, _UPLOADING])
+
+    def release(self, owners: Iterable[str]) -> None:
+        for owner in owners:
+            for world, id in self._db.execute("SELECT world, id FROM roots WHERE owner = ?", [owner]).fetchall():
+                self._drop(world, owner, id)
+
+    def reclaim(self, worlds: Sequence[str] | None = None) -> bool:
+        """One bounded step, in the given worlds or in any. Says whether it may have left some."""
+        expired = self._db.execute("SELECT world, owner, id FROM roots WHERE ends < ? LIMIT 100", [time.time()])
+        for world, owner, id in expired.fetchall():
+            if worlds is None or world in worlds:
+                self._drop(world, owner, id)
+        left = _STEP + self._added
+        for world in self.worlds_with_garbage() if worlds is None else worlds:
+            left = self._reclaim_in(world, left)
+            if left <= 0:
+                return True
+        return False
+
+    def worlds_with_garbage(self) -> Iterable[str]:
+        query, last = "SELECT world FROM garbage WHERE world > ? ORDER BY world LIMIT 1", ""
+        while (row := self._db.execute(query, [last]).fetchone()) is not None:
+            yield (last := row[0])
+
+    def _reclaim_in(self, world: str, left: int) -> int:
+        roots = {id for (id,) in self._db.execute("SELECT id FROM roots WHERE world = ?", [world]).fetchall()}
+        in_use = _InUse(self, world, roots)
+        # Parents go before their children, so that a blob which is still there is still whole.
+        query = "SELECT depth, path, id FROM garbage WHERE world = ? ORDER BY depth LIMIT ?"
+        while left > 0 and b"" not in roots and (rows := self._db.execute(query, [world, left]).fetchall()):
+            level = [(path, id) for depth, path, id in rows if depth == rows[0][0]]
+            dead = [address for address in level if not in_use.has(*address)]
+            orphans = [child for address in dead for child in in_use.children_only_of(address)]
+            self._db.executemany(f"DELETE FROM blobs WHERE {_AT}", [(world, *address) for address in dead])
+            keys = [(world, len(path), path, id) for path, id in level]
+            self._db.executemany("DELETE FROM garbage WHERE world = ? AND depth = ? AND path = ? AND id = ?", keys)
+            self._suspect(world, orphans)
+            left -= len(level) + len(orphans) // 4
+        return left
+
+    def _insert(self, world: str, blobs: Iterable[Blob]) -> None:
+        def rows() -> Iterable[tuple[Any, ...]]:
+            for blob in blobs:
+                self._added += 1
+                yield world, blob.path, blob.id, blob.refs, blob.data
+
+        # A blob that is there already may be damaged.
+        update = "ON CONFLICT (world, path, id) DO UPDATE SET refs = excluded.refs, data = excluded.data"
+        self._db.executemany(f"INSERT INTO blobs VALUES (?, ?, ?, ?, ?) {update}", rows())
+
+    def _hold(self, owner: str, root: Root, ends: float | None) -> None:
+        update = "ON CONFLICT (world, owner, id) DO UPDATE SET ends = excluded.ends"
+        self._db.execute(f"INSERT INTO roots VALUES (?, ?, ?, ?) {update}", [root.world, owner, root.id, ends])
+
+    def _drop(self, world: str, owner: str, id: bytes) -> None:
+        self._db.execute("DELETE FROM roots WHERE world = ? AND owner = ? AND id = ?", [world, owner, id])
+        self._suspect(world, [(b"", id)] if id else [])
+
+    def _suspect(self, world: str, addresses: Sequence[Address]) -> None:
+        rows = [(world, len(path), path, id) for path, id in addresses]
+        self._db.executemany("INSERT INTO garbage VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING", rows)
+
+
+class _InUse:
+    """What a world's roots have at each path. Below a damaged node that cannot be known, so all of it counts."""
+
+    def __init__(self, tables: ChunkTables, world: str, roots: set[bytes]) -> None:
+        self._tables, self._world, self._roots = tables, world, roots
+        self._below: dict[bytes, list[dict[bytes, bytes]] | None] = {}
+
+    def has(self, path: bytes, id: bytes) -> bool:
+        ids = self._at(path)
+        return ids is None or id in ids
+
+    def children_only_of(self, dead: Address) -> list[Address]:
+        children = self._children(dead) if len(dead[0]) <= 2 else None
+        own = set((children or {}).items())
+        for others in (self._nodes_at(dead[0]) or ()) if own else ():
+            own.difference_update(others.items())
+        return [(dead[0] + label, id) for label, id in own]
+
+    def _at(self, path: bytes) -> set[bytes] | None:
+        if not path:
+            return self._roots
+        parent = path[: min(len(path) - 1, 2)]
+        nodes, label = self._nodes_at(parent), path[len(parent) :]
+        return None if nodes is None else {children[label] for children in nodes if label in children}
+
+    def _nodes_at(self, path: bytes) -> list[dict[bytes, bytes]] | None:
+        if path not in self._below:
+            ids = self._at(path)
+            nodes = [None] if ids is None else [self._children((path, id)) for id in ids]
+            self._below[path] = None if None in nodes else [each for each in nodes if each is not None]
+        return self._below[path]
+
+    def _children(self, address: Address) -> dict[bytes, bytes] | None:
+        blob = self._tables.read(self._world, address)
+        return blob.children() if blob is not None and blob.is_whole else None
+
+
+class SqlChunks(ChunkStorage, ABC):
+    """A store's `chunks`, given its transactions."""
+
+    @abstractmethod
+    def transaction(self, work: Callable[[ChunkTables], T], *, write: bool) -> T: ...
+
+    def read(self, world: str, addresses: Sequence[Address]) -> list[Blob | None]:
+        return self.transaction(lambda tables: [tables.read(world, each) for each in addresses], write=False)
+
+    def missing(self, world: str, addresses: Sequence[Address]) -> list[Address]:
+        return self.transaction(lambda tables: [each for each in addresses if not tables.has(world, each)], write=False)
+
+    def add(self, world: str, blobs: Sequence[Blob]) -> None:
+        if not all(blob.is_whole for blob in blobs):
+            raise CorruptData("a chunk does not match its hash, so none was added.")
+        self.transaction(lambda tables: tables.add(world, blobs), write=True)
+
+    def pin(self, name: str, root: Root, *, instead_of: Sequence[str] = ()) -> bool:
+        def pin(tables: ChunkTables) -> bool:
+            tables.release(instead_of)
+            return tables.pin(name, root)
+
+        return self.transaction(pin, write=True)
+
+    def unpin(self, names: Sequence[str]) -> None:
+        def unpin(tables: ChunkTables) -> None:
+            tables.release(names)
+            tables.reclaim()
+
+        self.transaction(unpin, write=True)
+
+    def reclaim(self) -> bool:
+        return self.transaction(ChunkTables.reclaim, write=True)
+
+
+def _reclaimed() -> Conflict:
+    return Conflict("a chunk that these refer to is not in the store.", hint="Copy the world again from the start.")
+
+
+def _gone() -> CorruptData:
+    return CorruptData(
+        "the chunks that this save builds on are not in the store, so nothing was written.",
+        hint="The database may have been replaced while the game ran. Load the slot again.",
+    )
