@@ -59,7 +59,7 @@ def install_wheel(folder, *tools):
 def check_packaged(scripts, folder, build, program):
     """One save goes back and forth between the builds, and must play as one that only the interpreter has seen."""
     source = shutil.copytree(ROOT / ".ci/packaged", folder / "source")
-    run(scripts / "python", "-m", *build, "game.py", cwd=source)
+    run(scripts / "python", "-m", *build, "game.py", cwd=source, PATH=f"{scripts}{os.pathsep}{os.environ['PATH']}")
     packaged = [Path(shutil.move(source / program.parent, folder / "shipped"), program.name)]
     interpreted = [scripts / "python", source.rename(folder / "moved") / "game.py"]
     for format in ("json", "binary"):

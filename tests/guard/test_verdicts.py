@@ -289,7 +289,7 @@ MIGRATED = {
     "a misspelt list": ("renamed-field:hero:Enemy.hp", *HP_RENAMED, *steps("rename('enemys[*].hp', 'health')")),
     "a misspelt new name": ("renamed-field:hero:Enemy.helth", *HP_RENAMED, *steps("rename('enemies[*].hp', 'helth')")),
     "a misspelt path that no type shows": ("path:hero:1:enemies[*].hpp", *steps("convert('enemies[*].hpp', abs)")),
-    "a path without its [*]": ("path:hero:1:enemies.hp", *steps("convert('enemies.hp', abs)")),
+    "a path without its [*]": ("step:hero", *steps("convert('enemies.hp', abs)")),
     "a misspelt path to a default": ("path:hero:1:enemys[*].hp", *steps("add_default('enemys[*].hp', 1)")),
     "a misspelt path inside each": ("path:hero:1:egde", *steps("each('Sword', convert('egde', abs))")),
     "each, on a class with no $type": ("path:hero:1:Enemy", *steps("each('Enemy', convert('hp', abs))")),

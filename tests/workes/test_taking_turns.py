@@ -189,12 +189,13 @@ def test_a_slot_of_dotnets_keeps_its_format_and_its_keys_under_any_naming(transf
 
 @pytest.mark.parametrize("options", [{}, {"version": 2, "assume_version": 1, "migrations": [SaveMigration(1)]}])
 def test_dollar_keys_of_a_provider_that_only_dotnet_has_are_carried_and_copied_as_they_are(options, tmp_path):
-    save_as_dotnet(tmp_path / "slot", {"wizard": {}, "bank": {"$gold": 1}}, gzipped=True)
+    bank = {"$gold": 1, "Guard": {"$type": "Game.Orc, Game", "Hp": 3}}
+    save_as_dotnet(tmp_path / "slot", {"wizard": {}, "bank": bank}, gzipped=True)
     saves, _, _ = game(tmp_path, **options)
     saves.copy("slot", "copy")
     saves.load("copy")
     saves.save("copy")
-    assert data_for_dotnet(tmp_path / "copy/bank.json.gz") == {"$gold": 1}
+    assert data_for_dotnet(tmp_path / "copy/bank.json.gz") == bank
 
 
 def test_a_forgotten_naming_is_named(tmp_path):

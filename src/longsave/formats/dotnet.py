@@ -23,6 +23,8 @@ from longsave.data.plain import (
     NAME_LISTS,
     NODES,
     PAIRS,
+    ROOT,
+    SHARED,
     TYPE,
     VALUE,
     escape,
@@ -82,12 +84,13 @@ def read_shared(raw: bytes, context: SerializerContext) -> tuple[int, Document] 
     # After an edit by hand, our form is out of date.
     if type(ours) is dict and ours.get("Of") == hashlib.sha256(compact(theirs)).hexdigest():
         return version, Document.of_plain(link(ours.get("Data"), limits))
-    return version, Document.of_plain(tree_from_dotnet(theirs))
+    return version, Document.of_plain(link(tree_from_dotnet(theirs), limits))
 
 
 def tree_from_dotnet(node: Any) -> Any:
-    if type(node) is dict:
-        return {key if key == UNREADABLE else escape(key): tree_from_dotnet(child) for key, child in node.items()}
+    """Flat data. What only we could have written is left as it is, as in a save that was put together by hand."""
+    if type(node) is dict and not (TYPE in node or node.keys() in ({ROOT, SHARED}, {UNREADABLE})):
+        return {escape(key): tree_from_dotnet(child) for key, child in node.items()}
     return list(map(tree_from_dotnet, node)) if type(node) is list else node
 
 
@@ -121,6 +124,8 @@ class _Unsharing:
         return tree
 
     def _object(self, node: dict[str, Any], path: str) -> Any:
+        if ", " in str(node.get(TYPE)):  # Newtonsoft's own "Namespace.Class, Assembly", in data that is carried.
+            return node
         marks = set(filter(is_mark, node))
         if node.get(TYPE) == MISMATCH:
             raise refusal(path, "a value that does not match its annotation", "Fix the value.")
