@@ -102,7 +102,7 @@ def test_pickle_itself_does_run_them(name, schema):
 
 
 def test_the_refusal_names_the_place_and_the_function(schema):
-    with pytest.raises(SchemaMismatch, match=r"at \[0\]: the pickle has 'os.system', which cannot be imported"):
+    with pytest.raises(SchemaMismatch, match=r"at \[0\]: the pickle has os.system, which cannot be imported"):
         imported(b"]" + PAYLOADS["system"] + b"a.", schema)
 
 

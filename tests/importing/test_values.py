@@ -1,5 +1,6 @@
 """Whatever a save can hold is imported as `pickle.loads` would give it, from every protocol."""
 
+import array
 import bz2
 import collections
 import dataclasses
@@ -7,22 +8,31 @@ import datetime
 import enum
 import functools
 import gzip
+import http
 import io
+import ipaddress
+import itertools
+import logging
 import lzma
+import operator
 import os
 import pathlib
 import pickle
 import random
+import re
+import statistics
 import subprocess
 import sys
+import time
 import types
 import zlib
 import zoneinfo
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import attrs
 import msgspec
 import numpy as np
+import pandas as pd
 import pydantic
 import pygame
 import pytest
@@ -36,7 +46,7 @@ from support.imports import imported
 from support.sameness import assert_same
 from support.typed import typed_values
 
-from longsave import Migration, Schema, Zstd, to_data
+from longsave import Migration, Schema, SchemaMismatch, Zstd, to_data
 
 HERE = sys.modules[__name__]
 PROTOCOLS = range(6)
@@ -191,6 +201,25 @@ class Ship(pygame.sprite.Sprite):
         self.rect, self.fuel = pygame.Rect(1, 2, 3, 4), 5
 
 
+class Velocity(pygame.Vector2): ...
+
+
+class Grid(np.ndarray): ...
+
+
+class Samples(array.array): ...
+
+
+class Bundle(types.SimpleNamespace): ...
+
+
+class Slot(Generic[TypeVar("T")]): ...
+
+
+def advanced(iterator, steps):
+    return [next(iterator) for _ in range(steps)] and iterator
+
+
 def labelled(value):
     value.label = "mine"
     return value
@@ -219,12 +248,47 @@ VALUES = [
     *[pygame.Vector2(1, 2), pygame.Vector3(1, 2, 3), pygame.Rect(1, 2, 3, 4), pygame.FRect(1, 2, 3, 4)],
     *[pygame.Color(1, 2, 3), Ship(pygame.sprite.Group(Ship()), pygame.sprite.GroupSingle())],
     pygame.sprite.LayeredUpdates(Ship(), Ship(), layer=3),
+    *[array.array(code, [1, 2]) for code in "bHlqfd"],
+    *[array.array("u", "é"), labelled(Samples("i", [1])), io.StringIO("a"), io.BytesIO(b"a"), ..., NotImplemented],
+    *[advanced(iter(items), 1) for items in ([1, 2], (1, 2), range(3))],
+    *[datetime.UTC, OSLO, time.gmtime(0), list[int], int | None, Slot[int], http.HTTPStatus.OK, re.I | re.M],
+    *[operator.itemgetter(1), statistics.NormalDist(), logging.getLogger("game"), logging.root, Bundle(a=1)],
+    *[ipaddress.ip_address("10.0.0.1"), ipaddress.ip_network("::/8"), labelled(collections.OrderedDict(a=1))],
+    *[ImportError("a", name="b"), Velocity(1, 2), np.ones(2).view(Grid), np.ma.array([1, 2], mask=[1, 0])],
+    *[np.array([[1, None, "a"], [3, 4, 5]], object).T, np.dtype("f4"), np.random.SeedSequence(1), np.random.PCG64(1)],
+    np.random.RandomState(1),
 ]
 
 
 @pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
 def test_each_kind_of_value(value):
-    same_as_pickle([value, value], protocols=range(2, 6) if isinstance(value, Options) else PROTOCOLS)
+    same_as_pickle([value, value], protocols=range(2, 6) if isinstance(value, Options | io.IOBase) else PROTOCOLS)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="Later versions do not pickle them.")
+def test_the_iterators_of_itertools():
+    cycles = [advanced(itertools.cycle(items), steps) for items in ("abc", [1, 2, 3]) for steps in (1, 3, 4)]
+    same_as_pickle([itertools.count(3), itertools.count(0.5, 2), itertools.repeat(1), itertools.repeat(1, 2), *cycles])
+
+
+def test_an_array_whose_axes_are_in_another_order():
+    tiles = np.arange(24).reshape(2, 3, 4).transpose(2, 0, 1)
+    assert (imported(pickle.dumps(tiles, 5), Any) == tiles).all()
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_frames_and_series(protocol):
+    columns = {"won": [1, 2], "coach": ["Rook", None], "lost": [3, 4], "kit": pd.Categorical(["red", "blue"])}
+    columns |= {"goals": pd.array([3, None], "Int16"), "day": pd.to_datetime(["2030-01-02"] * 2), "drawn": [5, 6]}
+    columns |= {"any": [(1,), None], "form": [0.5, None]}
+    for frame in (pd.DataFrame(columns, index=["a", "b"]), pd.DataFrame(np.arange(6).reshape(2, 3)), pd.DataFrame()):
+        for copy in both_ways(pickle.dumps(frame, protocol), pd.DataFrame):
+            pd.testing.assert_frame_equal(copy, frame, check_exact=True)
+    for series in (pd.DataFrame(columns).set_index("day")[name] for name in ("won", "coach", "kit")):
+        pd.testing.assert_series_equal(imported(pickle.dumps(series, protocol), Any), series)
+    for unusual in (pd.Series(pd.period_range("2030", periods=2)), pd.Series(1, pd.date_range("2030", periods=2))):
+        with pytest.raises(SchemaMismatch, match=r"a pandas .*, which cannot be imported"):
+            imported(pickle.dumps(unusual, protocol), Any)
 
 
 def test_slots_with_no_hooks():

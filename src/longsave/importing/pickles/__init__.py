@@ -1,5 +1,5 @@
 """Reading a pickle without importing or calling anything that it names.
 
 `opcodes` runs the file into a `graph` that only describes the calls. `translation` turns that into plain data, with
-`standard`, `libraries` and `instances`. `fitting` adapts the data to the annotations, before and after the migrations.
+`kinds` and `instances`. `fitting` adapts the data to the annotations, before and after the migrations.
 """

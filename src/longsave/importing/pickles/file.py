@@ -66,7 +66,9 @@ class PickleFile:
             options = replace(options, links=by_id, keeps_alive=links)
         try:
             if fitting.converted:
-                with Context().active():
+                context = Context()
+                context.budget = options.budget
+                with context.active():
                     findings, nodes = Findings(options), [holder[key] for holder, key in fitting.converted]
                     made = findings.finish(unconverted, Reader(findings).read(unconverted, nodes))
                 for (holder, key), value in zip(fitting.converted, made, strict=True):
@@ -83,7 +85,7 @@ class PickleFile:
         if error.code is not Code.UNKNOWN_CLASS or error.name not in foreign:
             return error
         if error.name.startswith("pickle:"):
-            problem = f"the pickle has {foreign[error.name]!r}, which cannot be imported."
+            problem = f"the pickle has {foreign[error.name]}, which cannot be imported."
             hint = "Make its attribute transient, or take it out with a Migration."
         else:
             problem = f"the pickle names {foreign[error.name]!r}, which the schema does not have."

@@ -5,6 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 
+class Unsupported(Exception):
+    """Its argument names what cannot be imported. That is an error only if today's classes still hold the value."""
+
+
 class Global:
     """A class or a function, by the name that the file gives it."""
 
@@ -21,6 +25,10 @@ class Global:
     @property
     def path(self) -> str:
         return f"{self.module}.{self.name}"
+
+    @property
+    def library(self) -> str:
+        return self.module.partition(".")[0]
 
 
 class Entries:

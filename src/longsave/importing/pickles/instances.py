@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from longsave.data.plain import DEFAULTED, ITEMS, PICKLED, SCALARS, TYPE, escape
 from longsave.importing.attributes import is_named_by
 from longsave.importing.pickles.enums import member_name
-from longsave.importing.pickles.graph import Call, Entries, Global, Members, attributes_in
-from longsave.importing.pickles.libraries import pygame_fields
+from longsave.importing.pickles.graph import Call, Entries, Global, Members, Unsupported, attributes_in
+from longsave.importing.pickles.kinds.pygame import pygame_fields
 from longsave.importing.pickles.names import Known, reduces_to
 from longsave.importing.walk import tagged
 from longsave.types.kinds.enums import EnumCodec
@@ -73,7 +73,7 @@ def _of_unknown(into: Translation, call: Call) -> Any:
         node = {TYPE: maker.tag}
         _with_hooks(into, node, maker.codec, call, is_by_function=True)
         return node
-    if is_standard_module(function.module) or function.module.partition(".")[0] in _NOT_THE_GAMES:
+    if is_standard_module(function.module) or function.library in _NOT_THE_GAMES:
         return into.refused(function.path)
     into.foreign[short] = function.path
     if not call.is_new and call.state is None and len(call.arguments) == 1 and type(call.arguments[0]) in SCALARS:
@@ -216,6 +216,8 @@ def _put_base(into: Translation, node: dict[str, Any], record: PickledRecord, ca
     """For a subclass of a built-in type, that type's part. Gives the state that is left."""
     base, cls = record.hooks.base, record.cls
     assert base is not None
+    if base.replaces_hooks:
+        raise Unsupported(f"a {cls.__name__}, whose base class pickles it in a way of its own")
     has_own_arguments = record.hooks.gets_arguments and call.base is None
     if has_own_arguments:
         _put_arguments(into, node, call)

@@ -54,6 +54,8 @@ class Names:
 
     def _find_class(self, name: Global) -> Known | None:
         there, short = _defined(name.module, name.name), name.name.rpartition(".")[2]
+        if there is None:  # A part of the standard library that the game has not needed yet.
+            there = self._compilers[0].built_ins.named(name.path)
         exact = self.allowed(there) if issubclass(type(there), type) else None
         if is_standard_module(name.module) or (exact is not None and exact.codec and exact.codec.built_in):
             return exact

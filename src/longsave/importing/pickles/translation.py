@@ -8,10 +8,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from longsave.data.plain import NODES, PAIRS, PICKLED, SCALARS, TYPE, VALUE, escape
-from longsave.errors import CorruptData, SaveError, describe
+from longsave.errors import CorruptData, describe
 from longsave.importing.changes import Changes
-from longsave.importing.pickles import instances, libraries, standard
-from longsave.importing.pickles.graph import Call, Entries, Global, Members
+from longsave.importing.pickles import instances
+from longsave.importing.pickles.graph import Call, Entries, Global, Members, Unsupported
+from longsave.importing.pickles.kinds import numpy, pandas, pygame, standard, uncommon
 from longsave.importing.pickles.names import Names
 from longsave.importing.walk import is_wrapper, tagged
 from longsave.limits import Budget
@@ -80,8 +81,8 @@ class Translation:
         self.budget.spend(_NODE_SIZE)
         try:
             node = self._translated(value)
-        except (SaveError, MemoryError):
-            raise
+        except Unsupported as what:
+            node = self.refused(str(what))
         except (Invalid, *_MALFORMED) as error:
             name = value.function if type(value) is Call else value
             problem = error.problem if isinstance(error, Invalid) else f"{describe(error)[:200]}."
@@ -120,7 +121,7 @@ class Translation:
             case Global():
                 return self._reference(value)
             case Call():
-                for known in (standard, libraries):
+                for known in (standard, uncommon, numpy, pygame, pandas) if type(value.function) is Global else ():
                     if (node := known.translate(self, value)) is not None:
                         return node
                 return instances.translate(self, value)
@@ -130,6 +131,8 @@ class Translation:
         """A class, a function or an object that was pickled by its name."""
         if (known := self.names.class_of(name)) is not None:
             return tagged("type", known.tag)
+        if name.path in uncommon.CONSTANTS:
+            return tagged(uncommon.CONSTANTS[name.path], None)
         if is_standard_module(name.module):
             return self.refused(name.path)
         owner, short = self.names.owner_of(name), name.name.rpartition(".")[2]

@@ -1,4 +1,4 @@
-"""The standard library's values, from the calls that each version of Python pickles them as."""
+"""The standard library's everyday values, from the calls that each version of Python pickles them as."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from longsave.data.plain import FACTORY, ITEMS, MAX_DIGITS, MAXLEN, VALUE, too_many_digits
-from longsave.importing.pickles.graph import Call, Entries, Global, Members, as_bytes, attributes_in
+from longsave.importing.pickles.graph import Call, Entries, Global, Members, Unsupported, as_bytes, attributes_in
 from longsave.importing.walk import tagged
 from longsave.types.base import Leaf
 from longsave.types.listing.built_ins import built_in
@@ -31,9 +31,6 @@ def base64(into: Translation, raw: Any) -> str:
 
 
 def translate(into: Translation, call: Call) -> Any:
-    """None if it is none of these."""
-    if type(call.function) is not Global:
-        return None
     module, name = call.function.module.replace("._local", ""), call.function.name
     match module:
         case "builtins":
@@ -73,7 +70,7 @@ def _of_builtins(into: Translation, name: str, call: Call) -> Any:
         case "type", (None,):
             return tagged("type", "NoneType")
         case "complex", (float() | int(), float() | int()):
-            return _leaf("complex", complex(*call.arguments))
+            return leaf("complex", complex(*call.arguments))
         case "range" | "slice", (_, _, _):
             return tagged(name, into.listed(call.arguments))
         case "bytearray", (str(text), "latin-1"):
@@ -112,11 +109,13 @@ def _pairs_of(call: Call) -> list[tuple[Any, Any]]:
 
 
 def _of_collections(into: Translation, name: str, call: Call) -> Any:
-    if attributes_in(call.state) != {}:
-        return None
     match name, call.arguments:
         case "OrderedDict" | "Counter", _:
-            return tagged(f"collections.{name}", into.mapping(_pairs_of(call)))
+            node = into.mapping(_pairs_of(call))
+            if attributes_in(call.state) != {}:
+                node = {ITEMS: node}
+                into.put(node, "$attributes", call.state)
+            return tagged(f"collections.{name}", node)
         case "deque", () | (list() | tuple(),) | (list() | tuple(), int() | None):
             items, bound = into.listed([*_items_of(call.arguments), *call.items]), (*call.arguments, None, None)[1]
             return tagged("collections.deque", items if bound is None else {MAXLEN: bound, ITEMS: items})
@@ -132,7 +131,7 @@ def _of_collections(into: Translation, name: str, call: Call) -> Any:
     return None
 
 
-def _leaf(name: str, value: Any) -> dict[str, Any]:
+def leaf(name: str, value: Any) -> dict[str, Any]:
     codec = built_in(name, type(value), True)
     assert isinstance(codec, Leaf)
     return tagged(name, codec.dump([value])[0])
@@ -142,7 +141,7 @@ def _scalar(module: str, name: str, call: Call) -> Any:
     value: Any
     match name, call.arguments:
         case "datetime" | "time", (packed, *zone) if module == "datetime" and len(zone) < 2:
-            value = getattr(datetime, name)(as_bytes(packed), *map(_zone, zone))
+            value = getattr(datetime, name)(as_bytes(packed), *map(time_zone, zone))
             value.replace()  # Only this checks the packed fields.
         case "date", (packed,):
             value = datetime.date(as_bytes(packed)).replace()  # type: ignore[call-arg, arg-type]
@@ -163,10 +162,10 @@ def _scalar(module: str, name: str, call: Call) -> Any:
             return tagged(f"pathlib.{name if name in _PURE_PATHS else 'Path'}", text)
         case _:
             return None
-    return _leaf(f"{type(value).__module__}.{name}", value)
+    return leaf(f"{type(value).__module__}.{name}", value)
 
 
-def _zone(zone: Any) -> datetime.tzinfo | None:
+def time_zone(zone: Any) -> datetime.tzinfo | None:
     match zone:
         case None:
             return None
@@ -183,4 +182,4 @@ def _zone(zone: Any) -> datetime.tzinfo | None:
                 raise LookupError(key) from error
         case Call(Global("pytz._UTC" | "dateutil.tz.tz.tzutc" | "dateutil.tz.tzutc")):
             return datetime.UTC
-    raise ValueError("its time zone is neither a datetime.timezone nor a ZoneInfo")
+    raise Unsupported("a time zone that is neither a datetime.timezone nor a ZoneInfo")
