@@ -17,6 +17,7 @@ from longsave import (
     Converter,
     Json,
     Migration,
+    MigrationFailed,
     Schema,
     SchemaMismatch,
     Transient,
@@ -77,7 +78,19 @@ class Purse:
     coins: int = 0
 
 
-@pytest.mark.parametrize("cls", [Hero, Purse])
+@dataclass
+class Orc:
+    health: int = 10
+
+    @property
+    def hp(self):
+        return self.health
+
+    def hit(self, other):
+        other.hp -= 1
+
+
+@pytest.mark.parametrize("cls", [Hero, Purse, Orc])
 def test_a_rename_with_no_migration_is_refused_even_if_the_field_has_a_default(cls):
     raw = pickled_by(OLD_HERO.replace("Hero", cls.__name__))
     with pytest.raises(SchemaMismatch, match=r"has the field 'hp'.*rename"):
@@ -238,6 +251,24 @@ def test_an_enums_value_that_is_gone_can_be_remapped():
     assert as_an_ordinary_save(source, step(list[Weather], remap("", {"RAIN": "STORM"}))) == [Weather.STORM]
 
 
+def test_a_value_that_is_gone_is_not_taken_for_a_name():
+    for value in ("THIEF", "2"):
+        with pytest.raises(SchemaMismatch, match="no member"):
+            imported(pickled_by(f"class Job(enum.Enum):\n BARD = {value!r}\nstate = Job.BARD"), Job)
+
+
+@pytest.mark.parametrize("listed", [[], [Job]])
+def test_a_migration_cannot_compare_a_member_whose_name_is_lost(listed):
+    def reshape(box):
+        box["content"] = box.pop("job") == "BARD"
+
+    raw = pickled_by("class Job(enum.Enum):\n BARD = 3\n@dataclass\nclass Box:\n job: Job\nstate = Box(Job.BARD)")
+    with pytest.raises(MigrationFailed, match="by its value, 3, which has no name today"):
+        imported(raw, step(Box, reshape, types=listed))
+    assert imported(raw, step(Box, remap("job", {3: "BARD"}), reshape, types=listed)) == Box(True)
+    assert imported(raw, step(Box, remove("job"), add_default("content", 1), types=listed)) == Box(1)
+
+
 def test_an_enum_that_was_pickled_by_name():
     assert imported(b"cbuiltins\ngetattr\n(cgone\nJob\nVTHIEF\ntR.", Job) is Job.THIEF
 
@@ -321,13 +352,14 @@ class Loose:
     job: Job = Job.MAGE
     mode: Literal["easy", "hard"] = "easy"
     purse: Purse = field(default_factory=Purse)
+    kills: dict[int, int] = field(default_factory=dict)
     bag: list[int] | list[str] = field(default_factory=list)
     settings: Settings = field(default_factory=lambda: {"volume": 1, "more": 2})
 
 
 MISMATCHES = [{"hp": 1.5}, {"pos": None}, {"pos": [1, 2]}, {"pos": (1, 2, 3)}, {"pos": (1, 0.5)}, {"job": "MAGE"}]
 MISMATCHES += [{"job": 1}, {"mode": "odd"}, {"purse": {"coins": 1}}, {"purse": Hero()}, {"bag": [1, "a"]}]
-MISMATCHES += [{"bag": (1,)}, {"settings": {}}]
+MISMATCHES += [{"bag": (1,)}, {"kills": {"1": 1}}, {"settings": {}}]
 
 
 @pytest.mark.parametrize("change", MISMATCHES, ids=str)

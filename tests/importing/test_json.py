@@ -99,6 +99,8 @@ CASES = [
     ({1.5: "a", float("inf"): "b"}, dict[float, str], {1.5: "a", float("inf"): "b"}),
     ({True: 1, None: 2}, dict[bool | None, int], {True: 1, None: 2}),
     ({"(1, 2)": "a", "3,4": "b"}, dict[tuple[int, int], str], {(1, 2): "a", (3, 4): "b"}),
+    ({"1,2": 3, "('a', 4)": 5}, dict[tuple[str, int], int], {("1", 2): 3, ("a", 4): 5}),
+    ("[9007199254740993.0]", list[int], [9007199254740993]),
     ({"elder": 1}, collections.Counter[Age], collections.Counter({Age.OLD: 1})),
     ({Rank.HIGH: [Rights(3)]}, dict[Rank, list[Rights]], {Rank.HIGH: [Rights(3)]}),
     ([float("-inf"), 1], list[float], [float("-inf"), 1]),

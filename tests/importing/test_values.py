@@ -254,7 +254,12 @@ VALUES = [
     *[datetime.UTC, OSLO, time.gmtime(0), list[int], int | None, Slot[int], http.HTTPStatus.OK, re.I | re.M],
     *[operator.itemgetter(1), statistics.NormalDist(), logging.getLogger("game"), logging.root, Bundle(a=1)],
     *[ipaddress.ip_address("10.0.0.1"), ipaddress.ip_network("::/8"), labelled(collections.OrderedDict(a=1))],
-    *[ImportError("a", name="b"), Velocity(1, 2), np.ones(2).view(Grid), np.ma.array([1, 2], mask=[1, 0])],
+    *[
+        ImportError("a", name="b"),
+        Velocity(1, 2),
+        np.ones(2).view(Grid),
+        np.ma.array([1, 2], mask=[1, 0], fill_value=9),
+    ],
     *[np.array([[1, None, "a"], [3, 4, 5]], object).T, np.dtype("f4"), np.random.SeedSequence(1), np.random.PCG64(1)],
     np.random.RandomState(1),
 ]

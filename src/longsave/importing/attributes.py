@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 from longsave.data.plain import EXTRA, UNSET, is_mark, unescape
+from longsave.types.records.access import class_attribute
+from longsave.types.records.bytecode import assignments_in
 from longsave.types.records.fields import cached_names, is_declared
 from longsave.types.records.origin import is_standard
 from longsave.types.records.pickled import PickledRecord
@@ -27,15 +29,18 @@ def mark_attributes(node: dict[str, Any], record: Record, fields: Mapping[str, F
         unknown.remove(key)
     missing = [field for key, field in fields.items() if key not in node and not field.optional]
     takes_strays = keeps_strays and not missing and record.migrate is None
-    extra = [key for key in unknown if takes_strays or is_named_by(cls, unescape(key))]
-    unset = [field for field in missing if _may_be_unset(record, field)] if len(extra) == len(unknown) else []
+    unset = [field for field in missing if _may_be_unset(record, field)]
+    # Where a wrong guess would lose a value, it is not enough that the class reads that name, perhaps of another object.
+    in_use = _assigned_in(cls) if len(unset) < len(missing) or record.migrate else _names_in(cls) | _assigned_in(cls)
+    extra = [key for key in unknown if takes_strays or unescape(key) in in_use]
+    unset = unset if len(extra) == len(unknown) else []
     for mark, keys in ((EXTRA, extra), (UNSET, [field.key for field in unset])):
         if keys:
             node[mark] = list(dict.fromkeys([*node.get(mark, ()), *keys]))
 
 
 def is_named_by(cls: type, name: str) -> bool:
-    return name in _names_in(cls)
+    return name in _names_in(cls) or name in _assigned_in(cls)
 
 
 def _may_be_unset(record: Record, field: Field) -> bool:
@@ -50,15 +55,28 @@ def _may_be_unset(record: Record, field: Field) -> bool:
 
 
 @lru_cache(maxsize=1024)
+def _assigned_in(cls: type) -> frozenset[str]:
+    """The attributes that the class's methods set on `self`, and those that it has a default for."""
+    names = cached_names(cls)
+    for base in cls.__mro__:
+        for name, item in () if is_standard(base) else vars(base).items():
+            if not hasattr(type(item), "__get__"):
+                names.add(name)
+            for function in (item.fget, item.fset) if isinstance(item, property) else (item,):
+                if isinstance(function, FunctionType):
+                    names.update(assignments_in(function, cls).names)
+    names.update(_names_in(cls, "__getstate__"))
+    return frozenset(name for name in names if not isinstance(class_attribute(cls, name), property))
+
+
+@lru_cache(maxsize=1024)
 def _names_in(cls: type, only: str | None = None) -> frozenset[str]:
     """The attributes that the class's methods use. Those that `__migrate__` names are old ones."""
-    names = set() if only else cached_names(cls)
+    names: set[str] = set()
     for base in cls.__mro__:
         for name, item in () if is_standard(base) else vars(base).items():
             if name == only or (only is None and name != "__migrate__"):
                 names.update(each for code in _code_of(item) for each in _names_in_code(code, name))
-                if only is None and not hasattr(type(item), "__get__"):
-                    names.add(name)
     return frozenset(names)
 
 

@@ -7,6 +7,8 @@ import re
 from base64 import b64encode, urlsafe_b64decode
 from contextlib import suppress
 from datetime import timedelta
+from decimal import Decimal
+from itertools import cycle
 from typing import Any
 
 from longsave.data.plain import SCALARS, Exact
@@ -48,8 +50,8 @@ def respelled(node: Any, declared: DeclaredType, bytes_as: str) -> Any:
     if len(found := by_value(node, declared)) == 1:
         codec, member = found[0]
         return tagged(codec.name, codec.dump([member])[0])
-    if cls is float and int in members and node.is_integer():
-        return int(node)
+    if cls is float and int in members and node.is_integer() and (exact := Decimal(repr(node))) == int(exact):
+        return int(exact)
     if cls is int and bool in members and node in (0, 1):
         return bool(node)
     with suppress(ValueError, OverflowError):
@@ -78,13 +80,15 @@ def _span(node: Any) -> timedelta | None:
     return None
 
 
-def key_from(text: str, declared: DeclaredType) -> Any:
+def key_from(text: str, declared: DeclaredType, may_split: bool = True) -> Any:
     """What a key was before it was made text. It stays text if that is what its type reads."""
     members = declared.members
-    if by_value(text, declared) or (str in members and declared.accepts(text)):
+    if by_value(text, declared) or (str in members and declared.accepts(text) and (may_split or not declared.is_open)):
         return text
-    if any(issubclass(cls, tuple) for cls in members):
-        return [_literal(part.strip()) for part in text.strip("()[]").split(",") if part.strip()]
+    for entry in (entry for cls, entry in members.items() if issubclass(cls, tuple) and may_split):
+        parts, held = [part.strip().strip("'") for part in text.strip("()[]").split(",")], entry.codec.held_types
+        parts = parts if parts[-1] else parts[:-1]
+        return [key_from(part, each, False) for part, each in zip(parts, cycle(held), strict=False)] if held else parts
     value = _literal(text)
     is_flag = type(value) is int and any(isinstance(entry.codec, FlagCodec) for entry in members.values())
     is_declared = type(value) in members or (type(value) is float and int in members)
@@ -92,8 +96,6 @@ def key_from(text: str, declared: DeclaredType) -> Any:
 
 
 def _literal(text: str) -> Any:
-    if len(text) > 1 and text[0] == text[-1] == "'":
-        return text[1:-1]
     with suppress(ValueError):
         if not text.lstrip().startswith(("[", "{")):
             return json.loads(text.replace("inf", "Infinity") if text.lstrip("-") == "inf" else text)

@@ -5,17 +5,33 @@ from __future__ import annotations
 import pickle
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from longsave.data.plain import SCALARS
+from longsave.data.plain import SCALARS, TYPE, VALUE
+from longsave.errors import MigrationFailed
 from longsave.importing.pickles.graph import Call, Entries, Global, Members
 from longsave.importing.pickles.opcodes import read_graph
 from longsave.limits import Budget, Limits
-from longsave.types.base import Invalid
+from longsave.types.base import Invalid, brief
 from longsave.types.kinds.enums import EnumCodec, FlagCodec
 
 if TYPE_CHECKING:
     from longsave.importing.pickles.translation import Translation
+
+
+class LostMember:
+    """Stands for a member whose name is not known, so that a migration which compares it cannot go quietly wrong."""
+
+    def __init__(self, node: dict[str, Any]) -> None:
+        self.node = node
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise MigrationFailed(
+            f"the pickle has {brief(self.node[TYPE])} by its value, {brief(self.node[VALUE])}, which has no name today.",
+            hint="Give it its old name with a remap first, or keep the old enum in Schema(types=[...]).",
+        )
+
+    __eq__ = __hash__ = __str__ = __getitem__ = _refuse
 
 
 def member_name(into: Translation, codec: EnumCodec, value: Any) -> Any:
@@ -29,7 +45,9 @@ def member_name(into: Translation, codec: EnumCodec, value: Any) -> Any:
         if _is_same(described, value):
             return codec.dump([member])[0]
     if type(value) is str:
-        return into.changes.old_member(value)
+        name = into.changes.old_member(value)
+        if into.changes.remaps(name) or not codec.could_be(name):  # Or the loader would take it for another's name.
+            return name
     return value if type(value) in (int, float) else f"a member whose value was {_spelled(value)}"
 
 

@@ -14,6 +14,7 @@ from longsave.data.columns import Tag
 from longsave.data.plain import EXTRA, ITEMS, MISMATCH, NODES, PAIRS, SCALARS, TYPE, VALUE, is_mark, unescape
 from longsave.importing.attributes import is_named_by, mark_attributes
 from longsave.importing.changes import Changes
+from longsave.importing.pickles.enums import LostMember
 from longsave.importing.walk import (
     Spot,
     Walk,
@@ -30,6 +31,7 @@ from longsave.schema.paths import relabel
 from longsave.types.base import Codec, Invalid, Leaf
 from longsave.types.declared import DeclaredType
 from longsave.types.kinds.converters import Converted
+from longsave.types.kinds.enums import EnumCodec
 from longsave.types.kinds.mappings import DictCodec
 from longsave.types.kinds.sequences import FixedTupleCodec
 from longsave.types.records.fields import is_declared
@@ -51,6 +53,10 @@ class Tags:
         text = distinct(str(node[VALUE] if type(node) is dict else node))
         self.of_texts[id(text)] = (text, node)
         return text
+
+
+def _is_lost_member(stored: Any, codec: Codec | None) -> bool:
+    return type(stored) in SCALARS and (codec is None or (isinstance(codec, EnumCodec) and not codec.could_be(stored)))
 
 
 class Untagging(Walk):
@@ -103,6 +109,8 @@ class Untagging(Walk):
         name = tag_of(node)
         if name is None or name in _ALWAYS_TAGGED or self._changes.needs_tag(name):
             return node
+        if is_wrapper(node) and _is_lost_member(node[VALUE], codec) and not self._changes.remaps(node[VALUE]):
+            return LostMember(node)
         if declared is not None:
             entry = None if codec is None else declared.members.get(codec.cls)
             if entry is None or entry.tag is not Tag.HIDDEN:
@@ -118,7 +126,7 @@ class Untagging(Walk):
         if type(inner) in NODES and id(inner) in self._links:
             self._tags.of_nodes[self._links[id(inner)]] = name
             return inner
-        return inner if declared is not None or name.startswith("numpy.") else node
+        return inner if type(inner) in (bool, int, float) else node
 
 
 class Fitting(Walk):
@@ -180,6 +188,8 @@ class Fitting(Walk):
 
     def _retagged(self, node: Any, declared: DeclaredType, is_root: bool) -> Any:
         """It stays bare only where its old class no longer fits, and the bare data does."""
+        if type(node) is LostMember:
+            return node.node
         if type(node) is str:
             original = self._tags.of_texts.get(id(node), (node, node))[1]
         elif (name := self._tags.of_nodes.get(self._links.get(id(node), ""))) is not None and tag_of(node) is None:
@@ -221,7 +231,7 @@ class Fitting(Walk):
     def _prepare(self, node: Any, codec: Codec | None, is_exact: bool) -> bool:
         """False if the node has now been through a migration."""
         if isinstance(codec, DictCodec):
-            self._restore_keys(node[VALUE] if is_wrapper(node) else node)
+            self._restore_keys(node[VALUE] if is_wrapper(node) else node, is_exact and str not in codec.key.verbatim)
         if not isinstance(codec, Record) or type(node) is not dict or is_wrapper(node) or is_raw(node):
             return True
         fields = self.fields_of(codec)
@@ -256,12 +266,13 @@ class Fitting(Walk):
         node.update(new)
         self._migrated.add(id(node))
 
-    def _restore_keys(self, node: Any) -> None:
+    def _restore_keys(self, node: Any, may_be_misread: bool) -> None:
         """As pairs, in which each key can have its tag again. One that a migration made is of the others' kind."""
         node = node.get(ITEMS, node) if type(node) is dict else None
         keys = [key for key in node if not is_mark(key)] if type(node) is dict and PAIRS not in node else []
-        if known := [self._tags.of_texts[id(key)][1] for key in keys if id(key) in self._tags.of_texts]:
-            node[PAIRS] = [[self._key(key, known[0]), node.pop(key)] for key in keys]
+        known = [self._tags.of_texts[id(key)][1] for key in keys if id(key) in self._tags.of_texts]
+        if known or (keys and may_be_misread):
+            node[PAIRS] = [[self._key(key, known and known[0]), node.pop(key)] for key in keys]
 
     def _key(self, key: Any, sample: Any) -> Any:
         if type(key) is not str or id(key) in self._tags.of_texts:

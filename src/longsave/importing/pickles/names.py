@@ -71,9 +71,10 @@ class Names:
 
     def allowed(self, cls: type) -> Known | None:
         for compiler in self._compilers:
-            with suppress(Invalid):
-                if compiler.class_named(tag := compiler.name_of_class(cls), [object]) is cls:
-                    return Known(cls, tag, compiler.anything(True).codec_of(cls))
+            for tag in (compiler.name_of_class(cls), f"{cls.__module__}.{cls.__name__}"):  # As in `http.HTTPStatus`.
+                with suppress(Invalid):
+                    if compiler.class_named(tag, [object]) is cls:
+                        return Known(cls, tag, compiler.anything(True).codec_of(cls))
         return None
 
     def _named(self, tag: str) -> Known | None:
