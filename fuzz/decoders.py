@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of the decoders, which may raise nothing but SaveError.
 
-    pip install atheris msgpack numpy pygame-ce cryptography
+    pip install atheris msgpack numpy pandas pygame-ce cryptography
     python fuzz/decoders.py CPU_SECONDS FOLDER [libFuzzer options]
 
 FOLDER keeps the corpus between runs, and any input that fails. To run one again, give its path as an option.
@@ -27,6 +27,7 @@ from typing import Any
 import atheris
 import msgpack
 import numpy  # noqa: F401  Its kinds load only once it is imported.
+import pandas  # noqa: F401
 import pygame  # noqa: F401
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

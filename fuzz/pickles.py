@@ -1,15 +1,21 @@
 """Seeds and mutations for the pickle reader. A changed byte rarely leaves a pickle whole, so opcodes are moved."""
 
+import array
 import collections
 import contextlib
 import datetime
 import functools
+import io
+import ipaddress
+import itertools
 import pickle
 import pickletools
+import time
 import types
 import zoneinfo
 
 import numpy
+import pandas
 import pygame
 from fixtures import specimens
 
@@ -35,6 +41,10 @@ def values():
             types.SimpleNamespace(a=1),
         ],
         *[functools.partial(specimens.Item, 1), ValueError(object()), specimens.Item().__eq__, specimens.Point(1, 2)],
+        *[array.array("i", [1]), array.array("u", "a"), itertools.cycle([1]), itertools.count(), io.StringIO("a")],
+        *[list[int], int | None, time.gmtime(0), ipaddress.ip_address("10.0.0.1"), datetime.UTC, numpy.ma.array([1])],
+        *[numpy.array([[1, None], [2, 3]]).T, numpy.zeros((2, 1, 2), "i1").transpose(2, 0, 1), pandas.Series([1])],
+        pandas.DataFrame({"a": [1], "b": pandas.Categorical(["x"]), "c": [2]}),
         datetime.datetime(2030, 1, 2, tzinfo=zoneinfo.ZoneInfo("UTC")),
     ]
 

@@ -14,8 +14,8 @@ from support.roundtrip import loaded, saved
 from support.sameness import assert_same
 
 from longsave import (
+    Binary,
     Converter,
-    Json,
     Migration,
     MigrationFailed,
     Schema,
@@ -43,9 +43,9 @@ def as_an_ordinary_save(source, schema):
     """The source's `state`, of its `declared` type, gives the same by way of a pickle as by way of a save."""
     with release(source) as old:
         raw = pickle.dumps(old.state)
-        store = saved(old.state, Schema(old.declared, types=[old], naming=schema.naming), Json())
-    found = imported(raw, schema, strict=True)
-    assert_same(loaded(store, schema, Json()), found)
+        store = saved(old.state, Schema(old.declared, types=[old], naming=schema.naming), Binary())
+    found = imported(raw, schema, strict=True, serializer=Binary())
+    assert_same(loaded(store, schema, Binary()), found)
     return found
 
 
@@ -113,6 +113,15 @@ class Torch:
 
     def light(self):
         self.lit = True
+
+
+@dataclass
+class Pet:
+    owner: Hero = field(init=False)
+
+
+def test_a_field_that_init_does_not_set_may_be_unset():
+    assert vars(imported(pickle.dumps(Pet()), Pet)) == {}
 
 
 def test_attributes_that_come_and_go_stay_as_they_were():

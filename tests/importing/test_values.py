@@ -46,7 +46,7 @@ from support.imports import imported
 from support.sameness import assert_same
 from support.typed import typed_values
 
-from longsave import Migration, Schema, SchemaMismatch, Zstd, to_data
+from longsave import Binary, Migration, Schema, SchemaMismatch, Zstd, to_data
 
 HERE = sys.modules[__name__]
 PROTOCOLS = range(6)
@@ -63,7 +63,8 @@ seeded = settings(
 def both_ways(raw, annotation, **options):
     """As it is, and through a migration that does nothing."""
     later = Schema(annotation, version=2, migrations=[Migration(1)], **options)
-    return [imported(raw, schema, strict=True) for schema in (Schema(annotation, **options), later)]
+    schemas = (Schema(annotation, **options), later)
+    return [imported(raw, schema, strict=True, serializer=Binary()) for schema in schemas]
 
 
 def same_as_pickle(value, annotation=Any, protocols=PROTOCOLS, **options):

@@ -8,6 +8,7 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from longsave.data.plain import EXTRA, UNSET, is_mark, unescape
+from longsave.types.annotations import own_annotations
 from longsave.types.records.access import class_attribute
 from longsave.types.records.bytecode import assignments_in
 from longsave.types.records.fields import cached_names, is_declared
@@ -30,7 +31,7 @@ def mark_attributes(node: dict[str, Any], record: Record, fields: Mapping[str, F
     missing = [field for key, field in fields.items() if key not in node and not field.optional]
     takes_strays = keeps_strays and not missing and record.migrate is None
     unset = [field for field in missing if _may_be_unset(record, field)]
-    # Where a wrong guess would lose a value, it is not enough that the class reads that name, perhaps of another object.
+    # Where a wrong guess would lose a value, the class must set that name. It may read it of another object.
     in_use = _assigned_in(cls) if len(unset) < len(missing) or record.migrate else _names_in(cls) | _assigned_in(cls)
     extra = [key for key in unknown if takes_strays or unescape(key) in in_use]
     unset = unset if len(extra) == len(unknown) else []
@@ -45,13 +46,24 @@ def is_named_by(cls: type, name: str) -> bool:
 
 def _may_be_unset(record: Record, field: Field) -> bool:
     """Whether the old object may have lacked it, as opposed to its being new."""
-    if field.is_conditional and not is_declared(record.cls):
+    if is_declared(record.cls):
+        declared = getattr(record.cls, "__dataclass_fields__", {}).get(field.name)
+        if declared is not None and not declared.init and field.default is None and not field.is_computed:
+            return True
+    elif field.name not in _always_set_in(record.cls):
         return True
     if not (isinstance(record, PickledRecord) and record.hooks.gets_state) or field.default is not None:
         return False
     # A `__getstate__` either names what it leaves out of all the attributes, or names only those that it keeps.
     names = _names_in(record.cls, "__getstate__")
     return (field.name in names) == bool({"__dict__", "vars", "super"} & names)
+
+
+@lru_cache(maxsize=1024)
+def _always_set_in(cls: type) -> frozenset[str]:
+    plain = [base for base in cls.__mro__ if not is_declared(base)]
+    names = [name for base in plain for name in assignments_in(vars(base).get("__init__"), cls).always]
+    return frozenset([*names, *(name for base in cls.__mro__ if is_declared(base) for name in own_annotations(base))])
 
 
 @lru_cache(maxsize=1024)

@@ -27,7 +27,8 @@ class LostMember:
 
     def _refuse(self, *_: object) -> NoReturn:
         raise MigrationFailed(
-            f"the pickle has {brief(self.node[TYPE])} by its value, {brief(self.node[VALUE])}, which has no name today.",
+            f"the pickle has {brief(self.node[TYPE])} by its value, {brief(self.node[VALUE])}, "
+            "which has no name today.",
             hint="Give it its old name with a remap first, or keep the old enum in Schema(types=[...]).",
         )
 

@@ -14,6 +14,7 @@ from msgspec import Struct
 from longsave.importing.changes import Changes
 from longsave.importing.pickles.graph import Global
 from longsave.limits import Budget
+from longsave.types.adapters import full_name
 from longsave.types.base import Codec, Invalid
 from longsave.types.compiler import Compiler
 from longsave.types.listing.classes import listed_classes
@@ -71,7 +72,7 @@ class Names:
 
     def allowed(self, cls: type) -> Known | None:
         for compiler in self._compilers:
-            for tag in (compiler.name_of_class(cls), f"{cls.__module__}.{cls.__name__}"):  # As in `http.HTTPStatus`.
+            for tag in filter(None, (compiler.name_of_class(cls), full_name(cls))):
                 with suppress(Invalid):
                     if compiler.class_named(tag, [object]) is cls:
                         return Known(cls, tag, compiler.anything(True).codec_of(cls))
