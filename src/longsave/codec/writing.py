@@ -145,6 +145,7 @@ class _Attempt:
         with self._explained():
             self.writer = ColumnWriter(job.model, self._context, self._loose, self._flags_mismatches)
             self._behind = self._context.behind = {}
+            self._context.is_copied = job.model.root.is_copied
             spent = self._context.spent
             self.writer.gather(job.value)
             self.writer.memory += self._context.spent - spent

@@ -24,6 +24,8 @@ class Context:
         self.format = 1
         self.is_savable: Callable[[Any, Any], bool] = lambda declared, value: True
         """Looks through all of a value. The writer provides it."""
+        self.is_copied: Callable[[Any], bool] = lambda value: False
+        """Whether each holder of the value gets a copy of its own from a load. The writer provides it."""
         self.reviews: list[Callable[[], None]] | None = None
         """What the writer calls when it has been through every value. None if there is no writer."""
         self.behind: dict[int, Any] = {}

@@ -16,7 +16,7 @@ from longsave.data.plain import NODES, SCALARS, TYPE, VALUE
 from longsave.errors import Code
 from longsave.types.adapters import full_name
 from longsave.types.adapters.numpy import number_type
-from longsave.types.base import IF_IT_CHANGED, Codec, Invalid, brief
+from longsave.types.base import IF_IT_CHANGED, Codec, Composite, Invalid, brief
 from longsave.types.contracts import Contract
 from longsave.types.kinds.converters import Converted
 from longsave.types.kinds.enums import EnumCodec
@@ -176,6 +176,12 @@ class DeclaredType:
             return self._resolver.codec_of(cls, self.allowed.allow_nan)
         except Invalid:
             return None
+
+    def is_copied(self, value: Any) -> bool:
+        """Whether a value somewhere inside one here is saved by value, and so loads as one copy for each holder."""
+        codec = self.codec_of(type(value))
+        is_by_value = not codec.identity if isinstance(codec, Composite) else codec and codec.name == "uuid.UUID"
+        return bool(is_by_value) and self.table_of(value) is None
 
     def read_as(self, codec: Codec) -> DeclaredType:
         """This type, with another way to read its one member."""

@@ -196,6 +196,14 @@ def test_a_seed_that_the_game_holds_too_spawns_no_child_twice():
         assert dice.bit_generator.seed_seq is its_seed
 
 
+def test_a_seed_that_numpy_would_never_get_through_is_refused():
+    data = to_data(np.random.SeedSequence(np.arange(3)), np.random.SeedSequence)
+    assert parse(data, np.random.SeedSequence).entropy.tolist() == [0, 1, 2]
+    for endless in (range(10**12), [range(10**12)], np.fromiter([range(10**12)], object)):
+        with pytest.raises(SaveError, match="not a seed"):
+            parse({**data, "entropy": to_data(endless, Any)}, np.random.SeedSequence)
+
+
 def test_a_random_state_goes_on_as_it_would_have():
     dice = np.random.RandomState(1)
     dice.normal()  # It keeps the second of a pair.

@@ -234,6 +234,7 @@ def test_a_queue_keeps_its_order_its_bound_and_its_unfinished_tasks(module, kind
     waiting = getattr(module, f"{kind}Queue")(3)
     for item in (2, 3, 1):
         waiting.put_nowait(item)
+    durable.verify_roundtrip(waiting, Any)
     for copy in [*copies(waiting, Any), waiting]:
         assert (type(copy), copy.full(), [copy.get_nowait() for _ in order]) == (type(waiting), True, order)
         for _ in order:

@@ -88,6 +88,14 @@ def test_subsurfaces_share_their_parent_and_keep_their_own_settings():
     durable.verify_roundtrip(value, Any)
 
 
+def test_a_surface_that_was_cropped_in_every_frame_still_loads():
+    bar = whole = noise((3000, 1), 0, 32)
+    for _ in range(2995):
+        bar = bar.subsurface(1, 0, bar.get_width() - 1, 1)
+    copy, its_whole = durable.decode(durable.encode([bar, whole], Any), Any)
+    assert (facts(copy)[1], copy.get_abs_parent() is its_whole) == (facts(bar)[1], True)
+
+
 def test_a_subclass_of_surface_keeps_its_pixels_its_attributes_and_its_parts():
     class Sheet(pygame.Surface):
         def __init__(self, count):

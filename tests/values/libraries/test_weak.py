@@ -1,6 +1,7 @@
 """Weak references, which come back as weak references to the loaded objects."""
 
 import gc
+import uuid
 import weakref
 from dataclasses import dataclass
 from typing import Any
@@ -96,6 +97,14 @@ def test_an_object_may_be_in_its_own_weak_containers():
     node = Node("a")
     node.seen, node.scores = weakref.WeakSet([node]), weakref.WeakKeyDictionary({node: 1})
     assert all(copy in copy.seen and copy.scores[copy] == 1 for copy in copies(node, Node))
+
+
+def test_a_target_that_would_load_as_a_copy_and_die_is_refused():
+    for target in (frozenset([1]), uuid.uuid4(), Node("a").hit):
+        links = [weakref.ref(target), weakref.proxy(target), weakref.WeakSet([target])]
+        for link in [*links, weakref.WeakKeyDictionary({target: 1}), weakref.WeakValueDictionary({1: target})]:
+            with pytest.raises(SaveError, match="would die"):
+                to_data([target, link], Schema(Any, **SETTINGS))
 
 
 def test_the_members_count_in_a_digest():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from typing import Any, NamedTuple
 
 from longsave.errors import Code
@@ -14,6 +15,7 @@ from longsave.types.base import LEAVE_IT_OUT, Invalid, brief
 _MODULE = "numpy.random"
 _BIT_GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 _MAX_POOL_SIZE = 1024
+_SIMPLE_SEEDS = int | str | bytes | bytearray | None
 
 
 class StoredRandomState(NamedTuple):
@@ -29,27 +31,38 @@ def _checked(source: Any) -> Any:
 
 def _seed_to_data(seed: Any) -> dict[str, Any]:
     is_shared(seed, seed)
-    return dict(bounded(seed.state))
+    return _checked_seed(seed.state)
 
 
 def _seed_from_data(cls: Any, stored: dict[str, Any]) -> Any:
-    if bounded(stored)["pool_size"] > _MAX_POOL_SIZE or not all(map(_is_entropy, stored.values())):
+    if stored["pool_size"] > _MAX_POOL_SIZE:
         raise Invalid("this is not the state of a numpy SeedSequence.")
-    return cls(**stored)
+    return cls(**_checked_seed(stored))
+
+
+def _checked_seed(state: dict[str, Any]) -> dict[str, Any]:
+    if not all(map(_is_entropy, bounded(state).values())):
+        raise Invalid(f"{brief(state)} is not a seed that can be saved.", "Seed it with an int or a list of them.")
+    return state
 
 
 def _is_entropy(part: Any) -> bool:
-    """Not a long range, for one, which numpy would go through."""
-    if isinstance(part, list | tuple):
+    """numpy goes through whatever it is given, however long or endless."""
+    if isinstance(part, list | tuple | deque):
         return all(map(_is_entropy, part))
-    return not isinstance(part, range) or len(part) <= _MAX_POOL_SIZE
+    if isinstance(part, range):
+        return len(part) <= _MAX_POOL_SIZE
+    numpy = sys.modules["numpy"]
+    return (
+        not part.dtype.hasobject if isinstance(part, numpy.ndarray) else isinstance(part, _SIMPLE_SEEDS | numpy.number)
+    )
 
 
 def _state_of(source: Any) -> dict[str, Any]:
     seed = source.seed_seq  # It decides what `spawn` gives.
     if type(seed) is not sys.modules[_MODULE].SeedSequence:
         return {**source.state, "seed": None}
-    return {**source.state, "seed": seed if is_shared(seed, source) else bounded(seed.state)}
+    return {**source.state, "seed": seed if is_shared(seed, source) else _checked_seed(seed.state)}
 
 
 def _source_to_data(source: Any) -> dict[str, Any]:

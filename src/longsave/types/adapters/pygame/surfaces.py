@@ -16,6 +16,7 @@ from longsave.types.kinds.converters import note_nesting
 from longsave.types.records.native import NativeBase
 
 _COLOURS = 256
+_DEEPEST = 100
 _MEMORY = 1500  # Of a surface without its pixels, with room for a palette.
 
 
@@ -70,6 +71,8 @@ def _to_data(value: Any) -> StoredSurface:
     if (parent := surface.get_parent()) is not None:
         current().stop_counting_references()
         stored["parent"], stored["offset"] = parent, surface.get_offset()
+        if _lies_deep(parent):  # A load refuses a very long chain, which cropping in each frame makes.
+            stored["parent"], stored["offset"] = surface.get_abs_parent(), surface.get_abs_offset()
     else:
         if surface.get_bitsize() < 8:
             raise Invalid("a Surface with under 8 bits a pixel cannot be saved.", "Save its convert().", Code.UNSAVABLE)
@@ -87,6 +90,13 @@ def _to_data(value: Any) -> StoredSurface:
     if (clip := tuple(surface.get_clip())) != (0, 0, *stored["size"]):
         stored["clip"] = clip
     return stored
+
+
+def _lies_deep(surface: Any) -> bool:
+    depth = 0
+    while surface is not None and depth < _DEEPEST:
+        surface, depth = _Plain(surface).get_parent(), depth + 1
+    return surface is not None
 
 
 def _pixels(surface: _Plain) -> bytes:

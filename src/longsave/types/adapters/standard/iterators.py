@@ -5,8 +5,6 @@ from __future__ import annotations
 import copy
 import gc
 import operator
-from decimal import Decimal
-from fractions import Fraction
 from itertools import islice
 from typing import Any
 
@@ -14,8 +12,6 @@ from longsave.errors import Code
 from longsave.types.adapters.bounds import copying
 from longsave.types.adapters.catalog import Known, converted
 from longsave.types.base import Invalid
-
-_Number = int | float | complex | Decimal | Fraction
 
 _LONGEST_CYCLE = 10_000_000
 _RUN_THE_GAME = ("iterator", "callable_iterator")  # What `iter` makes of a `__getitem__` or of a function.
@@ -84,7 +80,7 @@ def _iterator_over(sequence: Any) -> Known:
 
 
 KNOWN: dict[str, Known] = {
-    "itertools.count": converted(tuple[_Number, _Number], _count_to_data, lambda cls, stored: cls(*stored)),
+    "itertools.count": converted(tuple[Any, Any], _count_to_data, lambda cls, stored: cls(*stored)),
     "itertools.repeat": converted(
         tuple[Any, int | None],
         _repeat_to_data,

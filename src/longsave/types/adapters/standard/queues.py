@@ -33,7 +33,8 @@ class _QueueAccess(Access):
         return list(map(self.prepared, super().allocate(count)))
 
     def prepared(self, instance: Any) -> Any:
-        fresh = {name: held for name, held in vars(self._base()).items() if name.lstrip("_") != "queue"}
+        made = vars(self._base()).items()
+        fresh = {name: held for name, held in made if name in self.ignored or name.lstrip("_") == "is_shutdown"}
         vars(instance).update(fresh | vars(instance))
         return instance
 

@@ -89,9 +89,7 @@ KNOWN: dict[str, Known] = {
         _offset_and_name,
         lambda cls, stored: cls(stored[0]) if stored[1] is None else cls(*stored),
     ),
-    "zoneinfo.ZoneInfo": converted(
-        str, lambda zone: zone_key(zone.key), lambda cls, key: cls(zone_key(key)), identity=False
-    ),
+    "zoneinfo.ZoneInfo": converted(str, lambda zone: zone_key(zone.key), lambda cls, key: cls(zone_key(key))),
     "time.struct_time": converted(
         tuple[int | float | str | None, ...],
         lambda moment: (*moment, moment.tm_zone, moment.tm_gmtoff),
@@ -102,8 +100,7 @@ KNOWN: dict[str, Known] = {
         str,
         lambda logger: _logger_name(logger.name),
         lambda cls, name: sys.modules["logging"].getLogger(_logger_name(name)),
-        identity=False,
     ),
-    "logging.RootLogger": converted(None, lambda _: None, lambda cls, _: sys.modules["logging"].root, identity=False),
+    "logging.RootLogger": converted(None, lambda _: None, lambda cls, _: sys.modules["logging"].root),
     **dict.fromkeys(_ADDRESSES, converted(str, str, lambda cls, text: cls(text))),
 }

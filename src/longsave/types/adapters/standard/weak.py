@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from longsave.data.columns import consume
 from longsave.errors import Code
 from longsave.types.adapters.catalog import Known, converted
 from longsave.types.base import Invalid
@@ -24,6 +25,13 @@ class StoredWeakReference(NamedTuple):
 class _Gone:
     def method(self) -> None:
         pass
+
+
+def _checked(target: Any) -> Any:
+    if current().is_copied(target):
+        problem = f"a {type(target).__name__} loads as a new copy for each holder, so a weak reference to it would die."
+        raise Invalid(problem, "Hold it strongly, or use a WeakMethod for a method.", Code.UNSAVABLE)
+    return target
 
 
 def _keep_until_loaded(target: Any) -> Any:
@@ -65,11 +73,13 @@ def _proxy_to_data(proxy: Any) -> StoredWeakReference:
         return StoredWeakReference(None)
     if not any(each is proxy for each in weakref.getweakrefs(target)):
         raise Invalid("the target of this proxy cannot be found.", "Use a weakref.ref.", Code.UNSAVABLE)
-    return StoredWeakReference(target, *gc.get_referents(proxy))
+    return StoredWeakReference(_checked(target), *gc.get_referents(proxy))
 
 
 KNOWN: dict[str, Known] = {
-    "weakref.ref": _reference(lambda reference: StoredWeakReference(reference(), reference.__callback__), _Gone),
+    "weakref.ref": _reference(
+        lambda reference: StoredWeakReference(_checked(reference()), reference.__callback__), _Gone
+    ),
     "weakref.WeakMethod": _reference(_method_to_data, lambda: _Gone().method),
     "weakref.ProxyType": _reference(_proxy_to_data, _Gone, weakref.proxy),
     "weakref.CallableProxyType": _reference(_proxy_to_data, lambda: lambda: None, weakref.proxy),
@@ -98,11 +108,18 @@ def _mapping(base: Any) -> NativeBase:
         for key, item in items.items():
             base.__setitem__(value, key, item)
 
-    return _container(base, dict, lambda value: dict(base.items(value)), add)
+    def copy(value: Any) -> dict[Any, Any]:
+        items = dict(base.items(value))
+        consume(map(_checked, items if base is weakref.WeakKeyDictionary else items.values()))
+        return items
+
+    return _container(base, dict, copy, add)
 
 
 BASES: dict[type, NativeBase] = {
-    weakref.WeakSet: _container(weakref.WeakSet, set, lambda value: set(weakref.WeakSet.__iter__(value)), _add_members),
+    weakref.WeakSet: _container(
+        weakref.WeakSet, set, lambda value: set(map(_checked, weakref.WeakSet.__iter__(value))), _add_members
+    ),
     weakref.WeakKeyDictionary: _mapping(weakref.WeakKeyDictionary),
     weakref.WeakValueDictionary: _mapping(weakref.WeakValueDictionary),
 }
