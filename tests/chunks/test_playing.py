@@ -138,7 +138,7 @@ def test_only_immutable_objects_and_content_may_be_shared_with_a_chunk(store):
 
 def test_a_chunk_that_cannot_be_saved_stays_loaded_and_is_named(store):
     game = Game(store)
-    game.world[3, 4].other = iter([])
+    game.world[3, 4].other = map(str, [])
     for attempt in (lambda: game.world.unload((3, 4)), lambda: game.saves.save("slot")):
         with pytest.raises(SchemaMismatch, match=r"chunk \(3, 4\): at other"):
             attempt()
