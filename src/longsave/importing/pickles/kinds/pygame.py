@@ -41,6 +41,8 @@ def _members(collection: Any) -> list[Any]:
     match collection:
         case Entries(pairs):
             return [key for key, _ in pairs]
-        case Members(items) | (list() as items):
+        case Members(items):
             return list(items)
+        case list():  # Nuitka crashes if this is joined to the case above.
+            return list(collection)
     return []
