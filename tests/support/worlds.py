@@ -48,12 +48,7 @@ def resumed(store, slot="slot", schema=Chunk, **options):
 
 def query(store, statement, *values):
     """Straight at the store's tables."""
-    return store.chunks.transaction(lambda tables: run(tables._db, statement, values), write=True)
-
-
-def run(db, statement, values):
-    cursor = db.execute(statement, list(values))
-    return cursor.fetchall() if cursor.description else []
+    return store.chunks.transaction(lambda tables: tables._db.execute(statement, values).fetchall(), write=True)
 
 
 def stored_chunks(store):

@@ -4,7 +4,7 @@ This is a stored format. The store's schema has:
 
 `longsave_version`
     One row. Its `version` is 1, and a later one is refused. Its `revision` counts the additions that older
-    releases can ignore: 1.0.0 made no such column, no lease columns and no sequence.
+    releases can ignore: 1.0.0 made no such column, no lease columns, no sequence and no tables for chunks.
 `longsave_slots`, a row for each slot that has any copy or a lease
     `slot`      its name
     `folded`    its name with case and Unicode form folded away; null without a current save
@@ -19,8 +19,10 @@ This is a stored format. The store's schema has:
     `longest_metadata`, `longest`   the length of the longest metadata file, and of the longest of all
 `longsave_order`
     A sequence, which holds the last number that `next_order` gave.
+`longsave_blobs`, `longsave_roots`, `longsave_garbage`
+    The chunks of worlds, as `longsave.stores.chunks.in_postgres` describes.
 
-They are changed only by the functions in `longsave.stores.server.postgres_functions`, which are made with them.
+Slots and copies are changed only by the functions in `longsave.stores.server.postgres_functions`.
 """
 
 from __future__ import annotations
@@ -29,8 +31,9 @@ import inspect
 import math
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import TypeVar
 from urllib.parse import quote
 
 import msgspec
@@ -38,6 +41,9 @@ import msgspec
 from longsave.errors import InvalidRequest, LeaseConflict, TooLarge, VersionTooNew
 from longsave.limits import too_many_bytes
 from longsave.stores import leases
+from longsave.stores.chunks.in_postgres import PostgresChunks, PostgresTables
+from longsave.stores.chunks.protocol import ROOTS_FILE, roots_in
+from longsave.stores.chunks.tables import ChunkTables
 from longsave.stores.names import collision, fold
 from longsave.stores.protocol import Stored, changed_meanwhile
 from longsave.stores.server import postgres_tables
@@ -45,9 +51,12 @@ from longsave.stores.server.base import Failure, NotApplied, Overtaken, Place, R
 from longsave.stores.server.packing import Packed, unpack
 from longsave.stores.server.postgres_functions import Refusal
 from longsave.stores.server.postgres_link import OwnPool, Pool, Rejected, Row, Value, array, parse_url, run
+from longsave.stores.server.postgres_pipeline import Pipeline, run_together
 from longsave.stores.server.postgres_schema import SURROUNDINGS, check_schema, default_schema, quoted, split_schema
 
 __all__ = ["PostgresStore"]
+
+T = TypeVar("T")
 
 _MAX_SAVE_BYTES = 1_000_000_000  # A message to or from PostgreSQL must stay under 1 GiB.
 _PAGE = 5000
@@ -133,6 +142,7 @@ class PostgresStore(ServerStore):
         self._lock_wait = f"{math.ceil(timeout * 500)}ms"
         self._schema = schema or ""
         self._can_read = self._can_write = False
+        self.chunks = PostgresChunks(self._on_chunks)
 
     def close(self) -> None:
         super().close()
@@ -185,11 +195,12 @@ class PostgresStore(ServerStore):
             (commit.slot, fold(commit.slot), commit.expected, id, commit.backups, commit.keep_as, commit.lease, *packed)
             for commit, id, packed in writes
         ]
-        if len(rows) == 1:
-            refusal = self._change("write", *rows[0])
-        else:
+        function, values = "write", list[Value](rows[0])
+        if len(rows) > 1:
             rows.sort(key=lambda row: (row[1].split("/"), row[0]))
-            refusal = self._change("write_all", *map(array, _WRITE_TYPES, zip(*rows, strict=True)))
+            function, values = "write_all", list(map(array, _WRITE_TYPES, zip(*rows, strict=True)))
+        has_chunks = any(ROOTS_FILE in commit.files or commit.uploads or commit.unpins for commit, _, _ in writes)
+        refusal = self._change_with_chunks(writes, function, *values) if has_chunks else self._change(function, *values)
         if refusal is None:
             return None
         recent = {slot: ids or [] for slot, ids in (refusal.recent or {}).items()}
@@ -200,12 +211,41 @@ class PostgresStore(ServerStore):
             return NotApplied(collision(refusal.slot, refusal.collides_with), recent)
         return NotApplied(changed_meanwhile(refusal.slot), recent)
 
+    def _change_with_chunks(self, writes: Sequence[Write], function: str, *values: Value) -> Refusal | None:
+        """The slots come first, so that a commit which was applied already is known before anything else can fail."""
+
+        def change(pipeline: Pipeline, tables: ChunkTables) -> Refusal | None:
+            roots = [root for each in writes for root in roots_in(each.commit.files)]
+            uploaded = [upload.root for each in writes for upload in each.commit.uploads]
+            tables.lock(root.world for root in roots + uploaded)
+            if answer := pipeline.execute(self._qualified(_calling(function, values)), values).fetchall()[0][0]:
+                return _decode_refusal(answer)
+            for commit, _, _ in writes:
+                tables.apply(commit.uploads, commit.unpins)
+            for commit, id, _ in writes:
+                tables.own(id, commit.files, must_exist=True)
+            tables.reclaim()
+            return None
+
+        return self._together(change, write=True)
+
     def _remove(self, slot: str, place: Place, id: str, lease: str | None) -> bool | LeaseConflict:
         refusal = self._change("delete", slot, *_columns(place), id, lease)
         return _fenced(refusal, lease) if refusal and refusal.is_fenced else refusal is None
 
     def _keep(self, slot: str, label: str, id: str, packed: Packed) -> str:
-        return self._call("keep", slot, label, id, *packed)
+        values, files = (slot, label, id, *packed), unpack(id, packed.metadata).files
+        if ROOTS_FILE not in files:
+            return self._call("keep", *values)
+
+        def keep(pipeline: Pipeline, tables: ChunkTables) -> str:
+            tables.lock(root.world for root in roots_in(files))
+            labelled: str = pipeline.execute(self._qualified(_calling("keep", values)), values).fetchall()[0][0]
+            if labelled == id:
+                tables.own(id, files, must_exist=False)
+            return labelled
+
+        return self._together(keep, write=True)
 
     def _next_order(self, at_least: int) -> int:
         return int(self._call("next_order", at_least))
@@ -229,9 +269,25 @@ class PostgresStore(ServerStore):
     def _call(self, function: str, *values: Value) -> str:
         if not self._can_write:
             self._prepare(to_write=True)
-        arguments = ", ".join(f"${number + 3}" for number in range(len(values)))
-        statement = f"SELECT longsave_{function}({arguments})::text FROM longsave_begin($1, $2)"
-        return _text(self._query(statement, quoted(self._schema), self._lock_wait, *values)[0][0])
+        after = len(values) + 1
+        statement = f"{_calling(function, values)} FROM longsave_begin(${after}, ${after + 1})"
+        return _text(self._query(statement, *values, quoted(self._schema), self._lock_wait)[0][0])
+
+    def _on_chunks(self, work: Callable[[ChunkTables], T], write: bool) -> T:
+        action = "write chunks" if write else "read chunks"
+        return self._persist(action, lambda: self._together(lambda _, tables: work(tables), write=write))[0]
+
+    def _together(self, work: Callable[[Pipeline, ChunkTables], T], *, write: bool) -> T:
+        if not (self._can_write if write else self._can_read):
+            self._prepare(to_write=write)
+        schema = quoted(self._schema)
+
+        def begun(pipeline: Pipeline) -> T:
+            if write:
+                pipeline.execute(self._qualified("SELECT longsave_begin($1, $2)"), [schema, self._lock_wait])
+            return work(pipeline, PostgresTables(pipeline, schema))
+
+        return self._checking_names(lambda: run_together(self._pool, self._timeout, begun, write=write))
 
     def _query(self, statement: str, *values: Value) -> list[Row]:
         if not self._can_read:
@@ -243,8 +299,11 @@ class PostgresStore(ServerStore):
         return statement.replace("longsave_", f"{quoted(self._schema)}.longsave_")
 
     def _run(self, statement: str, *values: Value) -> list[Row]:
+        return self._checking_names(lambda: run(self._pool, self._timeout, statement, values))
+
+    def _checking_names(self, request: Callable[[], T]) -> T:
         try:
-            return run(self._pool, self._timeout, statement, values)
+            return request()
         except Rejected as error:
             if error.state != _NOT_IN_ENCODING:
                 raise
@@ -298,6 +357,11 @@ class PostgresStore(ServerStore):
                 ) from None
             raise
         self._can_write = True
+
+
+def _calling(function: str, values: Sequence[Value]) -> str:
+    arguments = ", ".join(f"${number + 1}" for number in range(len(values)))
+    return f"SELECT longsave_{function}({arguments})::text"
 
 
 def _fenced(refusal: Refusal, offered: str | None) -> LeaseConflict:

@@ -42,6 +42,7 @@ CREATE TABLE garbage (
 """
 
 _STEP = 512  # The blobs that one write reclaims, beyond as many as it adds.
+_EXPIRED = 100
 _UPLOAD_SECONDS = 24 * 3600
 _UPLOADING = "uploading"
 _AT = "world = ? AND path = ? AND id = ?"
@@ -58,19 +59,31 @@ class ChunkTables:
     def __init__(self, db: Connection) -> None:
         self._db, self._added = db, 0
 
-    def read(self, world: str, address: Address) -> Blob | None:
-        row = self._db.execute(f"SELECT refs, data FROM blobs WHERE {_AT}", [world, *address]).fetchone()
-        return None if row is None else Blob(*address, *(each if type(each) is bytes else b"" for each in row))
+    def lock(self, worlds: Iterable[str]) -> None:
+        """Have these worlds until the transaction ends. In SQLite a writer has them all."""
+
+    def read(self, world: str, addresses: Sequence[Address]) -> list[Blob | None]:
+        rows = self._first_rows(f"SELECT refs, data FROM blobs WHERE {_AT}", [(world, *each) for each in addresses])
+        return [
+            None if row is None else Blob(*address, *(each if type(each) is bytes else b"" for each in row))
+            for address, row in zip(addresses, rows, strict=True)
+        ]
+
+    def missing(self, world: str, addresses: Sequence[Address]) -> list[Address]:
+        rows = self._first_rows(f"SELECT 1 FROM blobs WHERE {_AT}", [(world, *each) for each in addresses])
+        return [address for address, row in zip(addresses, rows, strict=True) if row is None]
 
     def has(self, world: str, address: Address) -> bool:
-        return self._db.execute(f"SELECT 1 FROM blobs WHERE {_AT}", [world, *address]).fetchone() is not None
+        return not self.missing(world, [address])
 
     def add(self, world: str, blobs: Sequence[Blob]) -> None:
-        for blob in blobs:
-            if not all(self.has(world, (blob.path + label, id)) for label, id in blob.children().items()):
-                raise _reclaimed()
-            self._insert(world, [blob])
-        self._suspect(world, [(blob.path, blob.id) for blob in blobs])
+        self.lock([world])
+        children = {(blob.path + label, id) for blob in blobs for label, id in blob.children().items()}
+        addresses = [(blob.path, blob.id) for blob in blobs]
+        if self.missing(world, list(children.difference(addresses))):
+            raise _reclaimed()
+        self._insert(world, blobs)
+        self._suspect(world, addresses)
         self._hold(_UPLOADING, Root(world, b""), time.time() + _UPLOAD_SECONDS)
 
     def apply(self, uploads: Sequence[Upload], unpins: Sequence[str]) -> None:
@@ -83,6 +96,7 @@ class ChunkTables:
         self.release(unpins)
 
     def pin(self, name: str, root: Root) -> bool:
+        self.lock([root.world])
         if is_there := self.has(root.world, (b"", root.id)):
             self._hold(name, root, time.time() + PIN_SECONDS)
         return is_there
@@ -102,16 +116,20 @@ class ChunkTables:
 
     def reclaim(self, worlds: Sequence[str] | None = None) -> bool:
         """One bounded step, in the given worlds or in any. Says whether it may have left some."""
-        expired = self._db.execute("SELECT world, owner, id FROM roots WHERE ends < ? LIMIT 100", [time.time()])
-        for world, owner, id in expired.fetchall():
-            if worlds is None or world in worlds:
-                self._drop(world, owner, id)
+        query, now = "SELECT world, owner, id FROM roots WHERE ends < ?", time.time()
+        if worlds is None:
+            expired = self._db.execute(f"{query} LIMIT {_EXPIRED}", [now]).fetchall()
+        else:
+            answers = [self._db.execute(f"{query} AND world = ? LIMIT {_EXPIRED}", [now, each]) for each in worlds]
+            expired = [row for each in answers for row in each.fetchall()]
+        for world, owner, id in expired:
+            self._drop(world, owner, id)
         left = _STEP + self._added
         for world in self.worlds_with_garbage() if worlds is None else worlds:
             left = self._reclaim_in(world, left)
             if left <= 0:
                 return True
-        return False
+        return len(expired) >= _EXPIRED
 
     def worlds_with_garbage(self) -> Iterable[str]:
         query, last = "SELECT world FROM garbage WHERE world > ? ORDER BY world LIMIT 1", ""
@@ -125,6 +143,7 @@ class ChunkTables:
         query = "SELECT depth, path, id FROM garbage WHERE world = ? ORDER BY depth LIMIT ?"
         while left > 0 and b"" not in roots and (rows := self._db.execute(query, [world, left]).fetchall()):
             level = [(path, id) for depth, path, id in rows if depth == rows[0][0]]
+            in_use.fetch(level)
             dead = [address for address in level if not in_use.has(*address)]
             orphans = [child for address in dead for child in in_use.children_only_of(address)]
             self._db.executemany(f"DELETE FROM blobs WHERE {_AT}", [(world, *address) for address in dead])
@@ -133,6 +152,9 @@ class ChunkTables:
             self._suspect(world, orphans)
             left -= len(level) + len(orphans) // 4
         return left
+
+    def _first_rows(self, query: str, rows: Iterable[Sequence[Any]]) -> list[Any]:
+        return [self._db.execute(query, row).fetchone() for row in rows]
 
     def _insert(self, world: str, blobs: Iterable[Blob]) -> None:
         def rows() -> Iterable[tuple[Any, ...]]:
@@ -163,6 +185,17 @@ class _InUse:
     def __init__(self, tables: ChunkTables, world: str, roots: set[bytes]) -> None:
         self._tables, self._world, self._roots = tables, world, roots
         self._below: dict[bytes, list[dict[bytes, bytes]] | None] = {}
+        self._fetched: dict[Address, Blob | None] = {}
+
+    def fetch(self, addresses: Sequence[Address]) -> None:
+        """Read at once the nodes that it takes to judge these, as on a server each read is a round trip."""
+        nodes = [(path, id) for path, id in addresses if len(path) <= 2]
+        for depth in range(3):
+            paths = {path[:depth] for path, _ in addresses if len(path) >= depth}.difference(self._below)
+            wanted = {(path, id) for path in paths for id in self._at(path) or ()}
+            wanted.update(each for each in nodes if len(each[0]) == depth)
+            unread = list(wanted.difference(self._fetched))
+            self._fetched.update(zip(unread, self._tables.read(self._world, unread), strict=True))
 
     def has(self, path: bytes, id: bytes) -> bool:
         ids = self._at(path)
@@ -190,7 +223,7 @@ class _InUse:
         return self._below[path]
 
     def _children(self, address: Address) -> dict[bytes, bytes] | None:
-        blob = self._tables.read(self._world, address)
+        blob = self._fetched[address]
         return blob.children() if blob is not None and blob.is_whole else None
 
 
@@ -201,10 +234,10 @@ class SqlChunks(ChunkStorage, ABC):
     def transaction(self, work: Callable[[ChunkTables], T], *, write: bool) -> T: ...
 
     def read(self, world: str, addresses: Sequence[Address]) -> list[Blob | None]:
-        return self.transaction(lambda tables: [tables.read(world, each) for each in addresses], write=False)
+        return self.transaction(lambda tables: tables.read(world, addresses), write=False)
 
     def missing(self, world: str, addresses: Sequence[Address]) -> list[Address]:
-        return self.transaction(lambda tables: [each for each in addresses if not tables.has(world, each)], write=False)
+        return self.transaction(lambda tables: tables.missing(world, addresses), write=False)
 
     def add(self, world: str, blobs: Sequence[Blob]) -> None:
         if not all(blob.is_whole for blob in blobs):
@@ -213,8 +246,9 @@ class SqlChunks(ChunkStorage, ABC):
 
     def pin(self, name: str, root: Root, *, instead_of: Sequence[str] = ()) -> bool:
         def pin(tables: ChunkTables) -> bool:
+            is_there = tables.pin(name, root)
             tables.release(instead_of)
-            return tables.pin(name, root)
+            return is_there
 
         return self.transaction(pin, write=True)
 
@@ -226,7 +260,7 @@ class SqlChunks(ChunkStorage, ABC):
         self.transaction(unpin, write=True)
 
     def reclaim(self) -> bool:
-        return self.transaction(ChunkTables.reclaim, write=True)
+        return self.transaction(lambda tables: tables.reclaim(), write=True)
 
 
 def _reclaimed() -> Conflict:

@@ -8,7 +8,8 @@ import re
 import select
 import struct
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeAlias
 
@@ -22,19 +23,20 @@ with needs_extra("postgres", "PostgresStore"):
     from psycopg.conninfo import conninfo_to_dict
     from psycopg.pq.abc import PGconn, PGresult
 
-Value: TypeAlias = str | bytes | int | None
+Value: TypeAlias = str | bytes | int | float | None
 Row: TypeAlias = list[bytes | None]
 
 # SQLSTATEs: connection lost, transaction rolled back, too many connections, lock not granted, server going
-# down or coming up. And a unique violation: above READ COMMITTED, that is how a race for a new slot is lost.
-_PASSING_STATES = ("08", "40", "53300", "55P03", "57P", "23505")
+# down or coming up, idle for too long. And a unique violation: above READ COMMITTED, that is how a race for a new slot
+# is lost.
+_PASSING_STATES = ("08", "40", "53300", "55P03", "57P", "25P03", "23505")
 # libpq gives no SQLSTATE for a connection that was refused.
 _LASTING_REASONS = ("authentication failed", "no password supplied", "does not exist", "pg_hba.conf")
 _POOLER_REFUSES_OPTIONS = "unsupported startup parameter"
-_READ_ONLY = b"25006"
-_TYPE_OIDS = {bytes: 17, int: 20, str: 25}
+_READ_ONLY = "25006"
+TYPE_OIDS = {bytes: 17, int: 20, str: 25, float: 701}
 _SPILLED_PASSWORD = re.compile(r"postgres(ql)?://([^@/]*@[^@?]*@|[^@/?]*/[^@?]*@)")
-_BINARY = pq.Format.BINARY
+BINARY = pq.Format.BINARY
 
 
 class Rejected(Refused):
@@ -129,6 +131,24 @@ def parse_url(url: str) -> dict[str, Any]:
 
 def run(pool: Pool, timeout: float, statement: str, values: Sequence[Value] = ()) -> list[Row]:
     """Run one statement as its own transaction, in one round trip. Columns come back in binary."""
+    with borrowed(pool, timeout) as link:
+        link.send_query_params(
+            statement.encode(), list(map(binary, values)), None, [BINARY] * len(values) or None, BINARY
+        )
+        send(link, timeout)
+        result = last_result(link, timeout)
+        if _state(result) == _READ_ONLY:
+            rows_of(result)  # It raises, and in here that closes the connection.
+    return rows_of(result)
+
+
+@contextmanager
+def borrowed(pool: Pool, timeout: float) -> Iterator[PGconn]:
+    """A connection, which is closed if anything is raised.
+
+    psycopg's cursors wait for ever on a connection that has gone silent, so the store drives libpq itself. That also
+    leaves out a borrowed connection's own settings for transactions, rows and adapters.
+    """
     try:
         connection = pool.getconn(timeout)
     except psycopg.Error as error:
@@ -140,10 +160,7 @@ def run(pool: Pool, timeout: float, statement: str, values: Sequence[Value] = ()
     try:
         if connection.pgconn.parameter_status(b"client_encoding") not in (b"UTF8", b"SQL_ASCII"):
             raise InvalidRequest("the pool's connections do not use UTF-8. Give them client_encoding=UTF8.")
-        result = _exchange(connection.pgconn, timeout, statement, values)
-        if result.error_field(pq.DiagnosticField.SQLSTATE) == _READ_ONLY:
-            # After a failover, only a new connection finds the new primary. This one is closed below.
-            raise Failure("the server is read-only, as a standby or a demoted primary is")
+        yield connection.pgconn
     except BaseException as error:
         connection.close()  # An answer may still be on its way, and the next statement must not get it.
         if isinstance(error, psycopg.Error | OSError):
@@ -151,24 +168,23 @@ def run(pool: Pool, timeout: float, statement: str, values: Sequence[Value] = ()
         raise
     finally:
         pool.putconn(connection)
-    return _rows(result)
 
 
-def _exchange(link: PGconn, timeout: float, statement: str, values: Sequence[Value]) -> PGresult:
-    # psycopg's cursors wait for ever on a connection that has gone silent, so this drives libpq itself.
-    # It also leaves out a borrowed connection's own settings for transactions, rows and adapters.
-    link.send_query_params(
-        statement.encode(), list(map(_binary, values)), None, [_BINARY] * len(values) or None, _BINARY
-    )
+def send(link: PGconn, timeout: float) -> None:
     while link.flush():
         _wait(link, timeout, to_write=True)
+
+
+def last_result(link: PGconn, timeout: float) -> PGresult:
+    """Of the next statement. If the commit itself fails, its error follows the statement's rows."""
     last = None
     while True:
         while link.is_busy():
             _wait(link, timeout, to_write=False)
         if (result := link.get_result()) is None:
-            assert last is not None
-            return last  # If the commit itself fails, its error follows the statement's rows.
+            if last is None:
+                raise Interrupted("the server closed the connection")
+            return last
         last = result
 
 
@@ -184,23 +200,31 @@ def _wait(link: PGconn, timeout: float, *, to_write: bool) -> None:
     link.consume_input()
 
 
-def _binary(value: Value) -> bytes | None:
+def binary(value: Value) -> bytes | None:
     if isinstance(value, int):
         return min(max(value, -(1 << 63)), (1 << 63) - 1).to_bytes(8, signed=True)
+    if isinstance(value, float):
+        return struct.pack(">d", value)
     return value.encode() if isinstance(value, str) else value
 
 
 def array(kind: type, values: Sequence[Value]) -> bytes:
     """A one-dimensional array, in PostgreSQL's binary form."""
-    parts = [struct.pack(">5i", 1, None in values, _TYPE_OIDS[kind], len(values), 1)]
-    for raw in map(_binary, values):
+    parts = [struct.pack(">5i", 1, None in values, TYPE_OIDS[kind], len(values), 1)]
+    for raw in map(binary, values):
         parts += [struct.pack(">i", -1)] if raw is None else [struct.pack(">i", len(raw)), raw]
     return b"".join(parts)
 
 
-def _rows(result: PGresult) -> list[Row]:
+def _state(result: PGresult) -> str:
+    return (result.error_field(pq.DiagnosticField.SQLSTATE) or b"08").decode()
+
+
+def rows_of(result: PGresult) -> list[Row]:
     if result.status == pq.ExecStatus.FATAL_ERROR:
-        state = (result.error_field(pq.DiagnosticField.SQLSTATE) or b"08").decode()
+        state = _state(result)
+        if state == _READ_ONLY:  # After a failover, only a new connection finds the new primary.
+            raise Failure("the server is read-only, as a standby or a demoted primary is")
         message = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message
         if state.startswith(_PASSING_STATES):
             raise Interrupted(message.decode(errors="replace"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from longsave.stores.chunks.in_postgres import TABLES as CHUNK_TABLES
 from longsave.stores.server.postgres_functions import FUNCTIONS
 
 VERSION = 1
@@ -34,17 +35,20 @@ EXCEPTION WHEN feature_not_supported OR syntax_error THEN
 END;
 """
 
-# New columns, unlike a new table, come with the rights that roles already have. The sequence is given them here.
+# The new tables and the sequence are given the rights that roles already have on the slots.
 _ADDITIONS = f"""
 ALTER TABLE longsave_version ADD revision integer NOT NULL DEFAULT {REVISION};
 ALTER TABLE longsave_slots ADD lease text, ADD holder text, ADD lease_ends timestamptz;
 CREATE SEQUENCE longsave_order;
-FOR writer IN
-    SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END
-    FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner)))
-    WHERE oid = 'longsave_slots'::regclass AND privilege_type = 'UPDATE'
+{CHUNK_TABLES}
+FOR holder, privilege IN
+    SELECT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END, privilege_type
+    FROM pg_class, aclexplode(coalesce(relacl, acldefault('r', relowner))) WHERE oid = 'longsave_slots'::regclass
 LOOP
-    EXECUTE 'GRANT USAGE, UPDATE ON SEQUENCE longsave_order TO ' || writer;
+    EXECUTE 'GRANT ' || privilege || ' ON longsave_blobs, longsave_roots, longsave_garbage TO ' || holder;
+    IF privilege = 'UPDATE' THEN
+        EXECUTE 'GRANT USAGE, UPDATE ON SEQUENCE longsave_order TO ' || holder;
+    END IF;
 END LOOP;
 """
 
@@ -59,7 +63,8 @@ def set_up(schema: str, *, is_new: bool) -> str:
 DO $set_up$
 DECLARE
     target text := convert_from(decode('{schema.encode().hex()}', 'hex'), 'UTF8');
-    writer text;
+    holder text;
+    privilege text;
 BEGIN
 IF to_regnamespace(quote_ident(target)) IS NULL THEN
     EXECUTE 'CREATE SCHEMA ' || quote_ident(target);
