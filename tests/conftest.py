@@ -1,6 +1,6 @@
 """Stores and servers for any test.
 
-`any_store` is each of the six stores in turn, empty. `server_store` is each of the two on a server, with
+`any_store` is each of the seven stores in turn, empty. `server_store` is each of the two on a server, with
 `server` (to kill and start), `server_address` (to open it again, in any process) and `proxy` beside it.
 `shared_address` is each of the five that processes can share.
 """
@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, ExitStack
 import pytest
 from support import servers
 from support.proxy import Proxy
+from support.service import Service
 
 pytest.register_assert_rewrite("support.stored")
 
@@ -33,9 +34,14 @@ def s3_server():
     yield from _running(servers.s3_server)
 
 
+@pytest.fixture(scope="session")
+def http_server():
+    yield from _running(lambda: Service(None, "--requests-per-minute=1000000"))
+
+
 @pytest.fixture
 def new_address(request, tmp_path_factory):
-    """Makes the address of an empty store: "folder", "zip", "sqlite", "postgres" or "s3"."""
+    """Makes the address of an empty store: "folder", "zip", "sqlite", "postgres", "s3" or "http"."""
 
     def make(kind):
         if kind in ("folder", "zip", "sqlite"):
@@ -57,7 +63,7 @@ def opened():
         yield open_store
 
 
-@pytest.fixture(params=["memory", "folder", "zip", "sqlite", "postgres", "s3"])
+@pytest.fixture(params=["memory", "folder", "zip", "sqlite", "postgres", "s3", "http"])
 def any_store(request, new_address, opened):
     from longsave.stores import MemoryStore
 

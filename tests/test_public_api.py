@@ -9,6 +9,7 @@ import pytest
 import longsave
 
 MODULES = ["longsave", "longsave.durable", "longsave.guard", "longsave.signing", "longsave.stores", "longsave.testing"]
+MODULES += ["longsave.service", "longsave.stores.http"]
 EXPORTS = [(module, name) for module in MODULES for name in importlib.import_module(module).__all__]
 
 

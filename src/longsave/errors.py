@@ -50,6 +50,8 @@ class Code(enum.StrEnum):
     UNLISTED = "unlisted"
     SHARED = "shared"
     HOOK_FAILED = "hook_failed"
+    BAD_TOKEN = "bad_token"
+    QUOTA = "quota"
 
 
 class SaveError(Exception):

@@ -48,11 +48,17 @@ class Address:
             from longsave.stores.s3 import S3Store
 
             return S3Store(self.location, **(self.options | options))
+        if self.kind == "http":
+            from longsave.stores.http import HttpStore
+
+            return HttpStore(self.location, self.options["token"], **options)
         return getattr(stores, f"{self.kind.title()}Store")(self.location)
 
     def environment(self):
         """The whole environment for a process that is given only `location`, such as the CLI."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
+        if self.kind == "http":
+            return inherited | {"LONGSAVE_TOKEN": self.options["token"]}
         return inherited | {f"AWS_{name.upper()}": value for name, value in self.options.items()}
 
     def through(self, proxy):

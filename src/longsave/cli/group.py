@@ -20,6 +20,7 @@ from longsave.cli.commands.importing import import_json, import_pickle
 from longsave.cli.commands.inspect import inspect
 from longsave.cli.commands.releases import check, freeze
 from longsave.cli.commands.repair import accept, restore
+from longsave.cli.commands.serve import serve
 from longsave.cli.commands.show import show
 from longsave.cli.commands.upgrade import upgrade
 from longsave.cli.commands.verify import verify
@@ -90,6 +91,7 @@ def _is_closed_pipe(error: Exception) -> bool:
         import_json,
         freeze,
         check,
+        serve,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

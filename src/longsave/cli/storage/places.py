@@ -220,7 +220,9 @@ def _on_server(text: str) -> Save | Root:
     url, name = _split_url(text)
     store = open_store(url)
     if store is None:
-        raise click.UsageError(f"{text.partition(':')[0]}:// is not a kind of store. Use postgresql:// or s3://.")
+        raise click.UsageError(
+            f"{text.partition(':')[0]}:// is not a kind of store. Use postgresql://, s3:// or https://."
+        )
     click.get_current_context().call_on_close(store.close)
     if not name or name.endswith("/"):
         return Root((store,), _base_of_store(store), name)
