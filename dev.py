@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 SCRIPTS = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = SCRIPTS / ("python.exe" if os.name == "nt" else "python")
-EXTRAS = "[crypto,postgres,s3]"
+EXTRAS = "[crypto,postgres,s3,service]"
 
 # For each command: the extras and the dependency group that it needs, and what it runs.
 COMMANDS = {

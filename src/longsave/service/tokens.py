@@ -31,6 +31,7 @@ class Tokens:
         return sum(self._store.remove(slot) for slot in list(self._store.slots(f"tokens/{key_of(player)}/")))
 
     def authenticate(self, token: str) -> str | None:
+        """The id of the player whose token this is, or None. Pass this method to `create_app`."""
         if not _TOKEN.fullmatch(token):
             return None
         stored = self._store.read(_slot_of(token), max_bytes=1 << 20, metadata_only=True)

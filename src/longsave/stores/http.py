@@ -31,6 +31,7 @@ else:
 __all__ = ["HttpStore"]
 
 _ASK_FIRST_BYTES = 1 << 20  # A larger upload is not worth sending only to have it refused.
+_encode = msgspec.msgpack.Encoder(enc_hook=str.__str__).encode  # A slot's name may be of a subclass of str.
 _ERRORS = {kind.status.value: kind for kind in messages.ERRORS}
 
 
@@ -133,7 +134,7 @@ class HttpStore(ServerStore):
 
     def _call(self, request: messages.Request) -> Any:
         """One attempt."""
-        body = msgspec.msgpack.encode(request)
+        body = _encode(request)
         if len(body) > _ASK_FIRST_BYTES and len(body) > (limit := self._call(messages.UploadLimit())):
             raise messages.upload_too_large(limit)
         status, media_type, answer = self._link.post(f"/v1/{request.path}", body)
