@@ -43,6 +43,7 @@ if _typing.TYPE_CHECKING or __name__ not in _sys.modules:
     from longsave.saves.snapshot import Snapshot
     from longsave.saves.state.provider import Cell, Provider
     from longsave.saves.state.upgrading import SaveMigration
+    from longsave.saves.sync.results import SyncConflict, SyncProgress, SyncResult
     from longsave.schema.actions import add_default, convert, each, move, remap, remove, rename, set_value
     from longsave.schema.migration import Migration
     from longsave.schema.schema import Schema, parse, to_data
@@ -100,6 +101,9 @@ __all__ = [
     "Status",
     "Store",
     "StoreFailed",
+    "SyncConflict",
+    "SyncProgress",
+    "SyncResult",
     "TooLarge",
     "Transform",
     "Transient",
@@ -141,6 +145,7 @@ _HOMES = {
     "saves.state.provider": ("Cell", "Provider"),
     "saves.results": ("LoadResult", "SaveInfo", "SlotName", "SlotOverview"),
     "saves.snapshot": ("Snapshot",),
+    "saves.sync.results": ("SyncConflict", "SyncProgress", "SyncResult"),
     "saves.state.upgrading": ("SaveMigration",),
     "schema.actions": ("add_default", "convert", "each", "move", "remap", "remove", "rename", "set_value"),
     "schema.migration": ("Migration",),

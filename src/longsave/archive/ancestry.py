@@ -52,6 +52,11 @@ class Lineage(Struct, frozen=True):
         _, found, rest = self.ancestry.partition(f"{run}:")
         return self.playthrough == other.playthrough and bool(found) and int(rest.partition(" ")[0]) >= int(count)
 
+    def is_same_save(self, other: Lineage) -> bool:
+        """A copy, a conversion and an upgrade hold the same progress as their source."""
+        own_runs = {each.ancestry.rpartition(" ")[2] for each in (self, other)}
+        return self.playthrough == other.playthrough and len(own_runs) == 1
+
 
 def new_run() -> str:
     return _run_id(os.urandom(6))

@@ -77,13 +77,15 @@ class Archive:
         *,
         editable: bool = False,
         forgiving: bool = False,
+        reads_newer: bool = False,
         keys_by_name: Callable[[], Mapping[str, str]] = dict,
     ) -> None:
         """The first format is the one written. `keys_by_name` is for saves with no manifest to say.
 
         `editable` accepts a file that does not match its checksum, and `forgiving` one that is not strict JSON.
+        `reads_newer` takes a later format's manifest, which is enough to check its files and to move them.
         """
-        self._forgiving = forgiving
+        self._forgiving, self._reads_newer = forgiving, reads_newer
         self.formats, self.limits, self.editable, self._keys_by_name = formats, limits, editable, keys_by_name
         self._metadata_limits = Limits(max(limits.max_bytes, 1 << 15), max(limits.max_depth, _METADATA_DEPTH))
 
@@ -171,7 +173,7 @@ class Archive:
     def _manifest(self, format: Format, file: bytes) -> Manifest:
         raw = format.unwrap(file, self._metadata_limits.max_bytes)
         version, tree = format.codec.read_tree(raw, SerializerContext(METADATA, 1, limits=self._metadata_limits))
-        manifest = from_tree(tree, editable=self._accepts_edits(format))
+        manifest = from_tree(tree, editable=self._accepts_edits(format), reads_newer=self._reads_newer)
         if version != 1:
             raise CorruptData(f"its envelope has version {version}, and only 1 exists.")
         return manifest

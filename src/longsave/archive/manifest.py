@@ -163,12 +163,12 @@ def _format_key(format: int) -> dict[str, int]:
     return {"Format": format} if format > 1 else {}
 
 
-def from_tree(tree: Any, *, editable: bool) -> Manifest:
+def from_tree(tree: Any, *, editable: bool, reads_newer: bool = False) -> Manifest:
     if type(tree) is not dict:
         raise CorruptData("its data is not an object.")
     try:
         covered = {key: value for key, value in tree.items() if key != "Checksum"}
-        if type(number := tree.get("Format")) is int and number > FORMAT:
+        if type(number := tree.get("Format")) is int and number > FORMAT and not reads_newer:
             one_bit_off = [known for known in range(1, FORMAT + 1) if (number ^ known).bit_count() == 1]
             if any(tree.get("Checksum") == _hash(covered | {"Format": known}).hex() for known in one_bit_off):
                 raise CorruptData("its Format number is damaged.")

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from longsave.archive.ancestry import Lineage
 from longsave.errors import CorruptData
+from longsave.stores.names import is_metadata
 
 SUMMARY_FILE = "metadata.ancestry"
 
@@ -39,6 +40,15 @@ def summary_in(files: Mapping[str, bytes]) -> Summary | None:
         return None
     is_current = summary.metadata in files and _hash(files[summary.metadata]) == summary.files.get(summary.metadata)
     return summary if is_current and summary.checksum == _checksum(summary) else None
+
+
+def lineage_without_key(files: Mapping[str, bytes]) -> Lineage:
+    """Raises `CorruptData` if its summary does not fit it. A save that never had one is named after its metadata."""
+    if (summary := summary_in(files)) is not None:
+        return summary.lineage
+    if SUMMARY_FILE in files:
+        raise CorruptData(f"{SUMMARY_FILE} is damaged, or is that of another save.")
+    return Lineage.unrecorded("", repr(sorted(item for item in files.items() if is_metadata(item[0]))).encode(), 0, 0)
 
 
 def _checksum(summary: Summary) -> str:

@@ -23,11 +23,11 @@ T = TypeVar("T")
 class _Job(Future[T]):
     """Knows whether anybody has looked at how it ended."""
 
-    def __init__(self, work: Callable[[], T]) -> None:
+    def __init__(self, work: Callable[[], T], what: str) -> None:
         super().__init__()
         self.set_running_or_notify_cancel()  # What has been captured is promised, so it cannot be cancelled.
         self._work: Callable[[], T] | None = work
-        self.is_seen = False
+        self._what, self.is_seen = what, False
         self.unfinished = threading.Lock()
         self.unfinished.acquire()
 
@@ -53,7 +53,7 @@ class _Job(Future[T]):
             result = self._work()
         except BaseException as error:
             # The game may exit without asking, and the failure must not go unrecorded.
-            logging.getLogger("longsave").error("a save in the background failed: %s", error)
+            logging.getLogger("longsave").error("a %s in the background failed: %s", self._what, error)
             self._work = None
             on_failure(self)
             self.set_exception(error)
@@ -67,13 +67,14 @@ class _Job(Future[T]):
         """In a forked child, where its thread does not exist and its locks may be held."""
         Future.__init__(self)
         self._work, self.unfinished = None, threading.Lock()
-        self.set_exception(StoreFailed("this save began before a fork. The parent process finishes it."))
+        self.set_exception(StoreFailed(f"this {self._what} began before a fork. The parent process finishes it."))
 
 
 class BackgroundWriter:
     """The thread lives only while there is work. It is no daemon, so the interpreter waits for it at exit."""
 
-    def __init__(self) -> None:
+    def __init__(self, what: str = "save") -> None:
+        self._what = what
         self._reset()
 
     def _reset(self) -> None:
@@ -83,7 +84,7 @@ class BackgroundWriter:
         self._thread: threading.Thread | None = None
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
-        job = _Job(work)
+        job = _Job(work, self._what)
         _writers.add(self)
         with self._mutex:
             if self._thread is not None or self._start():

@@ -14,6 +14,7 @@ from longsave.saves.results import SaveInfo, SlotName, SlotOverview, info_of
 from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
+from longsave.saves.slots.reading import SlotReader
 from longsave.saves.slots.writing import Draft, Request
 from longsave.saves.snapshot import Snapshot, entries_of, origin_of
 from longsave.saves.state.encoding import as_chunks, write_states
@@ -92,11 +93,11 @@ def info_after(commit: LastRead) -> SaveInfo:
     return info_of(commit.head.manifest)
 
 
-def overview_of(parts: Parts, name: SlotName) -> SlotOverview | None:
+def overview_of(parts: Parts, name: SlotName, reader: SlotReader) -> SlotOverview | None:
     """None if nothing is there."""
     info = menu = problem = None
     try:
-        if (head := parts.reader.head(*parts.names.copy(name))) is None:
+        if (head := reader.head(*parts.names.copy(name))) is None:
             return None
         info = info_of(head.manifest)
         menu = menu_of(parts, head)

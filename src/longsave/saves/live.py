@@ -128,6 +128,14 @@ class LiveState:
             self.last_reads[slot] = written
         return info_after(written)
 
+    def unreadable_slots(self) -> set[str]:
+        return {slot for slot, last in list(self.last_reads.items()) if last.failure or last.keep is Reason.UNREADABLE}
+
+    def pulled(self, slot: str) -> None:
+        """A new game that began because this slot was empty must not replace what sync puts there."""
+        if slot in self.last_reads and (saved_to := self._game.saved_to) is not None:
+            saved_to.add(slot)
+
     def renamed(self, source: str, target: str, old_token: str, new_token: str) -> None:
         last = self.last_reads.pop(source, None)
         self.last_reads.pop(target, None)

@@ -51,7 +51,10 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm, TypeVar
 
     from longsave.importing.source import Source
+    from longsave.saves.sync.results import SyncResult
+    from longsave.saves.sync.syncing import OnProgress, Sync
 
+    Remote = Store | str | os.PathLike[str]
     S = TypeVar("S", default=str)
 else:
     from typing import TypeVar
@@ -141,18 +144,39 @@ class SaveManager(Generic[S]):
 
     @overload
     def track(
-        self, key: str, schema: Schema[T], *, default: Callable[[], T] | None = None, priority: int = 0
+        self,
+        key: str,
+        schema: Schema[T],
+        *,
+        default: Callable[[], T] | None = None,
+        priority: int = 0,
+        merge: Callable[[T, T], T] | None = None,
     ) -> Cell[T]: ...
     @overload
     def track(
-        self, key: str, schema: TypeForm[T], *, default: Callable[[], T] | None = None, priority: int = 0
+        self,
+        key: str,
+        schema: TypeForm[T],
+        *,
+        default: Callable[[], T] | None = None,
+        priority: int = 0,
+        merge: Callable[[T, T], T] | None = None,
     ) -> Cell[T]: ...
-    def track(self, key: str, schema: Any, *, default: Callable[[], Any] | None = None, priority: int = 0) -> Cell[Any]:
+    def track(
+        self,
+        key: str,
+        schema: Any,
+        *,
+        default: Callable[[], Any] | None = None,
+        priority: int = 0,
+        merge: Callable[[Any, Any], Any] | None = None,
+    ) -> Cell[Any]:
         """Register a value, and return the `Cell` that holds it.
 
         `default` makes its first value, when that is needed. Without one, the type itself is called.
+        `merge(ours, theirs)` joins two devices' values, so that `sync` need not ask.
         """
-        cell = Cell(key, as_schema(schema), default, priority)
+        cell = Cell(key, as_schema(schema), default, priority, merge)
         self.register(cell)
         return cell
 
@@ -283,7 +307,8 @@ class SaveManager(Generic[S]):
         self._idle().background.raise_unseen()
 
     def close(self) -> None:
-        """`flush`, for when the game ends. The store stays open, as other managers may share it."""
+        """`flush`, and wait for a sync under way. The store stays open, as other managers may share it."""
+        self._parts.syncs.wait()
         self.flush()
         remove_dropped(self.store.chunks)
 
@@ -452,6 +477,42 @@ class SaveManager(Generic[S]):
         """
         return Lease(self._parts, self._parts.names.slot(slot), seconds, steal)
 
+    # Other devices
+
+    def sync(self, remote: Remote, *, prefix: str = "", on_progress: OnProgress | None = None) -> SyncResult:
+        """Bring the slots that start with `prefix` up to date, here and in another store or folder. Thread-safe.
+
+        A save replaces one that it descends from. Saves that have diverged are merged, or else are returned as
+        conflicts. The live state is left alone, so load a pulled slot again. Raises `StoreFailed` if the remote
+        cannot be reached, and goes on from there the next time.
+        """
+        return self._sync(remote, prefix, on_progress).run()
+
+    def sync_in_background(
+        self, remote: Remote, *, prefix: str = "", on_progress: OnProgress | None = None
+    ) -> Future[SyncResult]:
+        """`sync` on another thread, where `on_progress` and `merge` are called too. The game can save meanwhile."""
+        return self._parts.syncs.submit(self._sync(remote, prefix, on_progress).run)
+
+    async def async_sync(
+        self, remote: Remote, *, prefix: str = "", on_progress: OnProgress | None = None
+    ) -> SyncResult:
+        """`sync` for asyncio. It runs on another thread, and `on_progress` is called on the loop's."""
+        import asyncio
+
+        call_soon: Callable[..., object] = asyncio.get_running_loop().call_soon_threadsafe
+        on_loop = partial(call_soon, on_progress) if callable(on_progress) else on_progress
+        return await asyncio.wrap_future(self.sync_in_background(remote, prefix=prefix, on_progress=on_loop))
+
+    def _sync(self, remote: Remote, prefix: str, on_progress: OnProgress | None) -> Sync:
+        from longsave.saves.sync.syncing import Options, Sync
+
+        live = self._live
+        options = Options(
+            prefix=prefix, on_progress=on_progress, suspects=live.unreadable_slots(), on_pulled=live.pulled
+        )
+        return Sync(self._parts, store_for(remote), options)
+
     # Load menus
 
     def slots(self, prefix: str = "") -> list[SlotName]:
@@ -572,7 +633,9 @@ class SaveManager(Generic[S]):
         return self._idle().reader.head(*self._parts.names.copy(slot, backup))
 
     def _overviews(self, names: list[SlotName]) -> list[SlotOverview]:
-        return [line for name in names if (line := detached.overview_of(self._parts, name)) is not None]
+        return [
+            line for name in names if (line := detached.overview_of(self._parts, name, self._parts.reader)) is not None
+        ]
 
     def _load(self, load: Load, fallback: bool) -> LoadResult:
         with self._live.noting_failure(load), collector_paused():

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from longsave.archive.ancestry import Lineage
 from longsave.archive.archive import Archive, is_damage, open_whole
 from longsave.archive.manifest import Manifest
+from longsave.archive.summary import summary_in
 from longsave.errors import SaveError, StoreFailed
 from longsave.stores.protocol import Store
 
@@ -65,6 +66,11 @@ class Entry(Struct, frozen=True):
     def order(self) -> int:
         return -1 if self.lineage is None else self.lineage.order
 
+    @property
+    def is_a_save(self) -> bool:
+        """One that says what it is, though it may take a key to read it."""
+        return self.manifest is not None or (self.condition is Condition.FOREIGN and self.order > 0)
+
     def descends_from(self, other: Entry) -> bool:
         return self.lineage is not None and other.lineage is not None and self.lineage.descends_from(other.lineage)
 
@@ -77,14 +83,20 @@ def is_tombstone(copy: int | str | None) -> bool:
     return reason_of(copy) is Reason.DELETED
 
 
+def is_sync_log(copy: int | str | None) -> bool:
+    return isinstance(copy, str) and copy.endswith("-synced")
+
+
 def backups_in(copies: Iterable[int | str | None]) -> list[int]:
     """Newest first."""
     return sorted(copy for copy in copies if isinstance(copy, int))
 
 
 def labels_in(copies: Iterable[int | str | None]) -> list[str]:
-    """Newest first."""
-    return sorted((copy for copy in copies if isinstance(copy, str)), key=_number, reverse=True)
+    """Newest first. Sync's log is stored like a kept save, and is none."""
+    return sorted(
+        (copy for copy in copies if isinstance(copy, str) and not is_sync_log(copy)), key=_number, reverse=True
+    )
 
 
 def next_label(copies: Iterable[int | str | None], reason: Reason) -> str:
@@ -121,7 +133,9 @@ class History:
         except SaveError as error:
             if not is_damage(error):
                 identity = repr(sorted(stored.files.items())).encode()
-                return Entry(copy, Condition.FOREIGN, Lineage.unrecorded("", identity, 0, 0))
+                summary = summary_in(stored.files)
+                lineage = Lineage.unrecorded("", identity, 0, 0) if summary is None else summary.lineage
+                return Entry(copy, Condition.FOREIGN, lineage)
         except (KeyError, msgspec.DecodeError):
             pass
         else:

@@ -14,7 +14,8 @@ from longsave.errors import InvalidRequest, LeaseConflict, NotFound, SaveError, 
 from longsave.limits import Limits
 from longsave.saves.names import in_words
 from longsave.saves.slots import listing
-from longsave.saves.slots.history import backups_in, is_tombstone, labels_in, next_label, reason_of
+from longsave.saves.slots.decisions import Log, note_delete, note_put_back
+from longsave.saves.slots.history import backups_in, is_sync_log, is_tombstone, labels_in, next_label, reason_of
 from longsave.saves.slots.reading import SlotReader
 from longsave.saves.slots.writing import Draft
 from longsave.stores.names import MAX_BACKUPS, collides
@@ -34,26 +35,37 @@ def delete(reader: SlotReader, slot: str, copy: int | str | None, *, history: bo
             for leftover in store.leftovers(slot):
                 reader.recovery.set_aside(slot, leftover)
         if was_there:
-            _remove_leaving_tombstone(reader, slot, copy, lease)
+            deleted = remove_leaving_tombstone(reader, slot, copy, lease)
+            if copy is None and deleted is not None:
+                note_delete(store, slot, deleted, erases=history)
         # Tombstones go last, so that at no moment do the backups look like those of a lost save.
         copies = sorted(store.history(slot), key=is_tombstone) if history and copy is None else []
-        removed = [store.remove(slot, each) and not is_tombstone(each) for each in copies]
+        removed = [store.remove(slot, each) and not is_tombstone(each) for each in copies if not is_sync_log(each)]
         return was_there or any(removed)
 
 
-def _remove_leaving_tombstone(reader: SlotReader, slot: str, copy: str | None, lease: str | None) -> None:
-    """The tombstone says that the copies which are left are neither a lost save nor progress to protect."""
+def remove_leaving_tombstone(
+    reader: SlotReader, slot: str, copy: str | None, lease: str | None, *, expected: str | None = None
+) -> Lineage | None:
+    """The tombstone says that the copies which are left are neither a lost save nor progress to protect.
+
+    Returns what is known to have been deleted: the save or, if that no longer says what it was, its newest backup.
+    """
 
     def remove() -> None:
-        if lease is None or copy is not None:
+        if expected is not None:
+            reader.store.remove_if(slot, expected, lease=lease)
+        elif lease is None or copy is not None:
             reader.store.remove(slot, copy)
         elif (stored := reader.stored(slot)) is not None:
             reader.store.remove_if(slot, stored.token, lease=lease)
 
     deleted = reader.history.entry(slot, copy)
-    others = [each for each in reader.history.entries(slot) if each.copy != copy and each.manifest is not None]
+    others = [each for each in reader.history.entries(slot) if each.copy != copy and each.is_a_save]
+    known = deleted.lineage or next((each.lineage for each in others if isinstance(each.copy, int)), None)
     if not any(copy is None or deleted.descends_from(each) for each in others):
-        return remove()
+        remove()
+        return known
     # Where the save no longer says what it was, no other copy may be taken for its ancestor.
     lineage = deleted.lineage or Lineage.unrecorded("", b"", 0, 0)
     if copy is None:
@@ -63,28 +75,47 @@ def _remove_leaving_tombstone(reader: SlotReader, slot: str, copy: str | None, l
     except StoreFailed:  # A player with a full disk deletes a save in order to make room.
         remove()
         reader.history.record_delete(slot, lineage)
-        return None
+        return known
     try:
-        return remove()
+        remove()
     except SaveError:
         if label is not None and reader.stored(slot, copy, metadata_only=True) is not None:
             reader.history.prune(slot, [label])
         raise
+    return known
 
 
 def rename(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str, str]:
     """Returns the save's old and new token. A crash leaves it whole under one name, or under both."""
     for slot in (source, target):
         _check_not_leased(reader, slot)
-    if not collides(source, target):
-        return _move(reader, source, target, warn)
+    if collides(source, target):
+        return _move_by_a_spare_name(reader, source, target, warn)
+    store = reader.store
+    with store.lock(min(source, target), write=False), store.lock(max(source, target), write=False):
+        tokens = _move(reader, source, target, warn)
+        if source != target and (lineage := reader.history.entry(target, None).lineage) is not None:
+            note_delete(store, source, lineage, erases=False)
+    return tokens
+
+
+def _move_by_a_spare_name(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str, str]:
+    """Sync's log goes along, since nothing will be able to read it under the old name."""
+    log = Log(reader.store, source)
     spare = f"renaming-{os.urandom(4).hex()}"  # The two names cannot be in the store together.
     old, _ = _move(reader, source, spare, warn)
+    log.remove()
+    name = source
     try:
-        return old, _move(reader, spare, target, warn)[1]
+        new, name = _move(reader, spare, target, warn)[1], target
     except InvalidRequest:
         _move(reader, spare, source, warn)
         raise
+    finally:
+        if log.exists:
+            (moved := Log(reader.store, name)).add(log.decisions)
+            moved.decide(reader.history.entry(name, None).lineage, None, renamed_to=name)
+    return old, new
 
 
 def _check_not_leased(reader: SlotReader, slot: str) -> None:
@@ -114,6 +145,8 @@ def _move(reader: SlotReader, source: str, target: str, warn: Warn) -> tuple[str
         history = store.history(source)
         copies: list[int | str | None] = [*labels_in(history)[::-1], *backups_in(history)[::-1], None]
         token = _token_of_free_slot(reader, target, source, copies)
+        if (lineage := reader.history.entry(source, None).lineage) is not None:
+            note_put_back(store, target, lineage)
         labels, moved, keep_as = store.history(target), [], None
         for copy in copies:
             stored = current if copy is None else reader.stored(source, copy)

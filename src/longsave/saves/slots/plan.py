@@ -117,9 +117,8 @@ def reason_to_keep(current: Current, new: Lineage, intent: Intent, backups: int)
     return Reason.REPLACED if reason or intent.overrides_refusal or not backups else None
 
 
-def plan_commit(current: Current, history: Sequence[Entry], new: Lineage, keep: Reason | None, backups: int) -> Plan:
+def plan_commit(outgoing: Entry, history: Sequence[Entry], new: Lineage, keep: Reason | None, backups: int) -> Plan:
     """Every good copy that the new save does not descend from must have a kept copy, or a kept descendant."""
-    outgoing = current.entry
     kept = [each for each in history if isinstance(each.copy, str)]
     rotating = [each for each in history if isinstance(each.copy, int)]
     safe = [Entry(None, lineage=new), *(each for each in kept if each.condition in _MAY_BE_GOOD)]
@@ -146,7 +145,7 @@ def plan_commit(current: Current, history: Sequence[Entry], new: Lineage, keep: 
     needed = max((number + 1 for number in unreachable if isinstance(number, int)), default=0)
     rotated = min(max(backups, needed), backups + _SPARE_BACKUPS) if backups else 0
     added = {reason_of(label) for label in [keep_as, *(label for _, label in rescues)]}
-    prune = [label for reason in added if reason is not None for label in _surplus(kept, reason)]
+    prune = [label for reason in added if reason is not None for label in surplus(kept, reason)]
     return Plan(keep_as, rotated, rescues, prune)
 
 
@@ -157,7 +156,7 @@ def _progress(entry: Entry) -> tuple[int, int]:
     return (-1, -1) if entry.lineage is None else (entry.lineage.saves, entry.order)
 
 
-def _surplus(kept: Sequence[Entry], reason: Reason) -> list[str]:
+def surplus(kept: Sequence[Entry], reason: Reason) -> list[str]:
     """The newest five of each reason stay. So do five more replaced saves, from the longest playthroughs."""
     entries = {each.copy: each for each in kept if each.reason is reason}
     older = labels_in(entries)[KEPT_PER_REASON:]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from longsave.archive.archive import Archive, is_damage, open_stored, open_whole
 from longsave.archive.manifest import Manifest
 from longsave.errors import RecoveryFailed, SaveError, Warn
-from longsave.saves.slots.history import History, Reason, next_label
+from longsave.saves.slots.history import History, Reason, is_sync_log, next_label
 from longsave.stores.protocol import Copy, Leftover, Store, Stored
 
 
@@ -50,6 +50,9 @@ class Recovery:
         if incoming is not None and _is_child(incoming, self.manifest(main)):
             keep = Reason.UNREADABLE if current is None else Reason.named(incoming.keeps)
             return Verdict(Leftover.INCOMING, tuple(e for e in leftovers if e is Leftover.OUTGOING), keep)
+        if incoming is not None and any(map(is_sync_log, self._store.history(slot))):
+            # Sync moves files as they are, so they do not name the save here as their parent. It will bring them again.
+            return Verdict(None, tuple(leftovers))
         if current is None:
             if incoming is not None and incoming.keeps is None:
                 raise _stuck("the save is damaged, and the one that an interrupted save left may not be its successor")

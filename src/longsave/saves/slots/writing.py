@@ -28,6 +28,7 @@ from longsave.errors import (
     Warn,
     describe,
 )
+from longsave.saves.slots.decisions import note_put_back
 from longsave.saves.slots.history import Reason
 from longsave.saves.slots.last_read import LastRead, Packed
 from longsave.saves.slots.plan import Current, Intent, Plan, check_replaceable, plan_commit, reason_to_keep
@@ -105,6 +106,11 @@ class SlotWriter:
                 world.committed()
         return written
 
+    def put(self, commit: Commit, plan: Plan) -> None:
+        """Commit the files of a save that was made elsewhere, as they are."""
+        self._store_commits([self._rescue(commit, plan)])
+        self._history.prune(commit.slot, plan.prune)
+
     def _with_worlds(self, draft: Draft) -> Draft:
         storage, contents, uploads = self._store.chunks, list(draft.contents), []
         if storage is None:
@@ -119,6 +125,9 @@ class SlotWriter:
 
     def _write_all(self, requests: Sequence[Request], warn: Warn) -> list[LastRead]:
         lineages = [_lineage_of(each.draft) for each in requests]
+        for request, lineage in zip(requests, lineages, strict=True):
+            if request.draft.playthrough is None and not request.draft.keeps_time:
+                note_put_back(self._store, request.slot, lineage)
 
         def repeat() -> list[LastRead] | None:
             """A server knows the same bytes for the same commit, even if others have built on it since."""
@@ -207,7 +216,7 @@ class SlotWriter:
         history = self._history.before_commit(
             slot, lineage, current.entry, backups, rotates=keep is None, is_detached=draft.is_detached
         )
-        plan = plan_commit(current, history, lineage, keep, backups)
+        plan = plan_commit(current.entry, history, lineage, keep, backups)
 
         followed = _followed(current, intent)
         manifest = self._manifest(draft, lineage, followed, current, keep, [each.order for each in history])
@@ -270,7 +279,7 @@ class SlotWriter:
         return order
 
     def _commit(self, requests: Sequence[Request], prepared: Sequence[_Prepared], warn: Warn) -> list[LastRead]:
-        packed = [self._rescue(each.packed, each.plan) for each in prepared]
+        packed = [Packed(each.packed.head, self._rescue(each.packed.commit, each.plan)) for each in prepared]
         try:
             written = self._send(requests, packed)
         except Conflict:
@@ -286,19 +295,19 @@ class SlotWriter:
                 warn(f"slot {slot!r} had data for {keys}, which the new save lacks; {where} the old save.")
         return written
 
-    def _rescue(self, packed: Packed, plan: Plan) -> Packed:
+    def _rescue(self, commit: Commit, plan: Plan) -> Commit:
         """Duplicate the endangered copies as kept saves, and return the commit that is left to send."""
-        commit = packed.commit
+        expected = commit.expected
         for copy, label, stored in [
             (copy, label, self._reader.stored(commit.slot, copy)) for copy, label in plan.rescues
         ]:
-            if stored is None or (copy is None and stored.token != packed.commit.expected):
+            if stored is None or (copy is None and stored.token != expected):
                 raise changed_meanwhile(commit.slot)
             if stored.problem is None and not self._store.keep(commit.slot, label, stored.files):
                 # A store that can keep only what a commit replaces must have each copy in the slot for a moment.
                 (token,) = self._store_commits([dataclasses.replace(commit, files=stored.files)])
                 commit = dataclasses.replace(commit, expected=token, keep_as=label)
-        return Packed(packed.head, commit)
+        return commit
 
     def _send(self, requests: Sequence[Request], packed: Sequence[Packed]) -> list[LastRead]:
         pairs = [(request.intent.last_read or LastRead(), each) for request, each in zip(requests, packed, strict=True)]

@@ -22,7 +22,7 @@ class Provider(ABC, Generic[T]):
     """One part of the game's state, saved under `key` in its own file.
 
     `schema` is a `Schema` or a bare type. A lower `priority` is captured and restored first. The methods
-    are only ever called on the thread that called the manager.
+    are called on the thread that called the manager, except `merge`, which runs where the sync does.
     """
 
     __slots__ = ()
@@ -56,16 +56,33 @@ class Provider(ABC, Generic[T]):
         """Anything that differs whenever the state does, such as a counter. None means "always save me"."""
         return None
 
+    def merge(self, ours: T, theirs: T) -> T:
+        """Join two devices' states, so that sync need not ask. Optional.
+
+        Both are copies, migrated to today's version. Return the result, and leave the live state alone.
+        """
+        raise NotImplementedError
+
 
 class Cell(Provider[T]):
     """A provider that simply holds its state, in `value`. `SaveManager.track` makes one."""
 
     # So that `cell.gold = 5`, with `.value` forgotten, is an error.
-    __slots__ = ("__weakref__", "_default", "_value", "key", "priority", "schema")
+    __slots__ = ("__weakref__", "_default", "_value", "key", "merger", "priority", "schema")
 
     schema: Schema[T]
 
-    def __init__(self, key: str, schema: Schema[T], default: Callable[[], T] | None, priority: int) -> None:
+    def __init__(
+        self,
+        key: str,
+        schema: Schema[T],
+        default: Callable[[], T] | None,
+        priority: int,
+        merge: Callable[[T, T], T] | None = None,
+    ) -> None:
+        if merge is not None and not callable(merge):
+            raise RegistrationsInvalid(f"the merge of {key!r} must be a function of two states, not {merge!r}.")
+        self.merger = merge
         if default is not None and not callable(default):
             raise RegistrationsInvalid(f"the default of {key!r} must be a function, such as lambda: {default!r}.")
         self.key, self.schema, self.priority, self._default = key, schema, priority, default
@@ -92,6 +109,10 @@ class Cell(Provider[T]):
     def restore(self, state: T) -> None:
         """Replace the value."""
         self._value = state
+
+    def merge(self, ours: T, theirs: T) -> T:
+        """What the `merge` that `track` was given makes of them."""
+        return super().merge(ours, theirs) if self.merger is None else self.merger(ours, theirs)
 
     def default_state(self) -> T:
         """A new value, from the `default` that `track` was given, or else from calling the type."""

@@ -55,6 +55,11 @@ class Registration(Struct, frozen=True, eq=False):
         method = getattr(self.provider, "default_state", None)
         return method is not None and getattr(method, "__func__", None) is not Provider.default_state
 
+    @property
+    def has_merge(self) -> bool:
+        method = self.provider.merger if isinstance(self.provider, Cell) else getattr(self.provider, "merge", None)
+        return callable(method) and getattr(method, "__func__", None) is not Provider.merge
+
     def default(self) -> list[Any]:
         """A new default state, or nothing if the provider has none."""
         try:

@@ -1,0 +1,1 @@
+"""Bringing two stores up to date with each other, by ancestry."""

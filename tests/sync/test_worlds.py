@@ -1,0 +1,68 @@
+"""Worlds of chunks, between stores that hold them and through stores that do not."""
+
+from contextlib import suppress
+
+import pytest
+from support.devices import Link
+from support.worlds import Game, resumed
+
+from longsave import Encrypt, MemoryStore, SaveManager, StoreFailed
+
+
+def world_of(count, **options):
+    game = Game(MemoryStore(), **options).fill(count)
+    game.saves.save("slot")
+    return game
+
+
+def test_a_world_goes_there_and_back_without_its_key(any_store):
+    key = {"transforms": [Encrypt(bytes(32))]}
+    desk, deck = world_of(40, **key), MemoryStore()
+    SaveManager(desk.saves.store).sync(any_store), SaveManager(deck).sync(any_store)
+    played = resumed(deck, **key)
+    played.world[3, 0].gold = 99
+    played.saves.save("slot"), played.saves.sync(any_store)
+    assert desk.saves.sync(any_store).pulled == ["slot"]
+    assert desk.gold()[3, 0] == 3
+    assert resumed(desk.saves.store, **key).gold() == {(x, 0): 99 if x == 3 else x for x in range(40)}
+
+
+def added(link):
+    return sum(len(arguments[1]) for name, arguments, _ in link.calls if name == "add")
+
+
+def test_only_missing_chunks_move():
+    desk, remote = world_of(500), MemoryStore()
+    desk.saves.sync(first := Link(remote))
+    desk.world[3, 0].gold = 99
+    desk.saves.save("slot"), desk.saves.sync(second := Link(remote))
+    assert added(first) > 500 and added(second) <= 4
+
+
+@pytest.mark.parametrize("loses_reply", [False, True])
+def test_it_can_be_cut_at_any_request(loses_reply):
+    desk = world_of(5)
+    for cut_at in range(25):
+        remote = MemoryStore()
+        with suppress(StoreFailed):
+            desk.saves.sync(Link(remote, cut_at, loses_reply))
+        desk.saves.sync(remote)
+        assert resumed(remote).gold() == desk.gold()
+
+
+def test_the_world_that_lost_a_conflict_is_kept_whole():
+    desk, remote = world_of(5), MemoryStore()
+    world_of(9).saves.sync(remote)
+    desk.saves.sync(remote).conflicts[0].resolve("ours")
+    assert len(resumed(desk.saves.store, desk.saves.kept("slot")[0]).gold()) == 9
+    assert len(resumed(remote).gold()) == 5
+
+
+def test_a_damaged_pack_replaces_nothing(tmp_path):
+    desk, deck = world_of(5), MemoryStore()
+    desk.saves.sync(tmp_path), SaveManager(deck).sync(tmp_path)
+    desk.fill(9).saves.save("slot"), desk.saves.sync(tmp_path)
+    pack = tmp_path / "slot/chunks.pack"
+    pack.write_bytes(pack.read_bytes()[:-9])
+    assert list(SaveManager(deck).sync(tmp_path).skipped) == ["slot"]
+    assert len(resumed(deck).gold()) == 5
