@@ -13,15 +13,17 @@ from typing import Any
 import click
 
 from longsave.cli.batch import INTERRUPTED
+from longsave.cli.commands.accept import accept
 from longsave.cli.commands.convert import convert
 from longsave.cli.commands.diff import diff
 from longsave.cli.commands.edit import edit
 from longsave.cli.commands.importing import import_json, import_pickle
 from longsave.cli.commands.inspect import inspect
 from longsave.cli.commands.releases import check, freeze
-from longsave.cli.commands.repair import accept, restore
+from longsave.cli.commands.restore import restore
 from longsave.cli.commands.serve import serve
 from longsave.cli.commands.show import show
+from longsave.cli.commands.transfer import export, import_file
 from longsave.cli.commands.upgrade import upgrade
 from longsave.cli.commands.verify import verify
 from longsave.cli.output import safe
@@ -86,6 +88,8 @@ def _is_closed_pipe(error: Exception) -> bool:
         accept,
         restore,
         convert,
+        export,
+        import_file,
         upgrade,
         import_pickle,
         import_json,

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -32,6 +32,7 @@ _AGES = (("year", 31_557_600), ("month", 2_629_800), ("day", 86_400), ("hour", 3
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
+_bars: list[Any] = []
 _encoder = msgspec.json.Encoder(enc_hook=lambda exact: msgspec.Raw(Exact.__repr__(exact)))
 
 
@@ -130,16 +131,45 @@ def _escaping(pattern: str, text: str) -> str:
 
 @contextmanager
 def progress(items: Sequence[T], doing: str) -> Iterator[Iterable[T]]:
-    """The items, behind a bar on standard error if that is a terminal. What is printed meanwhile goes above it."""
-    out = console(stderr=True)
-    if not out.is_terminal or len(items) < 2:
-        yield items
-        return
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+    """The items, behind a bar if there are several."""
 
-    columns = (doing, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(*columns, console=out, transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
-        yield bar.track(items)
+    def each() -> Iterator[T]:
+        for done, item in enumerate(items):
+            show(done, len(items))
+            yield item
+        show(len(items), len(items))
+
+    with progress_bar(doing) as show:
+        yield each()
+
+
+@contextmanager
+def progress_bar(doing: str) -> Iterator[Callable[[int, int], None]]:
+    """A function of how many are done, and of how many in all. It draws on standard error, if that is a terminal.
+
+    What is printed meanwhile goes above the bar, and a bar inside another goes below that.
+    """
+    out, task = console(stderr=True), None
+
+    def show(done: int, total: int) -> None:
+        nonlocal task
+        if not out.is_terminal or total < 2:
+            return
+        if not _bars:
+            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+            columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+            bars = Progress(*columns, console=out, transient=True, redirect_stdout=sys.stdout.isatty())
+            _bars.append(stack.enter_context(bars))
+            stack.callback(_bars.clear)
+        if task is None:
+            task = _bars[0].add_task(doing, total=total)
+            if len(_bars[0].tasks) > 1:
+                stack.callback(_bars[0].remove_task, task)
+        _bars[0].update(task, completed=done, total=total)
+
+    with ExitStack() as stack:
+        yield show
 
 
 def age(moment: datetime) -> str:

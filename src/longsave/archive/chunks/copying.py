@@ -21,8 +21,13 @@ class Source(Protocol):
     def read(self, world: str, addresses: Sequence[Address]) -> list[Blob | None]: ...
 
 
-def copy_world(source: Source, target: ChunkStorage, root: Root, on_copied: Callable[[int], object]) -> None:
-    """Only what the target lacks moves, so it goes on where it was cut. `on_copied` is told each count of bytes."""
+def copy_world(
+    source: Source, target: ChunkStorage, root: Root, on_copied: Callable[[int], object], *, mends: bool = False
+) -> None:
+    """Only what the target lacks moves, so it goes on where it was cut. `on_copied` is told each count of bytes.
+
+    With `mends` everything moves, as what the target has may be damaged.
+    """
     batch: list[Blob] = []
     size = 0
 
@@ -30,7 +35,7 @@ def copy_world(source: Source, target: ChunkStorage, root: Root, on_copied: Call
         target.add(root.world, batch)
         on_copied(size)
 
-    for blob in _children_first(source, root, lambda addresses: target.missing(root.world, addresses)):
+    for blob in _children_first(source, root, lambda all: all if mends else target.missing(root.world, all)):
         batch.append(blob)
         size += len(blob.data) + len(blob.refs)
         if size >= _BATCH_BYTES or len(batch) >= 8 * _BATCH:

@@ -13,11 +13,33 @@ import click
 
 from longsave.archive.format import Format
 from longsave.cli.batch import Outcome, run_batch
+from longsave.cli.chunks.worlds import roots_of
 from longsave.cli.output import json_option
 from longsave.cli.storage.access import KEY_FILE, Access, access_options, encrypt_with, key_in_file
+from longsave.cli.storage.health import examine
 from longsave.cli.storage.lone import COMPRESSIONS, read_lone, write_lone
-from longsave.cli.storage.places import ZIP_SUFFIX, Root, Save, is_url, locate, resolve, root_at, saves_at
-from longsave.cli.storage.slots import Found, check_rewritable, draft_of, find, find_to_replace, format_as_written, put
+from longsave.cli.storage.places import (
+    ZIP_SUFFIX,
+    Root,
+    Save,
+    database_at,
+    in_database,
+    is_url,
+    locate,
+    resolve,
+    root_at,
+    saves_at,
+)
+from longsave.cli.storage.slots import (
+    Found,
+    check_rewritable,
+    draft_of,
+    find,
+    find_to_replace,
+    format_as_written,
+    put,
+    storage_for,
+)
 from longsave.errors import InvalidRequest
 from longsave.formats.binary import Binary
 from longsave.formats.encryption import Encrypt
@@ -32,7 +54,7 @@ from longsave.stores.protocol import Store
 from longsave.stores.sqlite import SqliteSlots
 
 _FORMAT = r"(json|bin)(\.gz|\.zst)?(\.enc)?"
-_KINDS: dict[str, type[LocalStore]] = {"folder": FolderSlots, "zip": ZipSlots}
+_KINDS: dict[str, type[Store]] = {"folder": FolderSlots, "zip": ZipSlots, "sqlite": SqliteSlots}
 
 
 @dataclass(frozen=True)
@@ -91,7 +113,8 @@ def convert(
     """Change the format of a save or a whole store, or copy it to another store.
 
     Without DESTINATION it is converted where it is, and the old save is kept. A DESTINATION that ends in .save is a
-    zip file. Ids, times, menu data and attachments go along; backups stay behind. It is safe to stop and run again.
+    zip file. Ids, times, menu data, attachments and chunks go along; backups stay behind. It is safe to stop and
+    run again.
     """
     new_key = None if new_key_file is None else encrypt_with(key_in_file(new_key_file))
     if new_key is not None:  # So that a second run can read what the first wrote.
@@ -121,7 +144,7 @@ def convert(
 def _destination(text: str, source: Save | Root, kind: str | None) -> Save | Root:
     if is_url(text) and kind is not None:
         raise click.UsageError("--store is for a folder. A URL says which kind of store it is.")
-    means_a_store = isinstance(source, Root) or kind == "zip" or text.endswith(("/", os.sep))
+    means_a_store = isinstance(source, Root) or kind in ("zip", "sqlite") or text.endswith(("/", os.sep))
     is_new_folder = bool(text.strip()) and not (is_url(text) or os.path.exists(text) or text.endswith(ZIP_SUFFIX))
     place = root_at(text) if is_new_folder and means_a_store else resolve(text)
     if isinstance(place, Path) or (isinstance(place, Save) and (place.copy is not None or place.file is not None)):
@@ -129,12 +152,17 @@ def _destination(text: str, source: Save | Root, kind: str | None) -> Save | Roo
     if isinstance(place, Save):
         if isinstance(source, Root):
             raise click.UsageError(f"{source} is a store, so the destination must be one too, and {place} is a slot.")
+        place = in_database(place) if kind == "sqlite" else place
         if kind is not None and not isinstance(place.store, _KINDS[kind]):
             raise click.UsageError(f"{place} is not a {kind} slot. A zip slot's name ends in {ZIP_SUFFIX}.")
         return place
     if isinstance(source, Root) and place.prefix != source.prefix and place.prefix.startswith(source.prefix):
         if repr(place.stores) == repr(source.stores):
             raise click.UsageError(f"{place} is inside {source}. Choose a destination outside it.")
+    if kind == "sqlite":
+        return replace(
+            place, stores=(database_at(next(each.root for each in place.stores if isinstance(each, LocalStore))),)
+        )
     # The kind that was asked for, else the kind that is there already.
     chosen = [store for store in place.stores if isinstance(store, _KINDS[kind])] if kind else list(place.stores)
     if kind and any(isinstance(store, SqliteSlots) and store.slots() for store in place.stores):
@@ -154,6 +182,14 @@ def _convert(save: Save, slot: Save, wish: _Wish, *, is_export: bool = False) ->
     source.whole()
     old = format_as_written(source, access)
     format = wish.format_for(old)
+    if roots_of(source):
+        storage_for(slot)
+        if format.hides_content and not old.hides_content:
+            raise InvalidRequest(
+                "its chunks would stay unencrypted. Give the game its key, and run `longsave upgrade`."
+            )
+        if not in_place:
+            examine(save, access).whole()
     target = source if in_place else find_to_replace(slot, access)
     draft = draft_of(source, access, format)
     if _already_holds(target, draft, access):
@@ -183,7 +219,7 @@ def _leaving_no_trace(slot: Save) -> Iterator[None]:
 
 
 def _is_same_on_disk(one: Save, other: Save) -> bool:
-    if not (isinstance(one.store, LocalStore) and isinstance(other.store, type(one.store))):
+    if not (isinstance(one.store, LocalStore | SqliteSlots) and isinstance(other.store, type(one.store))):
         return False
     return (one.store.root, one.slot, one.copy) == (other.store.root, other.slot, other.copy)
 

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from longsave.cli.changes import VERSION, Part, compare_part, print_changes
+from longsave.cli.chunks.worlds import World, counts_of, name_of_chunk, open_worlds
 from longsave.cli.output import json_option, print_data, safe, say, warn
 from longsave.cli.problems import about, explain
 from longsave.cli.storage.access import Access, access_options
@@ -20,13 +21,13 @@ from longsave.cli.storage.places import Place, Save, backup_option, locate, loca
 from longsave.cli.storage.slots import find
 from longsave.cli.storage.view import MENU, chosen_key, provider_option
 from longsave.data.collector import collector_paused
-from longsave.data.differences import ABSENT, Change
+from longsave.data.differences import ABSENT, Change, differences
 from longsave.data.document import Document
 from longsave.data.flat import flatten, link
 from longsave.data.links import split_links
 from longsave.data.plain import copy_plain, escape
 from longsave.errors import SaveError
-from longsave.guard.text import count
+from longsave.guard.text import count, in_natural_order
 from longsave.stores.protocol import Copy
 
 _ATTACHMENTS = "$attachments"
@@ -45,6 +46,7 @@ class _Side:
     name: str
     parts: dict[str, Part]
     only: str | None
+    worlds: Mapping[str, World] = field(default_factory=dict)
 
 
 @click.command(short_help="Compare two saves, or a save and its backup.")
@@ -65,7 +67,7 @@ def diff(old: str, new: str | None, provider: str | None, backup: int | None, as
     try:
         with collector_paused():
             before, after = _sides(old, new, provider, backup, access)
-            changes = list(_compare(before, after))
+            changes = [*_compare(before, after), *_compare_worlds(before, after, access)]
     except click.UsageError:
         raise
     except click.ClickException as error:
@@ -95,6 +97,23 @@ def _compare(before: _Side, after: _Side) -> Iterator[Change]:
         if side.only is None and key not in side.parts:
             raise click.UsageError(f"say which provider of {side.name} to compare, with --provider.")
     yield from compare_part(key, *(side.parts[key if side.only is None else side.only] for side in (before, after)))
+
+
+def _compare_worlds(before: _Side, after: _Side, access: Access) -> Iterator[Change]:
+    """Only the chunks whose hashes differ are read."""
+    only = before.only or after.only
+    for provider in [key for key in before.worlds if key in after.worlds and only in (None, escape(key))]:
+        worlds = before.worlds[provider], after.worlds[provider]
+        old, new = ({entry.key: entry.id for entry in world.tree.entries()} for world in worlds)
+        for key in sorted({key for key, _ in old.items() ^ new.items()}, key=in_natural_order):
+            chunks = [
+                each.chunk(key, ids[key]) if key in ids else None for each, ids in zip(worlds, (old, new), strict=True)
+            ]
+            name, (one, other) = name_of_chunk(provider, key), chunks
+            if one is not None and other is not None and one[0] != other[0]:
+                yield Change("changed", f"{name}.{VERSION}", one[0], other[0])
+            was, now = (ABSENT if each is None else _comparable(each[1], access) for each in chunks)
+            yield from differences(was, now, name)
 
 
 def _sides(old: str, new: str | None, provider: str | None, backup: int | None, access: Access) -> list[_Side]:
@@ -134,6 +153,9 @@ def _side(place: Place, typed: str, provider: str | None, access: Access) -> _Si
             for key, content in opened.contents.items()
             if only in (None, escape(key))
         }
+        worlds = open_worlds(found, access)
+        for key, world in worlds.items():
+            parts[escape(key)] = world.content.version, {"chunks": counts_of(world.content, access)["chunks"]}
         if manifest.menu is not None:
             parts[MENU] = manifest.menu.version, link(copy_plain(manifest.menu.tree), access.limits)
     if found.problem is not None:
@@ -141,7 +163,7 @@ def _side(place: Place, typed: str, provider: str | None, access: Access) -> _Si
     attachments = sorted(opened.head.attachments.items())
     parts[_ATTACHMENTS] = None, {name: f"sha256:{hashlib.sha256(raw).hexdigest()[:16]}" for name, raw in attachments}
     parts[VERSION] = None, manifest.version
-    return _Side(str(found.save), parts, only)
+    return _Side(str(found.save), parts, only, worlds)
 
 
 def _comparable(document: Document, access: Access) -> Any:

@@ -11,29 +11,32 @@ from typing import IO, Any
 import click
 from msgspec.structs import replace
 
-from longsave.archive.content import Content
+from longsave.archive.chunks.tree import Change
+from longsave.archive.content import Content, free_name
 from longsave.archive.manifest import Menu
 from longsave.cli.changes import compare_part, print_changes
+from longsave.cli.chunks.mending import Mend, commit_mends
+from longsave.cli.chunks.worlds import chunk_option, name_of_chunk, one_world, open_worlds
 from longsave.cli.editor import edit_text
 from longsave.cli.output import json_text, say, warn
 from longsave.cli.problems import about
 from longsave.cli.storage.access import Access, access_options
 from longsave.cli.storage.lone import read_lone, write_lone
 from longsave.cli.storage.places import Save, locate, one_save
-from longsave.cli.storage.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept
+from longsave.cli.storage.slots import check_rewritable, draft_of, find_to_replace, put, say_where_kept, storage_for
 from longsave.cli.storage.view import MENU, chosen_key, flat_form, linked, parse_text, provider_option, view_of
 from longsave.data.collector import collector_paused
 from longsave.data.differences import differences
 from longsave.data.document import Document, Traits
 from longsave.data.flat import flatten
 from longsave.data.links import split_links
-from longsave.data.plain import is_mark, unescape
+from longsave.data.plain import escape, is_mark, unescape
 from longsave.errors import CorruptData, InvalidRequest, SaveError
+from longsave.formats.blob import read_blob, write_blob
 from longsave.guard.text import count
 from longsave.limits import MAX_VERSION, Limits
 from longsave.saves.slots.history import Reason
 from longsave.saves.slots.writing import Draft
-from longsave.stores.names import fold, is_metadata, name_problem
 
 Parts = dict[str, tuple[int, Any]]
 """The version and plain data under each key of a save's view."""
@@ -57,18 +60,24 @@ class _Editable:
 @click.command(short_help="Change a save in your editor.")
 @click.argument("path", metavar="SAVE")
 @provider_option
+@chunk_option
 @click.option("--from", "source", type=click.File("rb"), help="Take the new JSON from this file (- for stdin).")
 @access_options
-def edit(path: str, provider: str | None, source: IO[bytes] | None, access: Access) -> None:
+def edit(path: str, provider: str | None, chunk: str | None, source: IO[bytes] | None, access: Access) -> None:
     """Open a save as JSON in $VISUAL or $EDITOR, and write it back in its own format.
 
     The text is what show prints. The old save is kept, and so is an edit that cannot be applied.
     """
     place = locate(path)
-    if isinstance(place, Path) and provider is not None:
-        raise click.UsageError(f"{path} is a file on its own, with no providers.")
+    if isinstance(place, Path) and (provider is not None or chunk is not None):
+        raise click.UsageError(f"{path} is a file on its own, with no providers or chunks.")
     with about(path if isinstance(place, Path) else str(place)), collector_paused():
-        target = _lone(place, path, access) if isinstance(place, Path) else _save(one_save(place), provider, access)
+        if isinstance(place, Path):
+            target = _lone(place, path, access)
+        elif chunk is None:
+            target = _save(one_save(place), provider, access)
+        else:
+            target = _chunk(one_save(place), provider, chunk, access)
         view, only = target.view, target.only
         before = _parts(view, access.limits)
 
@@ -116,12 +125,38 @@ def _save(save: Save, provider: str | None, access: Access) -> _Editable:
     check_rewritable(found)
     opened = found.whole()
     key, view = chosen_key(save, provider, opened), view_of(opened, access)
+    worlds = [escape(key) for key, content in opened.contents.items() if content.traits.chunks]
+    if worlds:
+        storage_for(save)  # Before the user has typed anything in vain.
+    if key in worlds:
+        raise InvalidRequest(f"{key!r} is a world of chunks. Name the one to edit with --chunk.")
 
     def write(after: Parts, changed: Container[str]) -> object:
+        for each in filter(changed.__contains__, worlds):
+            raise InvalidRequest(f"it changes or removes {each!r}, a world of chunks. Edit those with --chunk.")
         draft = _with_parts(draft_of(found, access), after, changed, access.limits)
         return put(draft, found, found, Reason.EDITED, access)
 
     return _Editable(str(save), view, key, write)
+
+
+def _chunk(save: Save, provider: str | None, typed: str, access: Access) -> _Editable:
+    found = find_to_replace(save, access)
+    check_rewritable(found)
+    world = one_world(open_worlds(found, access), provider)
+    storage_for(save)
+    mend, key = Mend.of(found, world), world.key_for(typed)
+    version, document = world.chunk(key)
+
+    def write(after: Parts, changed: Container[str]) -> object:
+        raw = write_blob(Document.of_plain(after[""][1], document.traits), version, access.limits)
+        read_blob(raw, access.limits)  # What is written must load.
+        entry, data = world.tree.sealed(key, version, raw, encrypts=mend.encrypts)
+        mend.changes[key] = Change(entry, lambda: data)
+        return commit_mends(found, [mend], Reason.EDITED, access)
+
+    name = f"{name_of_chunk(world.content.key, key)} in {save}"
+    return _Editable(name, {"": {"version": version, "data": flat_form(document)}}, "", write)
 
 
 def _parts(view: Any, limits: Limits) -> Parts:
@@ -162,7 +197,7 @@ def _with_copies_alike(before: Parts, after: Parts) -> Parts:
 def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Limits) -> Draft:
     """A provider that was not touched keeps its bytes."""
     old = {content.key: content for content in draft.contents}
-    taken, contents, menu = {fold(content.name) for content in draft.contents}, [], None
+    taken, contents, menu = [content.name for content in draft.contents], [], None
     format = max((content.traits.format for content in draft.contents), default=1)
     has_mismatches = any(content.traits.has_mismatches for content in draft.contents)
     for written, (version, data) in after.items():
@@ -174,7 +209,8 @@ def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Lim
         elif key in old and written not in changed:
             contents.append(old[key])
         else:
-            name = old[key].name if key in old else _free_name(key, taken)
+            name = old[key].name if key in old else free_name(key, taken)
+            taken.append(name)
             # Data may have been moved here from any other provider.
             has_links, is_carried = bool(split_links(data)[1]), key in old and old[key].traits.is_carried
             traits = Traits(2 if has_links else format, has_mismatches, has_links, is_carried and has_links)
@@ -185,11 +221,3 @@ def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Lim
                 content.notes, content.global_notes = old[key].notes, old[key].global_notes
             contents.append(content)
     return replace(draft, contents=contents, menu=menu)
-
-
-def _free_name(key: str, taken: set[str]) -> str:
-    stem = "data" if name_problem(key) or is_metadata(f"{fold(key)}.") else key
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    name = next(name for name in names if fold(name) not in taken)
-    taken.add(fold(name))
-    return name

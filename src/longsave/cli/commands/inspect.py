@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import click
 from rich.filesize import decimal
 
 from longsave.archive.ancestry import Lineage
+from longsave.cli.chunks.worlds import counts_of
 from longsave.cli.output import Piece, age, json_option, json_text, print_json, print_table, progress, say, when
 from longsave.cli.problems import about, explain
 from longsave.cli.storage.access import Access, access_options
@@ -17,7 +19,7 @@ from longsave.cli.storage.health import cautions, examine, verdict
 from longsave.cli.storage.lone import read_lone
 from longsave.cli.storage.places import Root, Save, backup_option, locate, reader_of
 from longsave.cli.storage.slots import Found
-from longsave.errors import NotFound
+from longsave.errors import NotFound, SaveError
 from longsave.guard.text import count
 from longsave.saves.slots.history import is_tombstone
 from longsave.stores.names import is_metadata
@@ -54,7 +56,7 @@ def _store(root: Root, access: Access, as_json: bool) -> None:
             found, history = examine(save, access), [each.copy for each in save.history()]
             backups, kept = (sum(isinstance(copy, kind) for copy in history) for kind in (int, str))
             faults += found.problem is not None
-            reports.append({**_report(found), "backups": backups, "kept": kept})
+            reports.append({**_report(found, access), "backups": backups, "kept": kept})
             saved, size, health = _age_size_health(found)
             facts = [_format(found), _versions(found), str(backups), str(kept)]
             rows.append([save.slot, _playthrough(found), saved, size, *facts, health])
@@ -81,11 +83,11 @@ def _save(save: Save, access: Access, as_json: bool) -> None:
     is_deleted = isinstance(found.problem, NotFound) and bool(deleted)
     history = ((each := examine(other, access), _relation(each, found, deleted)) for other in others)
     if as_json:
-        reports = [{**_report(each), "relation": relation} for each, relation in history]
-        print_json({**_report(found), "deleted": is_deleted, "files": _sizes(found), "history": reports})
+        reports = [{**_report(each, access), "relation": relation} for each, relation in history]
+        print_json({**_report(found, access), "deleted": is_deleted, "files": _sizes(found), "history": reports})
         return
     say((str(save), "bold"))
-    facts = [("Health", "deleted by the game")] if is_deleted else _facts(found)
+    facts = [("Health", "deleted by the game")] if is_deleted else _facts(found, access)
     print_table(["", ""], [[(label, "dim"), value] for label, value in facts])
     if sizes := _sizes(found):
         entries = {} if found.head is None else {each.file_name: each for each in found.head.manifest.entries or ()}
@@ -150,7 +152,7 @@ def _lone(path: Path, typed: str, access: Access, as_json: bool) -> None:
     print_table(["", ""], [[(label, "dim"), value] for label, value in values.items()])
 
 
-def _facts(found: Found) -> Iterable[tuple[str, Piece]]:
+def _facts(found: Found, access: Access) -> Iterable[tuple[str, Piece]]:
     yield "Health", verdict(found.problem)
     for note in [*([explain(found.problem)] if found.problem else []), *cautions(found)]:
         yield "", note
@@ -166,6 +168,9 @@ def _facts(found: Found) -> Iterable[tuple[str, Piece]]:
         if manifest.has_checksums:
             yield "Generation", str(manifest.generation)
         yield "Version", "none" if manifest.version is None else str(manifest.version)
+        for key, counts in _worlds(found, access).items():
+            versions = ", ".join(f"{number:,} at v{version}" for version, number in counts["versions"].items())
+            yield "Chunks", f"{key} has {counts['chunks']:,}" + (f": {versions}" if versions else "")
         if (seal := manifest.seal) is not None:
             yield "Seal", f"for {seal.subject}, sequence {seal.sequence} (`longsave verify` can check it)"
         if (menu := manifest.menu) is not None:
@@ -173,7 +178,13 @@ def _facts(found: Found) -> Iterable[tuple[str, Piece]]:
             yield f"Menu (v{menu.version})", text if len(text) <= _LONGEST_MENU else f"{text[:_LONGEST_MENU]}..."
 
 
-def _report(found: Found) -> dict[str, Any]:
+def _worlds(found: Found, access: Access) -> dict[str, Any]:
+    with suppress(SaveError):  # Its health says why.
+        return {key: counts_of(each, access) for key, each in found.legible().contents.items() if each.traits.chunks}
+    return {}
+
+
+def _report(found: Found, access: Access) -> dict[str, Any]:
     save, problem, manifest = found.save, found.problem, None if found.head is None else found.head.manifest
     seal = manifest and manifest.seal
     return {
@@ -192,6 +203,7 @@ def _report(found: Found) -> dict[str, Any]:
         "generation": manifest and manifest.generation,
         "version": manifest and manifest.version,
         "providers": manifest and {entry.key: entry.version for entry in manifest.entries or ()},
+        "worlds": _worlds(found, access),
         "menu_version": manifest and manifest.menu and manifest.menu.version,
         "seal": seal and {"subject": seal.subject, "sequence": seal.sequence},
     }

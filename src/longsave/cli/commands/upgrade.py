@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -9,8 +10,9 @@ import click
 from longsave.cli.app import app_option, game_output_aside, load_app
 from longsave.cli.batch import Outcome, run_batch
 from longsave.cli.borrowed import in_memory, on_store
-from longsave.cli.output import json_option
+from longsave.cli.output import json_option, progress_bar
 from longsave.cli.storage.places import Root, Save, locate, root_of_store
+from longsave.guard.text import count
 from longsave.saves.manager import parts_of
 from longsave.saves.results import SlotName
 
@@ -25,7 +27,8 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
     """Rewrite saves at the game's current versions, in its current format.
 
     STORE is a folder, a URL or one save; by default, the app's own store. Each save is replaced whole and the old
-    one is kept, so it is safe to stop, to run again, and to run while the game does. Exits 1 if any save failed.
+    one is kept, so it is safe to stop, to run again, and to run while the game does. Chunks are committed in batches,
+    and a second run goes on from the last. Exits 1 if any save failed.
     """
     manager = load_app(app)
     parts_of(manager).registry.check()
@@ -38,12 +41,21 @@ def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_j
         saves = [place] if place.slot.startswith(prefix) else []
 
     def upgrade_one(save: Save) -> Outcome:
-        working = on_store(manager, save.store)
-        with game_output_aside():
-            result = (in_memory(working, save.slot) if dry_run else working).upgrade(SlotName(save.slot))
-        steps = ", ".join(f"{key} v{old} -> v{new}" for key, (old, new) in result.migrated.items())
+        working, chunks = on_store(manager, save.store), 0
+
+        def on_progress(done: int, total: int) -> None:
+            nonlocal chunks
+            show(chunks := done, total)
+
+        on_its_store = in_memory(working, save) if dry_run else nullcontext(working)
+        with progress_bar("Chunks") as show, game_output_aside(), on_its_store as chosen:
+            result = chosen.upgrade(SlotName(save.slot), on_progress=on_progress)
+        steps = [f"{key} v{old} -> v{new}" for key, (old, new) in result.migrated.items()]
+        steps += [count(chunks, "chunk")] if chunks else []
         name = "upgraded" if result.rewritten else "up_to_date"
-        return Outcome(name, steps, warnings=result.warnings, details={"migrated": result.migrated})
+        return Outcome(
+            name, ", ".join(steps), warnings=result.warnings, details={"migrated": result.migrated, "chunks": chunks}
+        )
 
     wording = {"upgraded": "to upgrade" if dry_run else "upgraded", "up_to_date": "up to date"}
     run_batch(saves, upgrade_one, doing="Upgrading", wording=wording, as_json=as_json, uses_the_game=True)

@@ -6,7 +6,7 @@ import base64
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, wraps
 from itertools import product
 from pathlib import Path
@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from longsave.archive.archive import Archive
+from longsave.archive.chunks.survey import Surveyed
 from longsave.archive.format import Format
 from longsave.formats.binary import Binary
 from longsave.formats.encryption import Encrypt
@@ -32,6 +33,8 @@ _LONGEST_KEY_FILE = 1024
 class Access:
     keys: Sequence[Encrypt]
     limits: Limits
+    surveyed: dict[tuple[str, str], Surveyed] = field(default_factory=dict)
+    """What this command has found of chunks, by store and world."""
 
     @cached_property
     def strict(self) -> Archive:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from longsave.archive.archive import is_damage
 from longsave.archive.manifest import Altered
+from longsave.cli.chunks.worlds import DamagedChunks, damaged_chunks, worlds_in
 from longsave.cli.output import Piece
 from longsave.cli.storage.access import Access
 from longsave.cli.storage.lone import decode_lone
@@ -14,7 +15,7 @@ from longsave.cli.storage.slots import Found, find
 from longsave.data.collector import collector_paused
 from longsave.data.flat import link
 from longsave.data.plain import copy_plain
-from longsave.errors import SaveError, Status
+from longsave.errors import CorruptData, SaveError, Status, StoreFailed
 
 _WORDS = {
     Status.NOT_FOUND: "missing",
@@ -26,8 +27,8 @@ _WORDS = {
 }
 
 
-def examine(save: Save, access: Access) -> Found:
-    """Checks every checksum, and parses every file."""
+def examine(save: Save, access: Access, *, chunks: bool = True) -> Found:
+    """Checks every checksum, and parses every file. Without `chunks`, it looks no further into a world than a load."""
     found = find(save, access)
     if found.problem is not None:
         return found
@@ -45,9 +46,18 @@ def examine(save: Save, access: Access) -> Found:
                     decode_lone(name, raw, access)
                 except SaveError as error:
                     raise error.within(name) from None
+        with worlds_in(found, access) as worlds:
+            for key, world in worlds.items():
+                try:
+                    world.tree.check_root()
+                except CorruptData:
+                    raise CorruptData(f"the index of the chunks of {key!r} is damaged, or is not there.") from None
+            damage = {key: each for key, world in worlds.items() if chunks and (each := world.survey(access).damage)}
+    except StoreFailed:
+        raise
     except SaveError as error:
         return replace(found, problem=error)
-    return found
+    return replace(found, problem=damaged_chunks(damage)) if damage else found
 
 
 def cautions(found: Found) -> list[str]:
@@ -63,6 +73,8 @@ def cautions(found: Found) -> list[str]:
 def verdict(problem: SaveError | None) -> Piece:
     if problem is None:
         return "ok", "green"
+    if isinstance(problem, DamagedChunks):
+        return "damaged chunks", "bold red"
     if is_damage(problem):
         return "edited or damaged" if isinstance(problem, Altered) else "damaged", "bold red"
     return _WORDS.get(problem.status, problem.status.value.replace("_", " ")), "yellow"

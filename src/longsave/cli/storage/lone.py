@@ -96,6 +96,10 @@ def write_lone(path: Path, raw: bytes, *, expected: bytes | None, access: Access
         decode_lone(path.name, raw, access).document.plain()
     except CorruptData as error:
         raise error.within("the new file would not load") from None
+    return replace_file(path, raw, expected)
+
+
+def replace_file(path: Path, raw: bytes, expected: bytes | None) -> Path | None:
     if (path.read_bytes() if path.exists() else None) != expected:
         raise Conflict("someone else changed it meanwhile. Nothing was changed. Run the command again.")
     disk, kept, staged = Disk(), None, path.with_name(f".{path.name}.{os.getpid()}.new")

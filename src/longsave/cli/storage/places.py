@@ -36,7 +36,7 @@ from longsave.stores.names import (
 )
 from longsave.stores.protocol import Copy, Leftover, Store
 from longsave.stores.server.base import ServerStore, address_of
-from longsave.stores.sqlite import SqliteSlots
+from longsave.stores.sqlite import SqliteSlots, SqliteStore
 from longsave.stores.urls import open_store
 
 ZIP_SUFFIX = ".save"
@@ -194,6 +194,17 @@ def root_of_store(store: Store) -> Root:
     if isinstance(store, LocalStore | SqliteSlots):
         return Root((store,), _base(store.root, "." if store.root.is_relative_to(Path.cwd()) else str(store.root)))
     return Root((store,), _base_of_store(store))
+
+
+def in_database(save: Save) -> Save:
+    """A slot on disk as a game with chunks sees it, whose `SqliteStore` takes over the saves that are there."""
+    return replace(save, store=database_at(save.store.root)) if isinstance(save.store, LocalStore) else save
+
+
+def database_at(root: Path) -> Store:
+    store = SqliteStore(root)
+    click.get_current_context().call_on_close(store.close)
+    return store
 
 
 def _in_database(path: Path, typed: str) -> Save | Root | None:

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from longsave.archive.archive import Head, Opened, open_whole
+from longsave.archive.chunks.copying import PACK_FILE, copy_world
 from longsave.archive.content import Content
 from longsave.archive.format import Format
 from longsave.archive.manifest import Altered
+from longsave.cli.chunks.worlds import chunks_held, roots_of
 from longsave.cli.output import say, warn
 from longsave.cli.storage.access import Access
 from longsave.cli.storage.places import Save, reader_of
@@ -23,8 +25,10 @@ from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft, SlotWriter
+from longsave.stores.chunks.protocol import ChunkStorage
 from longsave.stores.names import MAX_BACKUPS
 from longsave.stores.protocol import Stored
+from longsave.stores.sqlite import SqliteSlots
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,11 @@ class Found:
     def legible(self) -> Opened:
         """Even if a checksum differs."""
         return self.opened or self.whole()
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether it carries its chunks, as an exported file does."""
+        return self.stored is not None and PACK_FILE in self.stored.files
 
     @property
     def is_sealed(self) -> bool:
@@ -146,19 +155,51 @@ def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Acce
     save, token = target.save, None if target.stored is None else target.stored.token
     if target.is_sealed and not source.is_sealed:
         raise BadSignature("it is sealed, and the save that would replace it is not.")
+    if source.head.is_legacy:  # A manifest of guessed keys would hide its files from the game.
+        return put_as_it_is(source, target, reason)
     if reason is not Reason.CONVERTED:  # It is other progress than its source, which sync must be able to tell.
         draft = replace(draft, playthrough=Playthrough.after(source.head.manifest))
-    reader = reader_of(save.store, access.strict)
+    bring_chunks(source, save)
+    keep = Reason.UNREADABLE if target.problem else None
+    intent = Intent(last_read=LastRead(token=token, head=target.head, keep=keep), keep=reason)
     with save.store.lock(save.slot, write=True):
         before = save.store.history(save.slot)
-        if source.head.is_legacy:  # A manifest of guessed keys would hide its files from the game.
-            label = None if token is None else next_label(before, Reason.UNREADABLE if target.problem else reason)
-            save.store.commit(save.slot, source.stored.files, expected=token, backups=MAX_BACKUPS, keep_as=label)
-        else:
-            keep = Reason.UNREADABLE if target.problem else None
-            intent = Intent(last_read=LastRead(token=token, head=target.head, keep=keep), keep=reason)
-            SlotWriter(reader, None, lambda _: False).write(save.slot, draft, intent, warn)
+        SlotWriter(reader_of(save.store, access.strict), None, lambda _: False).write(save.slot, draft, intent, warn)
         return next((save.at(label) for label in labels_in(save.store.history(save.slot)) if label not in before), None)
+
+
+def put_as_it_is(source: Found, target: Found, reason: Reason) -> Save | None:
+    """Like `put`, for files that cannot be read or written anew here."""
+    assert source.stored is not None
+    save, token = target.save, None if target.stored is None else target.stored.token
+    bring_chunks(source, save)
+    files = {name: raw for name, raw in source.stored.files.items() if name != PACK_FILE}
+    with save.store.lock(save.slot, write=True):
+        reason = Reason.UNREADABLE if target.problem else reason
+        label = None if token is None else next_label(save.store.history(save.slot), reason)
+        save.store.commit(save.slot, files, expected=token, backups=MAX_BACKUPS, keep_as=label)
+    return None if label is None else save.at(label)
+
+
+def storage_for(save: Save) -> ChunkStorage:
+    if save.store.chunks is None:
+        raise InvalidRequest(
+            f"a save with chunks cannot be written to {save}, as only a database can hold them. `longsave export` "
+            "makes one file of it, `longsave import` puts that into a store, and convert takes --store sqlite."
+        )
+    return save.store.chunks
+
+
+def bring_chunks(source: Found, target: Save) -> None:
+    """For a commit that is still to come. It also mends what the target's store has of them."""
+    if not (roots := roots_of(source)):
+        return
+    storage, here, there = storage_for(target), source.save.store, target.store
+    is_same_store = here is there or (isinstance(here, SqliteSlots) and here.root == getattr(there, "root", None))
+    if not (is_same_store or (here.is_remote and source.save.base == target.base)) or source.is_packed:
+        with chunks_held(source) as chunks:
+            for root in roots:
+                copy_world(chunks, storage, root, lambda _: None, mends=True)
 
 
 def say_where_kept(kept: object) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from longsave.archive.archive import Opened
+from longsave.archive.content import Content
+from longsave.cli.chunks.worlds import counts_of
 from longsave.cli.storage.access import Access
 from longsave.cli.storage.places import Save
 from longsave.data.document import Document
@@ -23,15 +25,19 @@ provider_option = click.option("-p", "--provider", metavar="KEY", help="Only thi
 
 
 def view_of(opened: Opened, access: Access, only: str | None = None) -> dict[str, Any]:
-    """Each provider's version and flat data, as a `SaveMigration` sees them, and the menu data."""
+    """Each provider's version and flat data, as a `SaveMigration` sees them, and the menu data. A world is counted."""
     view = {
-        escape(key): {"version": content.version, "data": flat_form(content.document(access.limits))}
+        escape(key): {"version": content.version, "data": _shown(content, access)}
         for key, content in opened.contents.items()
         if only in (None, escape(key))
     }
     if (menu := opened.head.manifest.menu) is not None and only in (None, MENU):
         view[MENU] = {"version": menu.version, "data": menu.tree}
     return view
+
+
+def _shown(content: Content, access: Access) -> Any:
+    return counts_of(content, access) if content.traits.chunks else flat_form(content.document(access.limits))
 
 
 def flat_form(document: Document) -> Any:

@@ -107,17 +107,8 @@ class ZipSlots(LocalStore):
         return content.hexdigest()
 
     def _stage(self, path: str, files: Mapping[str, bytes]) -> str:
-        import zipfile
-
-        buffer = io.BytesIO()
-        archive = zipfile.ZipFile(buffer, "w")  # Closing it after a Ctrl-C would raise ValueError in place of that.
-        for name, raw in sorted(files.items(), key=lambda file: not is_metadata(file[0])):  # For `_salvage`.
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o644 << 16
-            archive.writestr(entry, raw)
-        archive.close()
-        self._disk.write(path, buffer.getvalue())
-        return hashlib.sha256(buffer.getvalue()).hexdigest()
+        self._disk.write(path, raw := zipped(files))
+        return hashlib.sha256(raw).hexdigest()
 
     def _swap(self, slot: str, staged: str, backups: int, keep_as: str | None) -> None:
         layout, current = self._layout, self._layout.target(slot)
@@ -160,6 +151,19 @@ class ZipSlots(LocalStore):
 
 class ZipStore(TakingOver, ZipSlots):
     """Each slot is one file, `<slot>.save`. One rename commits it, and cloud sync cannot mix two saves."""
+
+
+def zipped(files: Mapping[str, bytes]) -> bytes:
+    import zipfile
+
+    buffer = io.BytesIO()
+    archive = zipfile.ZipFile(buffer, "w")  # Closing it after a Ctrl-C would raise ValueError in place of that.
+    for name, raw in sorted(files.items(), key=lambda file: not is_metadata(file[0])):  # For `_salvage`.
+        entry = zipfile.ZipInfo(name)
+        entry.external_attr = 0o644 << 16
+        archive.writestr(entry, raw)
+    archive.close()
+    return buffer.getvalue()
 
 
 def _salvage(source: IO[bytes], max_bytes: int) -> dict[str, bytes]:

@@ -1,0 +1,128 @@
+"""`longsave export` and `longsave import`: a save with all its chunks, as one file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from rich.filesize import decimal
+
+from longsave.archive.chunks.copying import PACK_FILE, pack
+from longsave.archive.format import UnknownFormat
+from longsave.archive.summary import SUMMARY_FILE, summary_in
+from longsave.cli.chunks.worlds import chunks_held, roots_of
+from longsave.cli.output import say, warn
+from longsave.cli.problems import about
+from longsave.cli.storage.access import Access, access_options
+from longsave.cli.storage.health import examine
+from longsave.cli.storage.lone import replace_file
+from longsave.cli.storage.places import ZIP_SUFFIX, Save, backup_option, in_database, locate_save, resolve
+from longsave.cli.storage.slots import (
+    Found,
+    bring_chunks,
+    draft_of,
+    find_to_replace,
+    put,
+    put_as_it_is,
+    say_where_kept,
+)
+from longsave.errors import CorruptData, InvalidRequest, NotFound, WrongKey
+from longsave.saves.slots.history import Reason
+from longsave.stores.chunks.protocol import ROOTS_FILE
+from longsave.stores.local.zip import ZipSlots, zipped
+
+
+@click.command(short_help="Write a save, with all its chunks, as one file.")
+@click.argument("path", metavar="SAVE")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@backup_option
+@access_options
+def export(path: str, file: Path, backup: int | None, access: Access) -> None:
+    """Write a save as one self-contained FILE, for a bug report or a friend. Its name ends in .save.
+
+    An encrypted save stays encrypted, and no key is needed. A file that exists is never replaced.
+    """
+    save = locate_save(path, "export", backup)
+    if save.file is not None or file.suffix != ZIP_SUFFIX:
+        raise click.UsageError(f"name a whole save, and a FILE that ends in {ZIP_SUFFIX}.")
+    if os.path.lexists(file):
+        raise click.ClickException(f"{file} exists. Choose another name.")
+    with about(str(save)):
+        found = examine(save, access, chunks=False)
+        files = dict(_checked(found))
+        if roots := roots_of(found):
+            with chunks_held(found) as source:
+                files[PACK_FILE] = pack(source, roots)
+            files[ROOTS_FILE] = "".join(f"{root}\n" for root in roots).encode()
+    replace_file(file, raw := zipped(files), None)
+    say(("Exported", "green"), f" {save} to {file.as_posix()} ({decimal(len(raw))}).")
+    if (largest := max(map(len, files.values()))) > access.limits.max_bytes:
+        warn(f"to read it, give --max-bytes {largest}.")
+
+
+@click.command("import", short_help="Put an exported file into a slot.")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("slot")
+@click.option("--force", is_flag=True, help="Replace a different save in the slot, and keep it.")
+@access_options
+def import_file(file: Path, slot: str, force: bool, access: Access) -> None:
+    """Put a FILE that export made into SLOT, such as saves/from-sam, once every hash in it is checked.
+
+    An encrypted save needs no key.
+    """
+    target = resolve(slot)
+    if not isinstance(target, Save) or target.copy is not None or target.file is not None:
+        raise click.UsageError(f"SLOT is the path of a slot, such as saves/slot-1, which {target} is not.")
+    if file.suffix != ZIP_SUFFIX:
+        raise click.UsageError(f"an exported file's name ends in {ZIP_SUFFIX}. Rename {file}, if it is one.")
+    real = file.resolve()
+    with about(file.as_posix()):
+        source = examine(Save(ZipSlots(real.parent), f"{file.parent.as_posix()}/", real.stem), access)
+        _checked(source)
+        if source.problem is not None and (roots := roots_of(source)):
+            with chunks_held(source) as packed:
+                pack(packed, roots)  # It follows every hash, which needs no key.
+    if roots_of(source):
+        target = in_database(target) if not isinstance(target.store, ZipSlots) else target
+    with about(str(target)):
+        there = find_to_replace(target, access)
+        if _is_same(source, there):
+            bring_chunks(source, target)
+            say(f"{target} holds that save already.")
+            return
+        if not force and (not isinstance(there.problem, NotFound) or target.store.leftovers(target.slot)):
+            raise InvalidRequest(
+                "it holds a different save. Choose another slot. With --force it is replaced, and kept."
+            )
+        if source.problem is None:
+            kept = put(draft_of(source, access), source, there, Reason.CONVERTED, access)
+        else:
+            kept = put_as_it_is(source, replace(there, problem=None), Reason.REPLACED)
+    say(("Imported", "green"), f" {file.as_posix()} as {target}.")
+    say_where_kept(kept)
+
+
+def _checked(found: Found) -> Mapping[str, bytes]:
+    """Its files. A save that needs a key or the game's own format has a summary in the clear, with their hashes."""
+    if found.stored is None or not isinstance(found.problem, WrongKey | UnknownFormat):
+        found.whole()
+    assert found.stored is not None
+    files = found.stored.files
+    if found.problem is not None and SUMMARY_FILE not in files:
+        warn(f"{found.save} is from longsave 1, so without its key and format its checksums were not checked.")
+    elif found.problem is not None and not ((summary := summary_in(files)) and summary.is_true_of(files)):
+        raise CorruptData(f"its files do not match {SUMMARY_FILE}.", hint="With its key, `longsave verify` says more.")
+    return files
+
+
+def _is_same(source: Found, there: Found) -> bool:
+    if source.stored is None or there.stored is None:
+        return False
+    if source.problem is None and there.problem is None:
+        one, other = (each.whole().head for each in (source, there))
+        same_progress = one.manifest.lineage.descends_from(other.manifest.lineage)
+        return same_progress and (one.identity[1:], one.manifest.menu) == (other.identity[1:], other.manifest.menu)
+    return {**source.stored.files, PACK_FILE: b""} == {**there.stored.files, PACK_FILE: b""}
