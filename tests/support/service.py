@@ -45,6 +45,30 @@ class Service(Server):
             return False
 
 
+class Site(contextlib.ExitStack):
+    """On a thread. Unless `authenticate` is given, the token "of-ann" is the player ann's."""
+
+    def __init__(self, store=None, *, authenticate=None, origins=(), **limits):
+        from longsave import MemoryStore
+        from longsave.service import PlayerLimits, create_app
+
+        super().__init__()
+        self.store = store or MemoryStore()
+        authenticate = authenticate or (lambda token: token[3:] if token.startswith("of-") else None)
+        self.app = create_app(self.store, authenticate, limits=PlayerLimits(**limits), origins=origins)
+        self.url = self.enter_context(serving(self.app))
+        self.port = int(self.url.rpartition(":")[2])
+
+    def player(self, name, *, through=None, **options):
+        from longsave.stores.http import HttpStore
+
+        url = f"http://{HOST}:{through.port}" if through else self.url
+        return self.enter_context(HttpStore(url, f"of-{name}", **options))
+
+    def post(self, player, operation, /, **fields):
+        return post(self.url, f"of-{player}", operation, **fields)
+
+
 @contextlib.contextmanager
 def serving(app, **options):
     """Gives the URL of an ASGI app."""
@@ -70,8 +94,13 @@ def request(url, method, path, body=None, headers=None):
         return response.status, response.headers, response.read()
 
 
-def post(url, token, operation, **fields):
+def post(url, token, operation, /, **fields):
     """As a client would that was written from the manual, and checks nothing. Gives the status and the answer."""
     headers = {"Authorization": f"Bearer {token}"}
     status, _, body = request(url, "POST", f"/v1/{operation}", msgspec.msgpack.encode(fields), headers)
     return status, msgspec.msgpack.decode(body)
+
+
+def raw_save(payload=b"", roots=()):
+    sizes = {"longest_metadata": 0, "longest": len(payload)}
+    return {"id": uuid.uuid4().hex, "metadata": b"", "payload": payload, "roots": list(roots), **sizes}
