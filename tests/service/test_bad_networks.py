@@ -114,9 +114,9 @@ def test_another_servers_answer_is_an_error(status, error, words):
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
 def test_a_redirect_is_not_followed(proxy, status):
-    with serving(Response(None, status, {"Location": f"http://127.0.0.1:{proxy.port}/v1/slots"})) as url:
-        with HttpStore(url, "of-ann") as store, pytest.raises(StoreFailed, match="redirect"):
-            store.slots()
+    redirect = Response(None, status, {"Location": f"http://127.0.0.1:{proxy.port}/v1/slots"})
+    with serving(redirect) as url, HttpStore(url, "of-ann") as store, pytest.raises(StoreFailed, match="redirect"):
+        store.slots()
     assert proxy.sent == b""
 
 

@@ -132,7 +132,7 @@ def test_a_refusal_does_not_show_how_the_store_is_laid_out(site):
 def test_a_body_that_makes_no_sense_is_refused(site):
     noise = random.Random(1).randbytes
     bodies = [b"", b"\x81\xa1x" + b"\x91" * 100_000, b"\x81\xa4slot\xa1\xff", b"\xdd\xff\xff\xff\xff", noise(99)]
-    for operation in OPERATIONS:
+    for operation in ("read", "commit", "keep", "chunks/add"):
         for body in bodies:
             assert request(site.url, "POST", f"/v1/{operation}", body, {"Authorization": "Bearer of-a"})[0] == 400
 

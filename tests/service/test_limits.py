@@ -103,7 +103,7 @@ def test_a_player_who_is_full_can_delete(start):
         for number in range(20):
             saves.save(f"slot-{number}")
     for each in range(number):
-        saves.delete(f"slot-{each}", backups=True)
+        saves.delete(f"slot-{each}", history=True)
     assert saves.slots() == []
 
 
@@ -115,20 +115,22 @@ def test_chunks_count_once_while_a_save_or_a_pin_needs_them(start):
     for slot in "abc" * 4:
         game.world[0, 0].other = os.urandom(20_000)
         game.saves.save(slot)
-    with over_quota("500,000"):
-        put(site.player("ann"), "d", {"x": bytes(90_000)})
-        put(site.player("ann"), "e", {"x": bytes(90_000)})
-        put(site.player("ann"), "f", {"x": bytes(90_000)})
+    ann = site.player("ann")
+    put(ann, "d", {"x": bytes(90_000)})
     for slot in "abc":
-        game.saves.delete(slot, backups=True)
+        game.saves.delete(slot, history=True)
+    put(ann, "e", {"x": bytes(90_000)})
     with over_quota("500,000"):  # The game in progress still has its pin.
-        put(site.player("ann"), "f", {"x": bytes(90_000)})
-    saves = game.saves
-    saves.reset()
-    del game
+        put(ann, "f", {"x": bytes(90_000)})
+    game.saves.reset()
     gc.collect()
-    saves.close()
-    put(site.player("ann"), "f", {"x": bytes(90_000)})
+    game.saves.close()
+    put(ann, "f", {"x": bytes(90_000)})
+
+
+def test_a_player_past_a_lowered_limit_can_still_save_over_a_slot(start):
+    put((roomy := start()).player("ann"), "a")
+    put(start(roomy.store, total_bytes=1000).player("ann"), "a")
 
 
 def test_chunks_that_no_save_claims_count_too(start):

@@ -71,19 +71,21 @@ class Ledger:
         self,
         size: int,
         *,
-        spare: Callable[[], int] = int,
+        frees: Callable[[], int] = lambda: 0,
+        grace: int = 0,
         then: Callable[[Account], object] = lambda account: None,
     ) -> dict[str, tuple[int, float]]:
-        """Make room for a write, or raise `TooLarge`. `spare()` is how far it may go past the limit.
+        """Make room for a write, or raise `TooLarge`. Returns the account's `uploads`.
 
-        Returns the account's `uploads`.
+        `frees()` is the size of what the write pushes out, and `grace` is how far it may go past the limit.
         """
 
         def reserve(account: Account) -> tuple[bool, Account]:
             if account.used + size > self._limit:
                 if not 0 <= time.time() - account.counted_at < _COUNT_LASTS:
                     account.used, account.counted_at = self._count(account), time.time()
-                if account.used + size > self._limit and size > spare() + self._limit - account.used:
+                room = max(0, self._limit + grace - account.used)
+                if size > room and size - frees() > room:
                     return False, account
             account.used, account.counted_at = account.used + size, 0
             then(account)

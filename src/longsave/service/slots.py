@@ -21,7 +21,7 @@ from longsave.stores.server.commit_ids import noted
 _MAX_SLOT_BYTES = 750  # Stores take 800, and the player's folder needs some.
 _MAX_LABEL = 40
 # A delete begins by keeping a small record of itself, and a player who is full must be able to delete.
-_RECORD_BYTES, _ROOM_FOR_RECORDS = 1 << 14, 1 << 20
+_RECORD_BYTES, _ROOM_FOR_RECORDS = 1 << 16, 1 << 20
 
 
 class _Head(NamedTuple):
@@ -95,7 +95,7 @@ class PlayerSlots:
             commits.append(Commit(path, files, head.token if head else None, change.backups, change.keep_as))
         self._check_slot_count({commit.slot for commit in commits if commit.expected is None})
         size = sum(layout.size_of(change.save) for change in changes)
-        uploads = self._ledger.charge(size, spare=lambda: sum(map(self._freed_by, commits)))
+        uploads = self._ledger.charge(size, frees=lambda: sum(map(self._freed_by, commits)))
         try:
             self._store.commit_all(commits)
         except Conflict:
@@ -112,8 +112,7 @@ class PlayerSlots:
             return head.id
         files = layout.files_of(save, (), self.chunks.roots_of(save, must_exist=False))
         size = layout.size_of(save)
-        is_record = size <= _RECORD_BYTES and not save.payload
-        uploads = self._ledger.charge(size, spare=lambda: _ROOM_FOR_RECORDS if is_record else 0)
+        uploads = self._ledger.charge(size, grace=_ROOM_FOR_RECORDS if size <= _RECORD_BYTES else 0)
         try:
             if not self._store.keep(path, label, files):
                 return None
