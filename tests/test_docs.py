@@ -4,10 +4,10 @@ import pytest
 from support.docs import ROOT, check_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-NEEDS_SERVERS = "servers.md"  # Run by the server tests, which have them.
+NEEDS_SERVERS = ("servers.md", "service.md")  # Run by the tests that have them.
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name != NEEDS_SERVERS], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [each for each in PAGES if each.name not in NEEDS_SERVERS], ids=lambda page: page.name)
 def test_the_code_on_a_page_runs_and_prints_what_the_page_says(page, tmp_path):
     check_page(page, tmp_path)
 
