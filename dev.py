@@ -3,6 +3,7 @@
 python dev.py demo     a short story on real files
 python dev.py test     the test suite; further arguments go to pytest
 python dev.py lint     ruff, mypy and import-linter
+python dev.py docs     the manual as a web site, in build/site
 python dev.py bench    the benchmark; rewrites the table and the plot in docs/
 python dev.py play     the example game
 """
@@ -33,6 +34,7 @@ COMMANDS = {
             [SCRIPTS / "lint-imports"],
         ],
     ),
+    "docs": ("", "docs", [[PYTHON, "-m", "mkdocs", "build"]]),
     "bench": ("", "bench", [[PYTHON, "-m", "benchmarks"]]),
     "play": ("", "play", [[PYTHON, "examples/dungeon/play.py"]]),
 }

@@ -4,6 +4,7 @@ import pytest
 from support.docs import ROOT, check_page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = sorted((ROOT / "docs" / "reference").glob("*.md"))
 NEEDS_SERVERS = ("servers.md", "service.md")  # Run by the tests that have them.
 
 
@@ -12,9 +13,10 @@ def test_the_code_on_a_page_runs_and_prints_what_the_page_says(page, tmp_path):
     check_page(page, tmp_path)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *REFERENCE], ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+    prose = re.sub(r"(`+).*?\1", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:

@@ -1,15 +1,18 @@
 import importlib
 import inspect
+import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from support.docs import ROOT
 
 import longsave
 
 MODULES = ["longsave", "longsave.durable", "longsave.guard", "longsave.signing", "longsave.stores", "longsave.testing"]
-MODULES += ["longsave.service", "longsave.stores.http"]
+MODULES += ["longsave.service", "longsave.stores.http", "longsave.stores.postgres", "longsave.stores.s3"]
 EXPORTS = [(module, name) for module in MODULES for name in importlib.import_module(module).__all__]
 
 
@@ -31,6 +34,13 @@ def test_every_public_name_has_a_docstring(module, name):
             for member, value in vars(base).items():
                 if not member.startswith("_") and (inspect.isfunction(value) or isinstance(value, property)):
                     assert inspect.getdoc(getattr(thing, member)), f"{name}.{member}"
+
+
+def test_the_reference_lists_every_public_name():
+    pages = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs" / "reference").glob("*.md"))
+    listed = [pkgutil.resolve_name(path) for path in re.findall(r"^::: (\S+)", pages, re.MULTILINE)]
+    things = {f"{module}.{name}": pkgutil.resolve_name(f"{module}:{name}") for module, name in EXPORTS}
+    assert [path for path, thing in things.items() if thing not in listed and not inspect.ismodule(thing)] == []
 
 
 def test_a_name_that_does_not_exist_is_an_attribute_error():
