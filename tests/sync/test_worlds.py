@@ -6,7 +6,7 @@ import pytest
 from support.devices import Link
 from support.worlds import Game, resumed
 
-from longsave import Encrypt, MemoryStore, SaveManager, StoreFailed
+from longsave import Encrypt, MemoryStore, SaveManager, SqliteStore, StoreFailed
 
 
 def world_of(count, **options):
@@ -66,3 +66,16 @@ def test_a_damaged_pack_replaces_nothing(tmp_path):
     pack.write_bytes(pack.read_bytes()[:-9])
     assert list(SaveManager(deck).sync(tmp_path).skipped) == ["slot"]
     assert len(resumed(deck).gold()) == 5
+
+
+def test_a_game_goes_on_from_a_world_that_was_synced_into_its_folder(tmp_path):
+    world_of(5).saves.sync(tmp_path)
+    for gold in (7, 8):
+        with SqliteStore(tmp_path) as store:
+            game = resumed(store)
+            game.world[0, 0].gold = gold
+            game.saves.save("slot")
+    with SqliteStore(tmp_path) as store:
+        assert resumed(store).gold() == {(x, 0): x or 8 for x in range(5)}
+        assert len(SaveManager(store).backups("slot")) == 2
+        assert resumed(store, "_backup/slot/0002").gold() == {(x, 0): x for x in range(5)}

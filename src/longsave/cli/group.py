@@ -23,6 +23,7 @@ from longsave.cli.commands.releases import check, freeze
 from longsave.cli.commands.restore import restore
 from longsave.cli.commands.serve import serve
 from longsave.cli.commands.show import show
+from longsave.cli.commands.sync import sync
 from longsave.cli.commands.transfer import export, import_file
 from longsave.cli.commands.upgrade import upgrade
 from longsave.cli.commands.verify import verify
@@ -90,6 +91,7 @@ def _is_closed_pipe(error: Exception) -> bool:
         convert,
         export,
         import_file,
+        sync,
         upgrade,
         import_pickle,
         import_json,

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from longsave.archive.archive import Archive, Head, Opened, is_damage, open_stored
+from longsave.archive.chunks.copying import PACK_FILE, Packed, copy_world
 from longsave.archive.manifest import Altered, Manifest, sealed_digest
 from longsave.errors import (
     BadSignature,
@@ -117,7 +118,12 @@ class SlotReader:
         return Fetched(opened.head, parsed, copy, last_read)
 
     def open(self, stored: Stored) -> Opened:
-        return self._verified(lambda: open_stored(self.archive, stored), lambda opened: opened.head)
+        opened = self._verified(lambda: open_stored(self.archive, stored), lambda opened: opened.head)
+        if PACK_FILE in stored.files and self.store.chunks is not None:  # Sync put it in a folder that is now ours.
+            pack = Packed(stored.files[PACK_FILE])
+            for root in opened.head.manifest.roots:
+                copy_world(pack, self.store.chunks, root, lambda _: None)
+        return opened
 
     def before_dotnet(self, slot: str, theirs: Head) -> tuple[Copy, Opened] | None:
         """The last good save that Python made of this playthrough before .NET's, if a copy of it is left."""
