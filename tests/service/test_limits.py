@@ -10,7 +10,7 @@ from support.service import raw_save, request
 from support.stored import at_once, copies, read, save
 from support.worlds import Game
 
-from longsave import CorruptData, InvalidRequest, SaveManager, StoreFailed, TooLarge
+from longsave import CorruptData, InvalidRequest, MemoryStore, SaveManager, StoreFailed, TooLarge
 from longsave.errors import Code
 from longsave.service import PlayerLimits
 from longsave.stores.chunks.protocol import Blob, Root
@@ -191,3 +191,21 @@ def test_stalled_uploads_hold_up_nobody_else(site):
 def test_a_limit_must_be_a_positive_whole_number(value):
     with pytest.raises(InvalidRequest):
         PlayerLimits(slots=value)
+
+
+def test_more_blobs_than_one_request_takes_go_in_several(site):
+    ann, blobs = site.player("ann"), [Blob.of(b"ab%d" % number, None, b"") for number in range(5000)]
+    assert site.post("ann", "chunks/add", world="w", blobs=blobs)[0] == 400
+    ann.chunks.add("w", blobs)
+    assert ann.chunks.read("w", [(blob.path, blob.id) for blob in blobs * 2]) == blobs * 2
+
+
+def test_a_sync_makes_room_with_a_delete_and_then_sends_what_was_refused(start):
+    ann, saves = start(total_bytes=300_000).player("ann"), SaveManager(MemoryStore(), on_warning=lambda _: None)
+    saves.track("text", str).value = "x" * 100_000
+    for slot in "aab":
+        saves.save(slot)
+        result = saves.sync(ann)
+    assert result.skipped["b"].code is Code.QUOTA
+    saves.delete("a", history=True)
+    assert (saves.sync(ann).skipped, ann.slots()) == ({}, ["b"])

@@ -81,7 +81,7 @@ def _format_of(pair: Any) -> Format:
 
 def store_for(given: Store | str | os.PathLike[str]) -> Store:
     if isinstance(given, str) and "://" in given:
-        raise InvalidRequest("a URL is not a folder. Pass PostgresStore(url) or S3Store(url), from longsave.stores.")
+        raise InvalidRequest("a URL is not a folder. Pass PostgresStore(url), S3Store(url) or HttpStore(url, token).")
     if isinstance(given, str | os.PathLike):
         return store_at(given)
     if isinstance(given, type) or not hasattr(given, "commit"):

@@ -96,7 +96,7 @@ class Ledger:
             raise TooLarge(
                 f"the player has {account.used:,} of {self._limit:,} bytes on the service, and this needs {size:,} "
                 "more, so nothing was written.",
-                hint="Delete some saves.",
+                hint="Delete some saves with their backups.",
                 code=Code.QUOTA,
             )
         return account.uploads

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from longsave.errors import Conflict, CorruptData, TooLarge
+from longsave.errors import Code, Conflict, CorruptData, TooLarge
 from longsave.stores.chunks.protocol import Address, Blob, ChunkStorage, Root, Upload
 from longsave.stores.server import http_messages as messages
 
@@ -28,13 +28,14 @@ class HttpChunks(ChunkStorage):
         return [address for request in requests for address in self._ask("read chunks", request)]
 
     def add(self, world: str, blobs: Sequence[Blob]) -> None:
-        try:
-            self._ask("write chunks", messages.AddChunks(world, list(blobs)))
-        except TooLarge:
-            if len(blobs) < 2:
-                raise
-        else:
-            return
+        """What is too much for one request goes in several, so some may be added before one is refused."""
+        if len(blobs) <= messages.MAX_BLOBS:
+            try:
+                self._ask("write chunks", messages.AddChunks(world, list(blobs)))
+                return
+            except TooLarge as error:
+                if len(blobs) < 2 or error.code is Code.QUOTA:
+                    raise
         self.add(world, blobs[: len(blobs) // 2])
         self.add(world, blobs[len(blobs) // 2 :])
 

@@ -18,6 +18,7 @@ T = TypeVar("T")
 MEDIA_TYPE = "application/vnd.longsave+msgpack"
 TOKEN = r"[!-~]{1,8000}"
 MAX_ADDRESSES = 1024
+MAX_BLOBS = 4096  # One transaction must not keep other players waiting.
 
 Id = Annotated[str, Meta(pattern=r"\A[0-9a-f]{32}\Z")]
 Name = Annotated[str, Meta(max_length=1000)]
@@ -154,7 +155,7 @@ class MissingChunks(Request, frozen=True):
 class AddChunks(Request, frozen=True):
     path, writes = "chunks/add", True
     world: World
-    blobs: list[Blob]
+    blobs: Annotated[list[Blob], Meta(max_length=MAX_BLOBS)]
 
 
 class PinChunks(Request, frozen=True):
