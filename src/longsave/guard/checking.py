@@ -21,6 +21,7 @@ from longsave.guard.game import Files, Game, SaveData
 from longsave.guard.history import DEFAULT_HISTORY, GOLDEN, Release, read_release, release_folders, saves_in, unwrapped
 from longsave.guard.report import Level, ReleaseReport, Report
 from longsave.guard.values import check_converters, check_dtypes, has_structured_array
+from longsave.guard.worlds import key_changes
 from longsave.saves.manager import SaveManager
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.migration import Chain, Step
@@ -29,6 +30,8 @@ from longsave.schema.schema import chain_of
 from longsave.shapes.changes import What
 from longsave.shapes.diff import compare
 from longsave.shapes.extract import import_classes_of
+
+_NO_SAVE = ("has no metadata, so it is no save.", "is a whole store. Add its slots with `longsave export`.")
 
 
 def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_HISTORY) -> Report:
@@ -64,7 +67,7 @@ class _Check:
     """Of one release."""
 
     def __init__(self, game: Game, release: Release, aims: Aims) -> None:
-        self._game, self._release, self._aims = game, release, aims
+        self._today, self._game, self._release, self._aims = game, game, release, aims
         self._findings = Findings(release.accepted)
         self._files: dict[str, Files] = {}
         self._saves: dict[str, SaveData] = {}
@@ -74,8 +77,9 @@ class _Check:
         self._has_given_up = False
 
     def run(self) -> None:
-        game, release = self._game, self._release
         self._find_saves()
+        self._check_worlds()
+        game, release = self._game, self._release
         if game.needs_seals and not release.sealed:
             self._findings.add("failure", "seal", None, "its saves have no seal, and today's verifier refuses those.")
         keys = [key for key in release.parts if key != MENU_KEY]
@@ -99,7 +103,7 @@ class _Check:
             part, frozen = self._game.parts[key], self._release.parts.get(key)
             version = part.schema.version if frozen is None else frozen.version
             if draft := draft_migration(key, part.reader.shape, changes.values(), version, part.schema.version):
-                drafts.append(draft)
+                drafts.append(draft.replace('"[*].', '"') if part.is_split else draft)  # Its steps see one chunk.
         examples = sum(trials.count for trials in self._trials)
         return ReleaseReport(self._release.name, self._findings.all(), drafts, len(self._files), examples)
 
@@ -142,19 +146,45 @@ class _Check:
                 if is_save or name == GOLDEN:
                     self._files.update((name + inner, f) for inner, f in unwrapped(self._game.files_at(path)).items())
                 else:
-                    self._findings.add("unchecked", "save", None, f"{name} has no metadata, so it is no save.", name)
+                    self._findings.add("unchecked", "save", None, f"{name} {_NO_SAVE[path.is_file()]}", name)
             except (SaveError, OSError) as error:
                 self._findings.add("failure", "save", None, f"the save {name} cannot be read: {error}", name)
         for name, files in self._files.items():
             with suppress(SaveError):  # Loading it will say why.
-                version, save = self._game.open(files)
-                self._with_arrays |= {name} if has_structured_array(save) else set()
+                version, (save, *more) = self._game.open(files)
+                self._with_arrays |= {name} if has_structured_array([save, *more]) else set()
                 if version == self._release.version:
-                    self._saves[name] = save
+                    self._saves |= {name: save, **{f"{name}#{number}": each for number, each in enumerate(more)}}
                 if version == self._game.chain.version:
                     for key in save.keys() - self._release.parts.keys() - self._game.parts.keys():
                         text = f"is in the save {name}, and no provider takes it. It is only carried along."
                         self._findings.add("unchecked", "key", key, text)
+
+    def _check_worlds(self) -> None:
+        """What examples of one chunk cannot show: the keys, and the chunks that are older than their save."""
+        worlds = {key: part for key, part in self._release.parts.items() if part.keys is not None}
+        heirs = {key: key for key in worlds}
+        if worlds and GOLDEN in self._files and self._release.version != self._game.chain.version:
+            with suppress(SaveError):  # Loading it will say why.
+                heirs = self._game.heirs_of_worlds(self._files[GOLDEN])
+        for key, heir in heirs.items():
+            frozen, today = worlds.get(key), self._game.parts.get(heir)
+            if frozen is None or frozen.keys is None or today is None:
+                continue
+            if today.keys is None or today.chunks is None:
+                self._findings.add("failure", "chunks", heir, "was saved as chunks. Register it with track_chunks.")
+                continue
+            for change in key_changes(frozen.keys, today.keys, today.chunks):
+                text = f"the type of its keys changed, and no migration reaches those: {change}"
+                self._findings.add("failure", "key-type", heir, text)
+            for version in frozen.earlier:
+                try:
+                    chain_of(today.schema).route(version)
+                except SaveError as error:
+                    text = f"its saves may hold chunks that nobody has visited since version {version}: {error}"
+                    self._findings.add("failure", "gap", heir, text, str(version))
+        chunked = {key for key, part in self._game.parts.items() if part.chunks is not None}
+        self._game = self._game.with_split(chunked - {*heirs.values()})
 
     def _has_route(self, key: str | None, chain: Chain[Any], version: int) -> bool:
         try:
@@ -198,7 +228,11 @@ class _Check:
             return
         self._findings.add_changes(key, changes)
         if is_harmless := not any(change.certain for change in changes):
-            if today.schema.converters and (golden := self._saves.get(GOLDEN, {}).get(key)) is not None:
+            if (
+                today.schema.converters
+                and not today.is_split
+                and (golden := self._saves.get(GOLDEN, {}).get(key)) is not None
+            ):
                 check_converters(today, frozen.shape, golden["data"], self._findings)
         # If a change looks harmless, the loader must agree.
         has_changed = (frozen.shape.root, frozen.shape.classes) != (today.reader.shape.root, today.reader.shape.classes)
@@ -233,9 +267,9 @@ class _Check:
             return
         if dropped and not self._findings.has_failure(What.LOST_FIELD, What.RENAMED_FIELD):
             self._findings.add("failure", "save", None, f"the save {name} does not load whole: {dropped[0]}", name)
-        for key, state in states.items() if name in self._with_arrays else ():
+        for key, values in states.items() if name in self._with_arrays else ():
             with suppress(SaveError):
-                check_dtypes(self._game.parts[key], state, self._findings)
+                check_dtypes(self._today.parts[key], values, self._findings)
 
 
 def _named(action: ReadyAction, step: Step) -> str:

@@ -17,10 +17,11 @@ from msgspec.structs import replace
 from longsave.errors import CorruptData, InvalidRequest, NotFound, SaveError, StoreFailed, VersionTooNew, describe
 from longsave.guard.game import Files, Game
 from longsave.guard.text import in_natural_order
+from longsave.guard.worlds import earlier_versions
 from longsave.saves.manager import SaveManager
 from longsave.saves.state.registry import MENU_KEY
 from longsave.shapes.shape import FUNCTION, Shape, shape_from_data, shape_to_data
-from longsave.stores.names import check_name, is_metadata
+from longsave.stores.names import DATABASE_FILE, check_name, is_metadata
 
 HISTORY_FORMAT = 1
 DEFAULT_HISTORY = "save-history"
@@ -30,8 +31,12 @@ _ZIPS = (".save", ".zip")
 
 
 class FrozenPart(Struct, frozen=True):
+    """A provider of chunks has the shape of its `keys`, and the `earlier` versions that its chunks may be at."""
+
     version: int
     shape: Shape
+    keys: Shape | None = None
+    earlier: tuple[int, ...] = ()
 
 
 class Release(Struct, frozen=True):
@@ -65,7 +70,8 @@ def freeze(
         )
     for part in game.parts.values():
         part.model.compiler.packages.import_all()  # The shapes must not depend on what the game has imported so far.
-    files, shapes = game.capture(), _laid_out(_record_of(game)) + "\n"
+    with game.small_worlds():
+        files, shapes = game.capture(), _laid_out(_record_of(game)) + "\n"
     try:
         game.try_loading(files)
     except SaveError as error:
@@ -82,6 +88,7 @@ def _record_of(game: Game) -> dict[str, Any]:
         key: {
             "version": part.schema.version,
             "shape": shape_to_data(replace(part.reader.shape, names=part.reader.names())),
+            **({"keys": shape_to_data(part.keys), "earlier": earlier_versions(part.schema)} if part.keys else {}),
         }
         for key, part in sorted(game.parts.items())
     }
@@ -141,7 +148,7 @@ def read_release(folder: Path) -> Release:
         if record["format"] > HISTORY_FORMAT:
             raise VersionTooNew(f"it is format {record['format']}, from a newer longsave. Update longsave.")
         stored = {**record["providers"], **({MENU_KEY: record["menu"]} if record["menu"] else {})}
-        parts = {key: FrozenPart(int(part["version"]), shape_from_data(part["shape"])) for key, part in stored.items()}
+        parts = {key: _part_from(part) for key, part in stored.items()}
         lines = accepted.read_text("utf-8-sig", "replace").splitlines() if accepted.exists() else []
         ids = frozenset(filter(None, (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines)))
         return Release(folder.name, folder, int(record["version"]), bool(record["sealed"]), parts, ids)
@@ -151,12 +158,19 @@ def read_release(folder: Path) -> Release:
         raise CorruptData(f"{file} cannot be read ({describe(error)}). Restore it from version control.") from None
 
 
+def _part_from(data: Any) -> FrozenPart:
+    keys = shape_from_data(data["keys"]) if "keys" in data else None
+    return FrozenPart(
+        int(data["version"]), shape_from_data(data["shape"]), keys, tuple(map(int, data.get("earlier", ())))
+    )
+
+
 def saves_in(folder: Path) -> Iterator[tuple[Path, bool]]:
     """Folders and zip files at any depth, and whether each is a save. The others hold files and no metadata."""
     for path in _visible(folder):
         if not path.is_dir():
-            if path.suffix.lower() in _ZIPS:
-                yield path, True
+            if path.suffix.lower() in _ZIPS or path.name == DATABASE_FILE:
+                yield path, path.name != DATABASE_FILE
         elif any(is_metadata(inner.name) and inner.is_file() for inner in path.iterdir()):
             yield path, True
         else:

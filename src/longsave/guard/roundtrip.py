@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from longsave.codec.compare import check_same
 from longsave.errors import SchemaMismatch
 from longsave.guard.game import Game, Part
+from longsave.saves.chunks.trying import scratch_store
 from longsave.saves.state.registry import MENU_KEY
 from longsave.schema.schema import to_data
 
@@ -16,8 +18,12 @@ _SLOT = "roundtrip"
 
 def roundtrip_problems(played: Game, fresh: Game) -> Iterator[str]:
     """The two may be one game."""
-    twin = fresh.twin()
-    twin.store.commit(_SLOT, played.capture(), expected=None, backups=0)
+    with played.small_worlds(all_loaded=True), fresh.small_worlds(all_loaded=True):
+        yield from _problems(played, fresh)
+
+
+def _problems(played: Game, fresh: Game) -> Iterator[str]:
+    twin = fresh.twin(scratch_store(_SLOT, played.capture()))
     loaded, kept = twin.read(_SLOT), {}
     for key, part in played.parts.items():
         if key == MENU_KEY:
@@ -25,6 +31,9 @@ def roundtrip_problems(played: Game, fresh: Game) -> Iterator[str]:
         state = part.entry.call("capture")
         if key not in fresh.parts:
             yield f"{part.entry.label} is not registered with the manager that it is loaded into."
+        elif part.chunks is not None:
+            problems = ((at, _difference(part, state[at], loaded[key].get(at))) for at in state)
+            yield from islice((f"{part.entry.label}, chunk {at!r}: {each}" for at, each in problems if each), 1)
         elif (problem := _difference(part, state, loaded[key])) is not None:
             yield f"{part.entry.label}: {problem}"
         else:  # A copy, as a restore may change the live objects in place.

@@ -38,11 +38,11 @@ def has_structured_array(data: Any) -> bool:
     return any(map(_is_structured, nodes(data)))
 
 
-def check_dtypes(today: Part, loaded: Any, findings: Findings) -> None:
+def check_dtypes(today: Part, loaded: list[Any], findings: Findings) -> None:
     """An array loads with the dtype that it was saved with. Only the live state shows which the game expects."""
     before, now = _dtypes(today, loaded), dict[str, set[str]]()
     with suppress(SaveError):
-        now = _dtypes(today, today.entry.call("capture"))
+        now = _dtypes(today, today.live_values())
     for site, dtypes in before.items():
         if site not in now:
             text = f"{site} holds a structured array, and the live state has none there to compare its fields with."
@@ -52,10 +52,10 @@ def check_dtypes(today: Part, loaded: Any, findings: Findings) -> None:
             findings.add("failure", "dtype", today.entry.key, f"{text} Convert it in __after_load__.", site)
 
 
-def _dtypes(today: Part, state: Any) -> dict[str, set[str]]:
+def _dtypes(today: Part, states: list[Any]) -> dict[str, set[str]]:
     """Those of the structured arrays, by site."""
     shape, found = today.reader.shape, defaultdict(set)
-    for site, member, spot, _ in visit(shape, [to_data(state, today.schema)]):
+    for site, member, spot, _ in visit(shape, [to_data(state, today.schema) for state in states]):
         if member.name.startswith("numpy.") and _is_structured(data := readers(shape, spot)[1].value):
             found[site or "root"].add(_spelled(data["dtype"]))
     return found

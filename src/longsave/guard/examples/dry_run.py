@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from longsave.data.plain import NODES, TYPE, nodes
+from longsave.archive.chunks.tree import Description
+from longsave.data.plain import NODES, PAIRS, TYPE, nodes
 from longsave.guard.examples.origins import Origins, Site
 from longsave.guard.game import Game, SaveData
 from longsave.guard.history import Release
+from longsave.guard.worlds import stand_in
 from longsave.saves.state.upgrading import SaveMigration
 from longsave.schema.actions import each
 from longsave.schema.migration import Migration, Step, run_step
@@ -62,12 +64,29 @@ class DryRun:
             needs = {key: self._needed(key, need) for key, need in step.needs.items()}
             watched = self._watched_step(step, None)
             steps.append(SaveMigration(step.from_version, *watched, to=step.to, needs=needs))
-        return self._game.migrate_whole(save, self._release.version, steps) if steps else save
+        if not steps:
+            return save
+        # These steps can move a world, and never see its chunks.
+        worlds = {key.encode().hex()[:200]: key for key in save if self._release.parts[key].keys is not None}
+        given = save | {key: {**save[key], "data": stand_in(name)} for name, key in worlds.items()}
+        self.begin(given, self._origins)
+        moved = self._game.migrate_whole(given, self._release.version, steps)
+        for key, part in moved.items():
+            if (world := Description.from_data(part["data"])) is not None and world.world in worlds:
+                moved[key] = save[worlds[world.world]]
+                self._latest[key] = moved[key]["data"]
+        return moved
 
     def provider(self, key: str, part: dict[str, Any]) -> Any:
         self._origins.copied(self._latest[key], part["data"])
         self._latest[key], schema = part["data"], self._game.parts[key].schema
-        return migrate(self._watched_schema(key, schema, schema.version), part["data"], part["version"])
+        watched, data = self._watched_schema(key, schema, schema.version), part["data"]
+        if not self._game.parts[key].is_split or type(data) is not dict:
+            return migrate(watched, data, part["version"])
+        for holder, at in [*((pair, 1) for pair in data.get(PAIRS, ())), *((data, k) for k in data if k != PAIRS)]:
+            self._latest[key] = holder[at]
+            holder[at] = migrate(watched, holder[at], part["version"])
+        return data
 
     def by_class(self, step: Step, provider: str | None, data: Any) -> Any:
         """For an object that may be anywhere, which only `each` is sure to find."""

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from longsave.archive.chunks.copying import PACK_FILE, Packed, Source
 from longsave.errors import CorruptData, SaveError, SchemaMismatch, StoreFailed, as_save_error
 from longsave.saves.chunks.mapping import Chunks, world_of
@@ -60,7 +62,7 @@ def load_each(chunks: Chunks[Any, Any]) -> Iterator[tuple[str | None, Any, SaveE
     A part of the index that cannot be read has no key.
     """
     world, damage = world_of(chunks), list[SaveError]()
-    keys = world.spec.keys
+    keys, world.spec = world.spec.keys, replace(world.spec, warned=set())  # Or only the first save would warn.
     # A world that was saved as one dict has no tree yet.
     texts = (each.key for each in world.tree.entries(damage.append)) if world.tree.pin else map(keys.text_of, chunks)
     for text in texts:
