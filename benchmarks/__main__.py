@@ -8,7 +8,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks import changes, frames, memory, overheads, report
+from benchmarks import changes, chunks, frames, memory, overheads, report
 from benchmarks.contenders import BINARY, COMPACT, PICKLE
 from benchmarks.race import growth, race
 from benchmarks.workloads import WORKLOADS
@@ -69,6 +69,7 @@ def main():
             races[workload.name] = in_a_new_process(race, workload.name)
             add(report.race_table(workload.name, races[workload.name]))
         add(growth_table(Path(folder)))
+        add(in_a_new_process(chunks.table, Path(folder)))
     report.publish("\n\n".join(sections))
     report.plot({name: races[name] for name in PLOTTED})
 

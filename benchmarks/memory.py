@@ -18,20 +18,20 @@ def peaks(name, count, folder):
     return [int(subprocess.run([*command, step], capture_output=True, check=True).stdout) for step in ("save", "load")]
 
 
-def _bytes(figure):
-    return int(re.search(rf"{figure}:\s*(\d+) kB", STATUS.read_text())[1]) * 1024
+def figure(name):
+    return int(re.search(rf"{name}:\s*(\d+) kB", STATUS.read_text())[1]) * 1024
 
 
 def _measure(name, count, folder, step):
     workload = entities(int(count), 1)
     contender = CONTENDERS[name](workload, Path(folder))
     state = workload.make() if step == "save" else None
-    before = _bytes("VmRSS")
+    before = figure("VmRSS")
     if step == "save":
         contender.save(state)
     else:
         contender.load()
-    print(_bytes("VmHWM") - before)
+    print(figure("VmHWM") - before)
 
 
 if __name__ == "__main__":
