@@ -10,9 +10,14 @@ from support.counting_game import STORES, Game
 _SLOW_TO_IMPORT = ["zipfile", "pytest"]
 
 
-@contextmanager
 def started(job, kind, root, *arguments):
-    """The process and its pipe. It is killed at the end, if it still runs."""
+    """`job` is given a counting game, the pipe, and the arguments."""
+    return running(_run, job, kind, root, arguments)
+
+
+@contextmanager
+def running(function, *arguments):
+    """The process and its pipe, which is the function's last argument. It is killed at the end, if it still runs."""
     if "forkserver" in multiprocessing.get_all_start_methods():
         context = multiprocessing.get_context("forkserver")
         # Or each kill pays for importing them.
@@ -22,7 +27,7 @@ def started(job, kind, root, *arguments):
     else:
         context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_run, args=(job, kind, root, theirs, *arguments))
+    process = context.Process(target=function, args=(*arguments, theirs))
     process.start()
     theirs.close()
     try:
@@ -33,8 +38,8 @@ def started(job, kind, root, *arguments):
         ours.close()
 
 
-def _run(job, kind, root, *arguments):
-    job(Game(STORES[kind](root)), *arguments)
+def _run(job, kind, root, arguments, pipe):
+    job(Game(STORES[kind](root)), pipe, *arguments)
 
 
 def save_for_ever(game, pipe):
