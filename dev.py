@@ -6,6 +6,7 @@ python dev.py lint     ruff, mypy and import-linter
 python dev.py docs     the manual as a web site, in build/site
 python dev.py bench    the benchmark; rewrites the table and the plot in docs/
 python dev.py play     the example game
+python dev.py endless  the example with an endless map
 """
 
 import os
@@ -37,6 +38,7 @@ COMMANDS = {
     "docs": ("", "docs", [[PYTHON, "-m", "mkdocs", "build"]]),
     "bench": ("", "bench", [[PYTHON, "-m", "benchmarks"]]),
     "play": ("", "play", [[PYTHON, "examples/dungeon/play.py"]]),
+    "endless": ("", "play", [[PYTHON, "examples/endless/endless.py"]]),
 }
 
 
