@@ -210,3 +210,24 @@ def test_limits_hold_for_each_chunk(store):
     small.world[1, 0].other = "x" * 100_000
     with pytest.raises(TooLarge, match=r"chunk \(1, 0\)"):
         small.saves.save("slot")
+
+
+def test_a_save_that_is_refused_leaves_no_pin_behind(store):
+    Game(store).fill(1).saves.save("slot")
+    loser, winner = resumed(store), resumed(store)
+    winner.saves.save("slot")
+    with pytest.raises(Conflict):
+        loser.saves.save("slot")
+    loser.saves.reset(), winner.saves.reset()
+    gc.collect()
+    winner.saves.delete("slot", history=True)
+    assert stored_chunks(store) == 0
+
+
+def test_a_world_from_another_managers_snapshot_follows_this_ones_rules(store):
+    plain, game = Game(store).fill(1), Game(store, transforms=[Encrypt(bytes(32))])
+    game.saves.restore(plain.saves.snapshot())
+    game.world[1, 0].mobs = [Mob("the secret boss")]
+    game.saves.save("slot")
+    assert b"secret" not in b"".join(data for (data,) in query(store, "SELECT data FROM blobs"))
+    assert (game.generated, game.saves.read("slot")["world"][0, 0].gold) == ([(1, 0)], 0)

@@ -6,10 +6,10 @@ import random
 import pytest
 from support import servers
 from support.proxy import Proxy
-from support.stored import at_once
+from support.stored import at_once, persistently
 from support.worlds import Game, query, resumed, stored_chunks
 
-from longsave import SaveManager
+from longsave import Encrypt, SaveManager, StoreFailed
 from longsave.stores.postgres import PostgresStore
 
 
@@ -88,3 +88,22 @@ def test_writers_behind_a_pooler_share_a_world_and_neither_lose_nor_leak(postgre
         gc.collect()
         SaveManager(store).delete("first", history=True)
         assert (stored_chunks(store), query(store, "SELECT count(*) FROM blobs")) == (0, [(0,)])
+
+
+@pytest.mark.parametrize("transforms", [[], [Encrypt(bytes(32))]], ids=["plain", "encrypted"])
+def test_a_snapshot_written_again_after_an_outage_is_applied_once(address, proxy, opened, transforms):
+    def add_gold(snapshot):
+        snapshot["world"][0, 0].gold += 1
+
+    near = Game(opened(address), transforms=transforms).fill(1).saves
+    near.save("slot")
+    far = Game(opened(address.through(proxy), timeout=0.25), transforms=transforms).saves
+    add_gold(snapshot := persistently(lambda: far.read("slot")))
+    proxy.lose_answer(rb"COMMIT\0", then=proxy.refuse)
+    while not proxy.sprung:
+        with pytest.raises(StoreFailed):
+            far.write("slot", snapshot)
+    proxy.mend()
+    near.update("slot", add_gold)
+    persistently(lambda: far.write("slot", snapshot))
+    assert near.read("slot")["world"][0, 0].gold == 2

@@ -1,7 +1,9 @@
 """A world loads what is visited, writes what changed, and commits with the player."""
 
 import enum
+import threading
 import weakref
+from collections import namedtuple
 from dataclasses import dataclass, make_dataclass
 
 import numpy as np
@@ -271,3 +273,62 @@ def test_keys_of_any_simple_type_work_and_others_are_refused(store):
 def test_other_stores_refuse_at_once(tmp_path):
     with pytest.raises(InvalidRequest, match="SqliteStore"):
         Game(tmp_path)
+
+
+def test_a_chunk_that_is_removed_again_while_saves_are_under_way_stays_removed(store, monkeypatch):
+    game, gate, commit_all = Game(store).fill(2), threading.Event(), store.commit_all
+    game.saves.save("slot")
+    monkeypatch.setattr(store, "commit_all", lambda commits: gate.wait() and commit_all(commits))
+    del game.world[0, 0]
+    game.saves.save_in_background("slot")
+    game.world[0, 0] = Chunk(50)
+    game.saves.save_in_background("slot")
+    del game.world[0, 0]
+    gate.set()
+    game.saves.save("slot")
+    assert game.gold() == resumed(store).gold() == {(1, 0): 1}
+
+
+@pytest.mark.parametrize(
+    "key", [(1.0, 0.0), (np.int64(1), 0), (True, False), namedtuple("Spot", "x y")(1, 0)], ids=repr
+)
+def test_equal_keys_are_one_key_whether_or_not_the_chunk_is_loaded(key):
+    game = Game(MemoryStore()).fill(2)
+    game.saves.save("slot")
+    assert game.world[key].gold == 1
+    del game.world[key]
+    assert game.gold() == {(0, 0): 0}
+    with pytest.raises(SchemaMismatch, match=r"\(1.5, 0\)"):
+        game.world[1.5, 0]
+
+
+@dataclass(eq=False)
+class Tracked(Chunk):
+    __transient__ = ("everyone",)
+
+
+@pytest.mark.parametrize("way", ["tuple", "vars", "transient list"])
+def test_a_part_that_is_held_by_way_of_something_else_still_counts(way):
+    game = Game(MemoryStore(), Tracked)
+    chunk = game.world[0, 0] = Tracked(other=([],))
+    chunk.everyone = [chunk.other[0]]
+    held = {"tuple": chunk.other, "transient list": chunk.everyone}.get(way) or vars(chunk)
+    freed = weakref.ref(chunk)
+    del chunk
+    game.world.unload((0, 0))
+    if way == "vars":
+        held["other"] = ([1],)
+    else:
+        held[0].append(1)
+    del held
+    game.world.unload((9, 9))
+    assert (freed(), game.world[0, 0].other) == (None, ([1],))
+
+
+def test_going_through_the_items_generates_nothing():
+    game = Game(MemoryStore()).fill(4)
+    for key, _ in game.world.items():
+        for other in set(game.world) - {key}:
+            del game.world[other]
+    assert ((9, 9), None) not in game.world.items()
+    assert (len(game.world), len(list(game.world.values())), len(game.generated)) == (1, 1, 4)

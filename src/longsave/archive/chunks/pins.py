@@ -7,7 +7,8 @@ import os
 import time
 import weakref
 from collections import deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from longsave.errors import SaveError, StoreFailed
 from longsave.stores.chunks.protocol import PIN_SECONDS, ChunkStorage, Root
@@ -27,8 +28,7 @@ class Pin:
         """False if the tree is gone. A store that cannot be written, such as a read-only one, still loads."""
         self._set_at = time.time()
         self.note()
-        with suppress(StoreFailed):
-            dropped = take_dropped(self.storage)
+        with suppress(StoreFailed), removing_dropped(self.storage) as dropped:
             return self.storage.pin(self.name, self.root, instead_of=dropped)
         return True
 
@@ -48,23 +48,30 @@ _held: dict[str, ChunkStorage] = {}
 _dropped: deque[str] = deque()  # A finalizer may run at any moment, even inside a transaction, so it only adds here.
 
 
-def take_dropped(storage: ChunkStorage) -> list[str]:
-    """The pins in that storage which the caller is now to remove."""
+@contextmanager
+def removing_dropped(storage: ChunkStorage) -> Iterator[list[str]]:
+    """The pins in that storage which the block is to remove. If it fails, they wait for the next write."""
     taken = []
     with suppress(IndexError):
         for name in [_dropped.popleft() for _ in range(len(_dropped))]:
             if _held.get(name) is storage:
                 taken.append(name)
-                del _held[name]
             elif name in _held:
                 _dropped.append(name)
-    return taken
+    try:
+        yield taken
+    except BaseException:
+        _dropped.extend(taken)
+        raise
+    for name in taken:
+        _held.pop(name, None)
 
 
 def remove_dropped(storage: ChunkStorage | None) -> None:
-    if storage is not None and (names := take_dropped(storage)):
-        with suppress(SaveError):  # They expire in the end.
-            storage.unpin(names)
+    if storage is not None:
+        with suppress(SaveError), removing_dropped(storage) as names:  # They expire in the end.
+            if names:
+                storage.unpin(names)
 
 
 @atexit.register

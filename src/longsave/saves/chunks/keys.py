@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import numbers
+import operator
 from typing import Any
 
 from longsave.errors import CorruptData, RegistrationsInvalid, SchemaMismatch
@@ -33,6 +35,9 @@ class Keys:
         try:
             text = _spelled(_normal(to_data(key, self._schema)))
         except SchemaMismatch as error:
+            # A dict would find the chunk by any equal key, so that must not depend on whether it is loaded.
+            if (equal := _simplest(key)) is not key:
+                return self.text_of(equal)
             raise error.within(f"the key {key!r}") from error.__cause__
         if set(form if isinstance(form, tuple) else [form]) <= _OWN_DATA and not self._has_contracts:
             if text == _spelled(key):
@@ -53,6 +58,17 @@ class Keys:
 
 def _has_no_steady_text(cls: Any) -> bool:
     return cls is frozenset or cls.__hash__ is None or (cls.__hash__ is object.__hash__ and cls is not type(None))
+
+
+def _simplest(key: Any) -> Any:
+    """An equal key of plain tuples, ints and strs, or the key itself if it has no simpler form."""
+    if isinstance(key, tuple):
+        items = tuple(map(_simplest, key))
+        return key if type(key) is tuple and all(map(operator.is_, items, key)) else items
+    if isinstance(key, str):
+        return str.__str__(key)
+    is_whole = isinstance(key, int) or (isinstance(key, numbers.Real) and float(key).is_integer())
+    return int(key) if is_whole else key
 
 
 def _normal(data: Any) -> Any:

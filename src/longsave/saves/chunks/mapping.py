@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, KeysView, Mapping, MutableMapping
+from collections.abc import ItemsView, Iterator, KeysView, Mapping, MutableMapping, ValuesView
 from typing import Any, TypeVar
 
 from longsave.archive.chunks.pins import Pin
@@ -82,6 +82,12 @@ class Chunks(MutableMapping[K, V]):
         chunk = self._world.get(key)
         return default if chunk is None else chunk.value
 
+    def items(self) -> ItemsView[K, V]:
+        return _Items(self)
+
+    def values(self) -> ValuesView[V]:
+        return _Values(self)
+
     def setdefault(self, key: K, default: Any = None) -> Any:
         if key not in self:
             self[key] = default
@@ -99,6 +105,25 @@ class Chunks(MutableMapping[K, V]):
         self._world = World(self._world.spec, self._world.setting)
 
 
+class _Items(ItemsView[K, V]):
+    """The usual views index the mapping, which would generate a chunk that was deleted meanwhile."""
+
+    _mapping: Chunks[K, V]
+
+    def __iter__(self) -> Iterator[tuple[K, V]]:
+        return ((key, self._mapping[key]) for key in self._mapping if key in self._mapping)
+
+    def __contains__(self, item: Any) -> bool:
+        return item[0] in self._mapping and super().__contains__(item)
+
+
+class _Values(ValuesView[V]):
+    _mapping: Chunks[Any, V]
+
+    def __iter__(self) -> Iterator[V]:
+        return (value for _, value in self._mapping.items())
+
+
 def world_of(chunks: Chunks[Any, Any]) -> World:
     return chunks._world
 
@@ -114,7 +139,8 @@ class ChunkProvider(Provider[Chunks[Any, Any]]):
         return Chunks(world_of(self.live))
 
     def restore(self, state: Chunks[Any, Any]) -> None:
-        self.live._world = world_of(state)
+        world = world_of(state)  # It may be from another manager's snapshot.
+        self.live._world = world if world.spec is self.spec else world.fork(self._setting, self.spec)
 
     def default_state(self) -> Chunks[Any, Any]:
         return Chunks(World(self.spec, self._setting))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import islice
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +65,13 @@ class Chunk:
         self.holder: tuple[list[Any], int] | None = None
 
 
+class Removal:
+    """Each is an object of its own, so that a save which finishes can tell its removal from a later one."""
+
+
+Changes = dict[str, Change | Removal]
+
+
 class World:
     """The writer thread only ever moves changes into the tree, which the game cannot tell apart."""
 
@@ -77,14 +83,15 @@ class World:
         self.loaded: dict[Any, Chunk] = {}
         self.leaving: dict[Any, Chunk] = {}
         """Unloaded, but still held by the game, which could change them or move their parts elsewhere."""
-        self._changes: dict[str, Change | None] = {}
+        self._changes: Changes = {}
+        self._unconfirmed: tuple[tuple[object, ...], tuple[Tree, Upload]] | None = None
         self._mutex = threading.Lock()
         self._spill: Spill | None = None
 
-    def fork(self, setting: Setting | None = None) -> World:
+    def fork(self, setting: Setting | None = None, spec: Spec | None = None) -> World:
         """An independent copy of all that is recorded."""
         with self._mutex:
-            other = World(self.spec, setting or self.setting, self.tree, self.has_mismatches)
+            other = World(spec or self.spec, setting or self.setting, self.tree, self.has_mismatches)
             other._changes, other.size = dict(self._changes), self.size
         return other
 
@@ -126,10 +133,11 @@ class World:
         self._record(self.spec.keys.text_of(key), version, write_blob(document, version, self.setting.limits), False)
 
     def remove(self, key: Any) -> None:
+        text = self.spec.keys.text_of(key)
         self.loaded.pop(key, None)
         self.leaving.pop(key, None)
         with self._mutex:
-            self._changes[self.spec.keys.text_of(key)] = None
+            self._changes[text] = Removal()
         self.size -= 1
 
     def keys(self) -> Iterator[Any]:
@@ -138,7 +146,7 @@ class World:
             tree, changes = self.tree, dict(self._changes)
         in_memory = {chunk.text: key for key, chunk in [*self.loaded.items(), *self.leaving.items()]}
         yield from in_memory.values()
-        recorded = (text for text, change in changes.items() if change is not None)
+        recorded = (text for text, change in changes.items() if isinstance(change, Change))
         stored = (entry.key for entry in tree.entries() if entry.key not in changes)
         for texts in (recorded, stored):
             yield from (self.spec.keys.key_of(text) for text in texts if text not in in_memory)
@@ -155,7 +163,7 @@ class World:
     def outdated(self) -> list[str]:
         """The keys, as text, of the chunks that are at an older version, or that are not encrypted and should be."""
         tree, version = self.tree, self.spec.schema.version
-        unsaved = [text for text, change in self._changes.items() if change is not None]
+        unsaved = [text for text, change in self._changes.items() if isinstance(change, Change)]
         if tree.description.versions.keys() <= {version} and not self.setting.encrypts:
             return unsaved
 
@@ -200,11 +208,24 @@ class World:
         with self._mutex:
             return WorldSave(self, dict(self._changes), self.has_mismatches)
 
-    def saved(self, tree: Tree, changes: Mapping[str, Change | None]) -> None:
+    def next_tree(self, changes: Changes, storage: ChunkStorage) -> tuple[Tree, Upload]:
+        """After a failure the same changes give the very same tree, so that a store knows the commit again."""
+        # Saves that were captured earlier are in the tree by now, and these changes include whatever theirs were.
+        base, last = self.tree, self._unconfirmed
+        if last is not None and last[0] == (base, changes, storage):
+            return last[1]
+        if base.pin is not None and base.storage is not None and base.storage is not storage:
+            copy_world(base.storage, storage, base.pin.root, lambda _: None)
+        wanted = {text: change if isinstance(change, Change) else None for text, change in changes.items()}
+        made = base.updated(wanted, storage, encrypts=self.setting.encrypts)
+        self._unconfirmed = (base, changes, storage), made
+        return made
+
+    def saved(self, tree: Tree, changes: Changes) -> None:
         with self._mutex:
-            self.tree = tree
+            self.tree, self._unconfirmed = tree, None
             for text, change in changes.items():
-                if self._changes.get(text, self) is change:
+                if self._changes.get(text) is change:
                     del self._changes[text]
 
     def _job(self, key: Any, chunk: Chunk) -> Job:
@@ -213,10 +234,10 @@ class World:
 
     def _source(self, text: str) -> Callable[[], bytes] | None:
         with self._mutex:
-            tree, change = self.tree, self._changes.get(text, self)
+            tree, change = self.tree, self._changes.get(text)
         if isinstance(change, Change):
             return lambda: tree.unseal(change.data())
-        id = None if change is None else tree.id_of(text)
+        id = tree.id_of(text) if change is None else None
         return None if id is None else partial(tree.read, text, id)
 
     def _decode(self, key: Any, raw: bytes) -> Any:
@@ -248,7 +269,7 @@ class World:
         chunk = home[key]
         chunk.holder = None
         is_mutable = mutability_test(model_of(self.spec.schema).root.anything)
-        holder = list(islice(filter(is_mutable, held_from_outside(self._parts(key, chunk), chunk)), 1))
+        holder = held_from_outside(self._parts(key, chunk), chunk, is_mutable)
         del home[key]
         if holder:
             chunk.holder, self.leaving[key] = (holder, getrefcount(holder[0])), chunk
@@ -272,17 +293,13 @@ def _digest(raw: bytes) -> bytes:
 class WorldSave:
     """A world as it was captured. The rest may happen on the writer thread."""
 
-    def __init__(self, world: World, changes: dict[str, Change | None], has_mismatches: bool) -> None:
+    def __init__(self, world: World, changes: Changes, has_mismatches: bool) -> None:
         self._world, self._changes, self._has_mismatches = world, changes, has_mismatches
         self._tree = world.tree
 
     def prepare(self, storage: ChunkStorage) -> tuple[Document, Upload]:
         """The provider's data, and what the commit must add for it."""
-        # Saves that were captured earlier are in the tree by now, and these changes include whatever theirs were.
-        base = self._world.tree
-        if base.pin is not None and base.storage is not None and base.storage is not storage:
-            copy_world(base.storage, storage, base.pin.root, lambda _: None)
-        self._tree, upload = base.updated(self._changes, storage, encrypts=self._world.setting.encrypts)
+        self._tree, upload = self._world.next_tree(self._changes, storage)
         assert self._tree.pin is not None
         self._tree.pin.note()
         traits = Traits(2, self._has_mismatches, chunks=str(upload.root))

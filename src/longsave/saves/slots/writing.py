@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from longsave.archive.ancestry import Lineage, order_at
 from longsave.archive.archive import Head, open_whole
-from longsave.archive.chunks.pins import take_dropped
+from longsave.archive.chunks.pins import removing_dropped
 from longsave.archive.content import Content
 from longsave.archive.dotnet import contents_for, format_for
 from longsave.archive.format import Format
@@ -333,12 +333,14 @@ class SlotWriter:
 
     def _store_commits(self, commits: list[Commit]) -> list[str]:
         one = commits[0]
-        if one.uploads and self._store.chunks is not None:
-            commits = [dataclasses.replace(one, unpins=take_dropped(self._store.chunks)), *commits[1:]]
-        elif len(commits) == 1 and one.slot not in self.leases:
+        if len(commits) == 1 and one.slot not in self.leases and not one.uploads:
             store = self._store
             return [store.commit(one.slot, one.files, expected=one.expected, backups=one.backups, keep_as=one.keep_as)]
-        return self._store.commit_all([dataclasses.replace(each, lease=self.leases.get(each.slot)) for each in commits])
+        one, *others = (dataclasses.replace(each, lease=self.leases.get(each.slot)) for each in commits)
+        if not one.uploads or self._store.chunks is None:
+            return self._store.commit_all([one, *others])
+        with removing_dropped(self._store.chunks) as unpins:
+            return self._store.commit_all([dataclasses.replace(one, unpins=unpins), *others])
 
     def _sealer(self, slot: str, draft: Draft, replaced: Head | None) -> Signer | None:
         if draft.source is not None and draft.source.manifest.seal is not None:
@@ -386,7 +388,7 @@ def _repeated_commit(request: Request, lineage: Lineage) -> Packed | None:
     if (
         sent is None
         or draft.source is not None
-        or draft.uploads
+        or list(draft.uploads) != list(sent.commit.uploads)
         or not lineage.descends_from(sent.head.manifest.lineage)
     ):
         return None
