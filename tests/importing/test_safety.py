@@ -133,6 +133,11 @@ BOMBS = {
     + b"l\x85q\x010"
     + b"h\x00h\x01R" * 9000
     + b"l.",
+    "one state read often": b"(cuuid\nUUID\nq\x000(Vint\nK\x01"
+    + b"Va\nN" * 4000
+    + b"dq\x010"
+    + b"h\x00)\x81h\x01b" * 900
+    + b"l.",
     "nested tuples": b")" + b"\x85" * 50_000 + b".",
     "marks": b"(" * 900_000,
     "gzip": gzip.compress(bytes(1 << 22)),

@@ -383,6 +383,7 @@ def test_any_graph_of_classes_with_hooks(value, protocol):
 @given(typed_values(), st.sampled_from(PROTOCOLS), st.sampled_from([None, "pascal"]))
 def test_any_value_of_any_type(example, protocol, naming):
     value, annotation, classes = example
+    assume("$unset" not in repr(to_data(value, Schema(annotation, types=classes))))  # A deleted field looks new.
     module = sys.modules["generated"] = types.ModuleType("generated")
     for cls in classes:
         cls.__module__, cls.__qualname__ = "generated", cls.__name__

@@ -22,6 +22,7 @@ class Changes:
         """The names in any path."""
         self.classes = {name for each in self._actions for name in each.names}
         """The names that an `each` looks for."""
+        self._old_fields: dict[tuple[tuple[str, ...], int], dict[str, str]] = {}
         self._reached_twice = {name for step in steps for name in _reached_twice(step.actions)}
         tables = (each.argument for each in self._actions if each.verb == "remap")
         self._remapped = {loosely(old): old for table in tables for old in table if type(old) is str}
@@ -49,6 +50,12 @@ class Changes:
 
     def old_fields(self, names: Sequence[str], count: int) -> dict[str, str]:
         """For `count` values that were pickled by position: the name that each had, and the one that it has today."""
+        key = (tuple(names), count)
+        if key not in self._old_fields:
+            self._old_fields[key] = self._find_old_fields(names, count)
+        return self._old_fields[key]
+
+    def _find_old_fields(self, names: Sequence[str], count: int) -> dict[str, str]:
         old, added = {name: name for name in names}, []
         for action in reversed(self._actions):
             field = _field(action)

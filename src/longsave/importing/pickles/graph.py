@@ -70,6 +70,16 @@ class Call:
         self.base: Any = None
         self.state: Any = None
 
+    @property
+    def width(self) -> int:
+        """How many arguments and attributes there are to go through. Many calls may share them."""
+        parts = [*self.arguments[:2], *(self.state[:2] if type(self.state) is tuple else [self.state])]
+        sizes = (len(part.pairs if type(part) is Entries else part.items) for part in parts if type(part) in _HOLDERS)
+        return len(self.arguments) + sum(sizes)
+
+
+_HOLDERS = (Entries, Members)
+
 
 def attributes_in(state: Any) -> dict[str, Any] | None:
     """What pickle assigns where there is no `__setstate__`: a dict, or a dict and the slots. None for other states."""

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from longsave.data.unfolding import CONTAINER
+from longsave.data.unfolding import CELL, CONTAINER
 from longsave.errors import Code, CorruptData, SchemaMismatch
 from longsave.importing.pickles.graph import Call, Entries, Global, Members
 from longsave.limits import Budget, too_deep
@@ -78,6 +78,7 @@ class _Machine:
 
     def _nested(self, value: Any, items: Any) -> Any:
         """A save repeats an immutable value for each holder, so one that holds the same twice doubles at each level."""
+        self._budget.spend(len(items) * CELL)
         depth, size = 0, 1 + len(items)
         for item in items:
             if (known := self._nesting.get(id(item))) is not None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from longsave.data.plain import NODES, PAIRS, PICKLED, SCALARS, TYPE, VALUE, escape
+from longsave.data.unfolding import CELL
 from longsave.errors import CorruptData, describe
 from longsave.importing.changes import Changes
 from longsave.importing.pickles import instances
@@ -22,7 +23,7 @@ from longsave.types.records.origin import is_standard_module
 from longsave.types.records.protocol import BY_NAME, GLOBAL
 
 _NODE_SIZE, _CELL_SIZE = 320, 96  # With what is noted of each while the import runs.
-_MALFORMED = (TypeError, ValueError, LookupError, ArithmeticError, struct.error)
+_MALFORMED = (TypeError, ValueError, AttributeError, LookupError, ArithmeticError, struct.error)
 
 
 class Translation:
@@ -78,7 +79,7 @@ class Translation:
     def node(self, value: Any) -> Any:
         if id(value) in self._made:
             return self._made[id(value)][1]
-        self.budget.spend(_NODE_SIZE)
+        self.budget.spend(_NODE_SIZE + (value.width * CELL if type(value) is Call else 0))
         try:
             node = self._translated(value)
         except Unsupported as what:
