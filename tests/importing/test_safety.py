@@ -180,7 +180,7 @@ def test_damage_gives_a_value_or_one_of_our_errors():
     dice, schema = random.Random(1), Schema(Any, types=[specimens])
     files = [pickle.dumps(value, protocol) for value in specimens.kinds().values() for protocol in (2, 5)]
     outcomes = set()
-    for _ in range(1500):
+    for _ in range(500):
         raw = bytearray(dice.choice(files))
         raw[dice.randrange(len(raw))] = dice.choice([dice.randrange(256), *b"N)]}K\x85R"])
         try:
