@@ -58,6 +58,7 @@ plugins:
 
 nav:
   - Home: index.md
+  - Tutorial: tutorial.md
   - How to:
       - Save and load: guide.md
       - Continue and New Game: playthroughs.md

@@ -15,6 +15,7 @@ DOCS = ROOT / "docs"
 NAMED = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 # Code is matched first, so that `table[key](argument)` is not taken for a link.
 CODE_OR_LINK = re.compile(r"(`+).*?\1|(?<=\]\()(?![a-z]+:)(?P<target>[^)#\s]+)", re.DOTALL)
+FILE_FENCE = re.compile(r"^(```\w+) file=(\S+)$", re.MULTILINE)  # The tests write such a block to that file.
 
 
 def uri_of(path):
@@ -56,7 +57,7 @@ def relinked(path):
         targets.append(target)
         return Path(os.path.relpath(uri_of(target), Path(uri_of(path)).parent)).as_posix()
 
-    return CODE_OR_LINK.sub(relink, text), targets
+    return FILE_FENCE.sub(r'\1 title="\2"', CODE_OR_LINK.sub(relink, text)), targets
 
 
 def on_files(files, config):

@@ -11,11 +11,12 @@ def check_page(page, folder, environment=None):
     homes = dict.fromkeys(
         ["HOME", "XDG_DATA_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA", "WIN_PD_OVERRIDE_APPDATA"], str(folder)
     )
-    settings = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1", "SDL_VIDEODRIVER": "dummy", "COLUMNS": "120"}
+    settings = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONUTF8": "1", "COLUMNS": "120"}
+    pygame = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy", "PYGAME_HIDE_SUPPORT_PROMPT": "1"}
     done = subprocess.run(
         [sys.executable, Path(__file__).with_name("pages.py"), page],
         cwd=folder,
-        env={**os.environ, **homes, **settings, "PYGAME_HIDE_SUPPORT_PROMPT": "1", **(environment or {})},
+        env={**os.environ, **homes, **settings, **pygame, **(environment or {})},
         capture_output=True,
         encoding="utf-8",
     )
