@@ -68,10 +68,14 @@ nav:
       - Check old saves before a release: guard.md
       - Handle errors: errors.md
       - Ship a game: shipping.md
+      - Let players edit settings: settings.md
+      - Encrypt and seal saves: protecting.md
+      - Save a huge world: chunks.md
       - Sync between devices: sync.md
       - Host players' saves: service.md
       - Save in the browser: browser.md
       - Run a game server: servers.md
+      - Turn a value into bytes: blobs.md
       - Add a format or a store: extending.md
   - Coming from:
       - pickle: from-pickle.md
@@ -90,6 +94,7 @@ nav:
       - Changelog: changelog.md
   - Inside longsave:
       - Durability: durability.md
+      - How it is tested: testing.md
       - Speed: speed.md
       - File formats: formats.md
       - Architecture: architecture.md

@@ -77,10 +77,12 @@ class SaveManager(Generic[S]):
     - `missing_file="skip"` loads a save that has no manifest even if a provider's file is absent.
     - `editable` accepts edits by hand, as a settings file should.
     - `strict` refuses a value that does not match its annotation, which is otherwise saved as it is, with a warning.
+    - `limits` bounds the size of a save, when it is written and when it is read.
     - `signer` seals each save, and `verifier` refuses any that is not properly sealed.
     - `on_warning` is given each warning. By default they go to the `longsave` logger.
 
-    A manager is cheap, and many can share a store. Use one from a single thread, except for `read` and `write`.
+    A manager is cheap, and many can share a store. Use one from a single thread, except for the calls that say
+    they are thread-safe.
     """
 
     def __init__(
