@@ -1,31 +1,12 @@
 """The example game, played by its keys."""
 
 import json
-import subprocess
-import sys
 
 import pytest
-from support.dungeon import GAME, Player, damage, pygame, save_with_a_newer_release, state_of, w
+from support.dungeon import Player, damage, play_in_a_new_process, pygame, save_with_a_newer_release, state_of, w
 
 SAVE_TO_SLOT_1 = ("f5", "return")
 LOAD_MENU = ("down", "down", "return")  # From a title screen that has Continue.
-
-# The keys wait in pygame's queue for the real entry point.
-RUN_PLAY_PY = """
-import runpy, sys, pygame
-script, folder, *keys = sys.argv[1:]
-pygame.display.init()
-for key in keys:
-    pygame.event.post(pygame.Event(pygame.KEYDOWN, key=pygame.key.key_code(key)))
-sys.argv[:] = [script, "--folder", folder, "--seed", "2"]
-runpy.run_path(script, run_name="__main__")
-"""
-
-
-def play_in_a_new_process(folder, *keys):
-    command = [sys.executable, "-c", RUN_PLAY_PY, GAME / "play.py", folder, *keys]
-    done = subprocess.run(command, cwd=GAME, capture_output=True, encoding="utf-8", timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Plays the example game without a window: keys go in through pygame's queue, and the words drawn come out."""
 
 import os
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 GAME = Path(__file__).resolve().parents[2] / "examples" / "dungeon"
@@ -18,6 +20,23 @@ from longsave import Migration, SaveManager, Schema, durable  # noqa: E402
 
 KEYS = {(1, 0): "right", (-1, 0): "left", (0, 1): "down", (0, -1): "up"}
 
+# The keys wait in pygame's queue for the real entry point.
+RUN_PLAY_PY = """
+import runpy, sys, pygame
+script, keys, *options = sys.argv[1:]
+pygame.display.init()
+for key in keys.split():
+    pygame.event.post(pygame.Event(pygame.KEYDOWN, key=pygame.key.key_code(key)))
+sys.argv[:] = [script, "--seed", "2", *options]
+runpy.run_path(script, run_name="__main__")
+"""
+
+
+def play_in_a_new_process(folder, *keys, options=()):
+    command = [sys.executable, "-c", RUN_PLAY_PY, GAME / "play.py", " ".join(keys), "--folder", folder, *options]
+    done = subprocess.run(command, cwd=GAME, capture_output=True, encoding="utf-8", timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
+
 
 def post(*keys):
     for key in keys:
@@ -25,8 +44,8 @@ def post(*keys):
 
 
 class Player:
-    def __init__(self, folder, seed=1):
-        self.game = Game(folder, seed)
+    def __init__(self, folder, seed=1, remote=None):
+        self.game = Game(folder, seed, remote)
         self.saves = self.game.saves
 
     @property
@@ -37,6 +56,12 @@ class Player:
         """All in one frame."""
         post(*keys)
         self.game.frame(seconds)
+
+    def wait_for_sync(self):
+        deadline = time.monotonic() + 60
+        while self.game.cloud.is_busy:
+            assert time.monotonic() < deadline
+            self.press(seconds=0)
 
     def reads(self):
         """Every piece of text in the next frame, one a line."""

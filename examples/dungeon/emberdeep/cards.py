@@ -25,12 +25,12 @@ def title_of(slot: str) -> str:
     return slot.replace("slot-", "Slot ").replace("auto-", "Autosave ")
 
 
-def draw_card(screen: Surface, card: Card, box: Rect, is_chosen: bool) -> None:
+def draw_card(screen: Surface, card: Card, box: Rect, is_chosen: bool, title: str = "") -> None:
     ui.panel(screen, box, ui.GOLD if is_chosen else ui.EDGE)
     frame = Rect(box.x + 10, box.y + 10, THUMBNAIL[0] * 2, THUMBNAIL[1] * 2)
     screen.fill("#0c0a12", frame)
     left = frame.right + 16
-    ui.text(screen, title_of(card.slot), ui.GOLD if is_chosen else ui.INK, 28, topleft=(left, box.y + 16))
+    ui.text(screen, title or title_of(card.slot), ui.GOLD if is_chosen else ui.INK, 28, topleft=(left, box.y + 16))
     lines = []
     if card.copy and (summary := card.copy.summary):
         screen.blit(pygame.transform.scale(pygame.image.load(io.BytesIO(summary.png)), frame.size), frame)

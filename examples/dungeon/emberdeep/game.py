@@ -11,11 +11,12 @@ from emberdeep import widgets as ui
 from emberdeep.art import sprite
 from emberdeep.saving import Saves, SettingsFile
 from emberdeep.screens import Play, Screen, Title
-from longsave import SaveError, SaveInfo
+from emberdeep.syncing import Cloud, Leaving
+from longsave import SaveError, SaveInfo, Store
 
 
 class Game:
-    def __init__(self, folder: Path, seed: int | None = None) -> None:
+    def __init__(self, folder: Path, seed: int | None = None, remote: Path | Store | None = None) -> None:
         pygame.display.init()
         pygame.font.init()
         pygame.display.set_caption("Emberdeep")
@@ -28,7 +29,12 @@ class Game:
         self.settings = SettingsFile(folder)
         self.load_settings()
         self.saves = Saves(folder / "saves")
+        self.cloud = None if remote is None else Cloud(self, remote)
         self.show_title()
+
+    @property
+    def screen(self) -> Screen:
+        return self._screens[-1]
 
     @property
     def is_playing(self) -> bool:
@@ -36,7 +42,7 @@ class Game:
 
     def run(self) -> None:
         clock = pygame.Clock()
-        with self.saves.manager:  # On the way out, this waits for a save that is being written.
+        with self.saves.manager:  # On the way out, this waits for a save or a sync that is under way.
             while self.is_running:
                 self.frame(min(clock.tick(60) / 1000, 0.25))
 
@@ -47,20 +53,24 @@ class Game:
                 finished, self._autosaving = self._autosaving, None
                 finished.result()
                 self.notify("Autosaved", ui.DIM)
-            self._screens[-1].advance(seconds)
-        self._screens[-1].draw(self.window)
+            if self.cloud:
+                self.cloud.advance()
+            self.screen.advance(seconds)
+        self.screen.draw(self.window)
+        if self.cloud and not self.is_playing:
+            ui.text(self.window, self.cloud.status, ui.DIM, 22, topleft=(16, 12))
         self._draw_notice(seconds)
         pygame.display.flip()
 
     def take_events(self) -> None:
         # A held key walks on, but must never answer a menu's question.
-        pygame.key.set_repeat(220 if isinstance(self._screens[-1], Play) else 0, 110)
+        pygame.key.set_repeat(220 if isinstance(self.screen, Play) else 0, 110)
         for event in pygame.event.get():
             with self._reporting():
                 if event.type == pygame.QUIT:
                     self.quit()
                 elif event.type == pygame.KEYDOWN:
-                    self._screens[-1].press(event.key)
+                    self.screen.press(event.key)
 
     def open(self, screen: Screen) -> None:
         self._screens.append(screen)
@@ -75,10 +85,21 @@ class Game:
     def show_title(self) -> None:
         self._screens.clear()
         self.open(Title(self))
+        if self.cloud:
+            self.cloud.sync_soon()
+
+    def refresh(self) -> None:
+        for screen in self._screens:
+            screen.refresh()
 
     def quit(self) -> None:
         self.save_progress()
-        self.is_running = False
+        if self.cloud is None:
+            self.is_running = False
+            return
+        if not isinstance(self._screens[0], Title | Leaving):  # Those have started a sync already.
+            self.cloud.sync_soon()
+        self.start_at(Leaving(self, self.cloud))
 
     def save_progress(self) -> None:
         if self.is_playing:

@@ -1,5 +1,6 @@
 """All of the game's saving: what is in a save, how old ones are brought up to date, and what the menus need."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -96,28 +97,49 @@ class Saves:
         self.manager.register_menu(Summary, self._summary)
         # The game calls `autosave.tick()` each frame, which now and then writes the oldest of auto-1 to auto-3.
         self.autosave = self.manager.autosave("auto", every=autosave_seconds, keep=3)
+        self._loaded: LoadResult | None = None
 
     def new_game(self, name: str, seed: int | None) -> None:
         self.manager.reset()
+        self._loaded = None
         self.world.value = new_world(name, seed)
 
     def save(self, card: Card) -> None:
         """A save that cannot be read is replaced only by force, and even then it is moved aside, not deleted."""
         try:
             self.manager.save(card.slot, force=card.status not in (Status.OK, Status.NOT_FOUND))
-        except Conflict:  # Another window wrote the slot, and the player has seen its card and agreed.
+        except Conflict:  # Another window or a sync wrote the slot, and the player has seen its card and agreed.
             self.manager.save(card.slot, force=True)
 
     def load(self, copy: Copy) -> LoadResult:
         """If this fails, the game in progress is as it was."""
-        return self.manager.try_load(copy.name, backup=copy.backup)
+        if result := self.manager.try_load(copy.name, backup=copy.backup):
+            self._loaded = result
+        return result
 
     def resume(self) -> bool:
         """Continue. If the save has gone bad since its card was made, the load menu will say why."""
         try:
-            return self.manager.resume().ok
+            self._loaded = self.manager.resume()
         except SaveError:
             return False
+        return self._loaded.ok
+
+    def pulled_into_play(self, pulled: Sequence[str]) -> Card | None:
+        """The furthest of these saves that belongs to the game in play, unless it is the one that was loaded.
+
+        Autosaves take turns, so the other device's progress may be in any slot. `save_id` names the playthrough.
+        """
+        if self._loaded is None or (loaded := self._loaded.info) is None:
+            return None
+        arrived = [
+            (line.menu.seconds_played, line.slot, line.info)
+            for line in self.manager.overview()
+            if line.slot in pulled and line.info and line.menu
+            if line.info.save_id == loaded.save_id or line.slot == self._loaded.slot
+        ]
+        _, slot, info = max(arrived, default=(0, "", loaded))
+        return None if info == loaded else self.card(slot)
 
     def latest(self) -> Card | None:
         """What Continue loads."""

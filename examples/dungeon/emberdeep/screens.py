@@ -44,6 +44,9 @@ class Screen:
     def advance(self, seconds: float) -> None:
         pass
 
+    def refresh(self) -> None:
+        """A sync may have changed the slots."""
+
 
 class Play(Screen):
     def __init__(self, game: Game) -> None:
@@ -113,6 +116,7 @@ class Overlay(Screen):
 
 class Menu(Overlay):
     title, zoom, note, row = "", 4, "", 0
+    title_y, note_y, choices_y = 130, 205, 250
 
     def choices(self) -> Choices:
         raise NotImplementedError
@@ -128,10 +132,10 @@ class Menu(Overlay):
 
     def draw(self, window: Surface) -> None:
         super().draw(window)
-        ui.heading(window, self.title, 130, self.zoom)
-        ui.text(window, self.note, ui.INK, center=(ui.WINDOW.centerx, 205))
+        ui.heading(window, self.title, self.title_y, self.zoom)
+        ui.text(window, self.note, ui.INK, center=(ui.WINDOW.centerx, self.note_y))
         for row, label in enumerate(self.choices()):
-            box, is_chosen = Rect(ui.WINDOW.centerx - 180, 250 + 56 * row, 360, 46), row == self.row
+            box, is_chosen = Rect(ui.WINDOW.centerx - 180, self.choices_y + 56 * row, 360, 46), row == self.row
             ui.panel(window, box, ui.GOLD if is_chosen else ui.EDGE)
             ui.text(window, label, ui.GOLD if is_chosen else ui.INK, 28, center=box.center)
         ui.hint(window, "Arrows  choose      Enter  confirm      Esc  back")
@@ -139,10 +143,16 @@ class Menu(Overlay):
 
 class Title(Menu):
     title, zoom, note = "Emberdeep", 7, "Five floors down, something is still burning."
+    _latest: Card | None = None
 
     def __init__(self, game: Game) -> None:
         super().__init__(game)
-        self._latest = self.saves.latest()
+        self.refresh()
+
+    def refresh(self) -> None:
+        had_continue, self._latest = self._latest is not None, self.saves.latest()
+        if had_continue != (self._latest is not None):
+            self.row = 0
 
     def choices(self) -> Choices:
         game = self.game
@@ -228,14 +238,17 @@ class SettingsMenu(Menu):
 
 
 class SlotMenu(Overlay):
-    """Cards in columns of three."""
+    """Cards in columns of three, six to a page."""
 
     title = ""
 
     def __init__(self, game: Game, slots: list[str], start: str | None = None) -> None:
         super().__init__(game)
-        self._cards = [self.saves.card(slot) for slot in slots]
-        self._index = slots.index(start) if start in slots else 0
+        self._slots, self._index = slots, slots.index(start) if start in slots else 0
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._cards = [self.saves.card(slot) for slot in self._slots]
         self._is_asking = False
 
     def question(self, card: Card) -> str | None:
@@ -257,12 +270,13 @@ class SlotMenu(Overlay):
 
     def draw(self, window: Surface) -> None:
         super().draw(window)
-        ui.heading(window, self.title, 52)
+        page, last_page = self._index // 6, (len(self._cards) - 1) // 6
+        ui.heading(window, f"{self.title}  {page + 1}/{last_page + 1}" if last_page else self.title, 52)
         width, height = cards.SIZE[0] + 16, cards.SIZE[1] + 14
-        left = ui.WINDOW.centerx - (width * (len(self._cards) // 3) - 16) // 2
-        for index, card in enumerate(self._cards):
+        left = ui.WINDOW.centerx - (width * min(2, len(self._cards) // 3) - 16) // 2
+        for index, card in enumerate(self._cards[6 * page : 6 * page + 6]):
             box = Rect((left + width * (index // 3), 100 + height * (index % 3)), cards.SIZE)
-            cards.draw_card(window, card, box, index == self._index)
+            cards.draw_card(window, card, box, index == self._index % 6)
         if self._is_asking:
             window.fill((110, 110, 120), special_flags=pygame.BLEND_MULT)
             box = Rect(0, 0, 720, 130).move_to(center=ui.WINDOW.center)
@@ -277,7 +291,9 @@ class LoadMenu(SlotMenu):
     title = "Load a game"
 
     def __init__(self, game: Game, start: str | None = None) -> None:
-        super().__init__(game, [*SLOTS, *game.saves.autosave.slots], start)
+        usual = [*SLOTS, *game.saves.autosave.slots]
+        # Keeping both sides of a conflict adds a slot, such as "slot-1 (conflict)".
+        super().__init__(game, usual + [slot for slot in game.saves.manager.slots() if slot not in usual], start)
 
     def question(self, card: Card) -> str | None:
         return "This save cannot be loaded. Go back to its backup?" if card.offers_backup else None
