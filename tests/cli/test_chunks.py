@@ -1,6 +1,7 @@
 """The commands on a slot with a world of chunks, whole and damaged."""
 
 import json
+import random
 import sys
 import zipfile
 from contextlib import closing
@@ -10,9 +11,10 @@ import pytest
 from support.cli import KEY, Saves, run
 from support.worlds import Game, query
 
-from longsave import CorruptData, Encrypt, SqliteStore
+from longsave import CorruptData, Encrypt, SqliteStore, signing
 from longsave.archive.chunks.survey import Surveyor
 from longsave.saves.chunks.mapping import world_of
+from longsave.stores.names import DATABASE_FILE
 
 SIZE = 30
 SLOT = "saves/slot"
@@ -272,6 +274,66 @@ def test_import_writes_nothing_from_a_file_that_was_changed(store, options):
                         archive.writestr(each, content)
             run("import", "bad.save", "friend/gift", exits=1)
     assert not Path("friend").exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"])
+def test_a_world_is_salvaged_from_a_database_with_a_bad_page(store, options):
+    game = play(store, **options)
+    game.world[1, 0].other = random.Random(1).randbytes(50_000)
+    game.saves.save("slot")
+    ((data,),) = query(store, "SELECT data FROM blobs ORDER BY length(data) DESC LIMIT 1")
+    del game
+    store.close()
+    raw = bytearray(Path("saves", DATABASE_FILE).read_bytes())
+    size = int.from_bytes(raw[16:18])
+    page = raw.index(data[25_000:25_016]) // size * size
+    raw[page : page + size] = b"\xff" * size
+    Path("saves", DATABASE_FILE).write_bytes(raw)
+
+    assert "1 chunk, [1,0]" in run("verify", SLOT, exits=1, env=WITH_KEY).out
+    assert "--salvage" in run("export", SLOT, "left.save", exits=1).err
+    run("export", SLOT, "left.save", "--salvage")
+    for env in (None, WITH_KEY):
+        assert "--salvage" in run("import", "left.save", "new/slot", exits=1, env=env).err
+    run("import", "left.save", "new/slot", "--salvage")
+    assert state("new", **options) == (3, PLAYED | {(1, 0): None})
+    run("restore", "saves/_backup/slot_0001", "--chunks", "--to", "new/slot", env=WITH_KEY)
+    assert state("new", **options) == (3, PLAYED)
+
+
+def test_restore_does_not_put_the_player_back_for_a_chunk_that_is_past_a_limit(store):
+    game = play(store)
+    game.world[0, 0].other, game.player.value = "x" * 3_000_000, {"day": 4}
+    game.saves.save("slot")
+    assert "--max-bytes" in run("restore", SLOT, "--max-bytes", 1_000_000, exits=1).err
+    assert state() == (4, PLAYED)
+
+
+def test_a_sealed_world_is_moved_with_its_seal_and_never_mended_in_place(store):
+    keys = signing.keypair()
+    game = play(store, signer=lambda digest: signing.seal(digest, keys.secret, subject="sam", sequence=1))
+    Path("public.key").write_bytes(keys.public)
+    run("export", SLOT, "gift.save")
+    run("import", "gift.save", "friend/gift")
+    run("verify", "friend", "--public-key-file", "public.key")
+    damage(store, game, (1, 0))
+    assert "sealed" in run("restore", SLOT, exits=1).err
+    run("import", "gift.save", SLOT)
+    run("verify", SLOT, "--public-key-file", "public.key")
+
+
+def test_a_world_goes_to_postgres_is_mended_there_and_comes_back(store, new_address, opened):
+    address = new_address("postgres")
+    server, there = opened(address), f"{address.location}#slot"
+    game = play(store)
+    run("export", SLOT, "old.save", "--backup", 1)
+    run("convert", "saves", address.location)
+    query(server, "DELETE FROM blobs WHERE id = ?", world_of(game.world).tree.id_of("[1,0]"))
+    assert "[1,0]" in run("verify", there, exits=1).out
+    run("restore", "old.save", "--chunks", "--to", there)
+    run("edit", there, "--chunk", "5,0", "--from", "-", input='{"gold": 55}')
+    run("convert", there, "home", "--store", "sqlite")
+    assert state("home") == (3, PLAYED | {(1, 0): 200, (5, 0): 55})
 
 
 def test_import_obeys_limits(store):

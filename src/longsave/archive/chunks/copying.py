@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -62,9 +63,21 @@ def _whole(blob: Blob | None) -> Blob:
     return blob
 
 
-def pack(source: Source, roots: Iterable[Root]) -> bytes:
-    """MessagePack: a list of `[world, path, id, refs, data]`."""
-    blobs = ((root.world, blob) for root in roots for blob in _children_first(source, root, list))
+def whole_blobs(source: Source, root: Root) -> Iterator[Blob]:
+    """All that is left of a damaged world."""
+    waiting = [(b"", root.id)]
+    while batch := waiting[-_BATCH:]:
+        del waiting[-_BATCH:]
+        for blob in source.read(root.world, batch):
+            if blob is not None and blob.is_whole:
+                waiting += [(blob.path + label, id) for label, id in blob.children().items()]
+                yield blob
+
+
+def pack(source: Source, roots: Iterable[Root], *, salvages: bool = False) -> bytes:
+    """MessagePack: a list of `[world, path, id, refs, data]`. If it `salvages`, damaged blobs are left out."""
+    walk = whole_blobs if salvages else partial(_children_first, wanted=list)
+    blobs = ((root.world, blob) for root in roots for blob in walk(source, root))
     return msgspec.msgpack.encode([(world, blob.path, blob.id, blob.refs, blob.data) for world, blob in blobs])
 
 

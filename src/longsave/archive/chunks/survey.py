@@ -135,7 +135,7 @@ class Surveyor(Tree):
 
     def _problem_with(self, blob: Blob | None, entry: Entry) -> str | None:
         if blob is None or not blob.is_whole:
-            return "it is missing from the store." if blob is None else "it does not match its checksum."
+            return "it is missing, or cannot be read." if blob is None else "it does not match its checksum."
         if blob.path != self._path(entry.key):
             return "the index lists it in the wrong place."
         try:

@@ -52,7 +52,11 @@ def restore_chunks(
             for damage in survey.damage:
                 mend.take(damage, theirs, drops_lost=drops_lost)
         if changed := [mend for mend in mends if mend.removed]:
-            kept = commit_mends(current, changed, Reason.RESTORED, access)
+            try:
+                kept = commit_mends(current, changed, Reason.RESTORED, access)
+            except CorruptData as error:
+                error.add_hint("`longsave export --salvage` and `import --salvage` move the slot to a new database.")
+                raise
             _report(slot, changed)
             say_where_kept(kept)
     if left := [f"{mend.world.content.key!r} still has damage in {in_words(mend.left)}" for mend in mends if mend.left]:

@@ -22,7 +22,7 @@ from longsave.errors import Conflict, CorruptData, NotFound, SaveError
 from longsave.formats.blob import read_blob
 from longsave.guard.text import count, in_natural_order
 from longsave.saves.chunks.trying import source_of
-from longsave.stores.chunks.protocol import ChunkStorage, Root, roots_in
+from longsave.stores.chunks.protocol import Address, Blob, ChunkStorage, Root, roots_in
 
 if TYPE_CHECKING:
     from longsave.cli.storage.slots import Found
@@ -114,6 +114,19 @@ def roots_of(found: Found) -> list[Root]:
     return roots_in(found.stored.files if found.stored else {}) if found.head is None else found.head.manifest.roots
 
 
+@dataclass(frozen=True)
+class _PastBadPages:
+    """A blob on a damaged page of the database counts as missing, so that the others can still be read."""
+
+    source: Source
+
+    def read(self, world: str, addresses: Sequence[Address]) -> list[Blob | None]:
+        try:
+            return self.source.read(world, addresses)
+        except CorruptData:
+            return [None] if len(addresses) == 1 else [self.read(world, [each])[0] for each in addresses]
+
+
 @contextmanager
 def chunks_held(found: Found) -> Iterator[Source]:
     """Where its chunks are. They stay there meanwhile, though a running game may save again and again."""
@@ -122,11 +135,14 @@ def chunks_held(found: Found) -> Iterator[Source]:
     source = source_of(found.stored.files, storage)
     pins = [Pin(storage, root) for root in roots_of(found) if storage is not None and source is storage]
     try:
-        if not all(pin.set() for pin in pins):
+        are_there = True
+        with suppress(CorruptData):  # A damaged database may take no pin, and can still be read.
+            are_there = all(pin.set() for pin in pins)
+        if not are_there:
             now = save.store.read(save.slot, save.copy, max_bytes=sum(map(len, found.stored.files.values())))
             if now is None or now.token != found.stored.token:
                 raise Conflict("the game saved while it was being read.", hint="Try again.")
-        yield source
+        yield _PastBadPages(source)
     finally:
         if storage is not None and pins:
             with suppress(SaveError):  # They expire in the end.

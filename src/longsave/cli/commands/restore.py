@@ -6,7 +6,7 @@ import click
 
 from longsave.archive.archive import is_damage
 from longsave.cli.chunks.restoring import restore_chunks
-from longsave.cli.chunks.worlds import DamagedChunks, chunk_option, roots_of
+from longsave.cli.chunks.worlds import chunk_option, roots_of
 from longsave.cli.output import say, warn, when
 from longsave.cli.problems import about
 from longsave.cli.storage.access import Access, access_options
@@ -58,7 +58,9 @@ def restore(
         raise click.UsageError("-p goes with --chunk, and --chunks and --drop-lost go without it.")
     is_named = save.copy is not None or to is not None
     with about(str(slot)):
-        has_damaged_chunks = not is_named and isinstance(examine(save, access).problem, DamagedChunks)
+        # Whatever is wrong with a world that loads, it is no reason to put the player back.
+        loads = not is_named and examine(save, access, chunks=False).problem is None
+        has_damaged_chunks = loads and examine(save, access).problem is not None
     if chunks or drop_lost or has_damaged_chunks or chunk is not None:
         restore_chunks(slot, save if is_named else None, provider, chunk, drop_lost, access)
         return

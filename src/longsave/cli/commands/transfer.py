@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 from rich.filesize import decimal
 
-from longsave.archive.chunks.copying import PACK_FILE, pack
+from longsave.archive.chunks.copying import PACK_FILE, Source, pack, whole_blobs
+from longsave.archive.chunks.pins import Pin
 from longsave.archive.format import UnknownFormat
 from longsave.archive.summary import SUMMARY_FILE, summary_in
-from longsave.cli.chunks.worlds import chunks_held, roots_of
+from longsave.cli.chunks.worlds import DamagedChunks, chunks_held, roots_of
 from longsave.cli.output import say, warn
 from longsave.cli.problems import about
 from longsave.cli.storage.access import Access, access_options
@@ -28,19 +30,25 @@ from longsave.cli.storage.slots import (
     put,
     put_as_it_is,
     say_where_kept,
+    storage_for,
 )
 from longsave.errors import CorruptData, InvalidRequest, NotFound, WrongKey
+from longsave.saves.chunks.trying import source_of
 from longsave.saves.slots.history import Reason
-from longsave.stores.chunks.protocol import ROOTS_FILE
+from longsave.stores.chunks.protocol import ROOTS_FILE, Root, Upload
 from longsave.stores.local.zip import ZipSlots, zipped
+
+_SALVAGE = "With --salvage, all that is whole is taken."
+_salvage_option = click.option("--salvage", is_flag=True, help="Take a world as it is, without its damaged chunks.")
 
 
 @click.command(short_help="Write a save, with all its chunks, as one file.")
 @click.argument("path", metavar="SAVE")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
 @backup_option
+@_salvage_option
 @access_options
-def export(path: str, file: Path, backup: int | None, access: Access) -> None:
+def export(path: str, file: Path, backup: int | None, salvage: bool, access: Access) -> None:
     """Write a save as one self-contained FILE, for a bug report or a friend. Its name ends in .save.
 
     An encrypted save stays encrypted, and no key is needed. A file that exists is never replaced.
@@ -55,8 +63,9 @@ def export(path: str, file: Path, backup: int | None, access: Access) -> None:
         files = dict(_checked(found))
         if roots := roots_of(found):
             with chunks_held(found) as source:
-                files[PACK_FILE] = pack(source, roots)
+                files[PACK_FILE] = _packed(source, roots, salvage)
             files[ROOTS_FILE] = "".join(f"{root}\n" for root in roots).encode()
+    file.parent.mkdir(parents=True, exist_ok=True)
     replace_file(file, raw := zipped(files), None)
     say(("Exported", "green"), f" {save} to {file.as_posix()} ({decimal(len(raw))}).")
     if (largest := max(map(len, files.values()))) > access.limits.max_bytes:
@@ -67,8 +76,9 @@ def export(path: str, file: Path, backup: int | None, access: Access) -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.argument("slot")
 @click.option("--force", is_flag=True, help="Replace a different save in the slot, and keep it.")
+@_salvage_option
 @access_options
-def import_file(file: Path, slot: str, force: bool, access: Access) -> None:
+def import_file(file: Path, slot: str, force: bool, salvage: bool, access: Access) -> None:
     """Put a FILE that export made into SLOT, such as saves/from-sam, once every hash in it is checked.
 
     An encrypted save needs no key.
@@ -81,28 +91,49 @@ def import_file(file: Path, slot: str, force: bool, access: Access) -> None:
     real = file.resolve()
     with about(file.as_posix()):
         source = examine(Save(ZipSlots(real.parent), f"{file.parent.as_posix()}/", real.stem), access)
-        _checked(source)
-        if source.problem is not None and (roots := roots_of(source)):
-            with chunks_held(source) as packed:
-                pack(packed, roots)  # It follows every hash, which needs no key.
-    if roots_of(source):
-        target = in_database(target) if not isinstance(target.store, ZipSlots) else target
+        if isinstance(source.problem, DamagedChunks):
+            warn(f"{file.as_posix()}: {source.problem.problem}")
+            if not salvage:
+                raise CorruptData("it has damaged chunks.", hint=_SALVAGE)
+            source = replace(source, problem=None)
+        files, roots = _checked(source), roots_of(source)
+        chunks = source_of(files, None) if roots else None
+        if chunks is not None and source.problem is not None:
+            _packed(chunks, roots, salvage)  # It follows every hash, which needs no key.
+    if roots and not isinstance(target.store, ZipSlots):
+        target = in_database(target)
     with about(str(target)):
         there = find_to_replace(target, access)
         if _is_same(source, there):
-            bring_chunks(source, target)
+            if not salvage:
+                bring_chunks(source, target)
             say(f"{target} holds that save already.")
             return
         if not force and (not isinstance(there.problem, NotFound) or target.store.leftovers(target.slot)):
             raise InvalidRequest(
                 "it holds a different save. Choose another slot. With --force it is replaced, and kept."
             )
-        if source.problem is None:
+        if salvage and chunks is not None:
+            storage = storage_for(target)
+            uploads = [
+                Upload(root, None, partial(whole_blobs, chunks, root), Pin(storage, root).name) for root in roots
+            ]
+            kept = put_as_it_is(source, replace(there, problem=None), Reason.REPLACED, uploads)
+            storage.unpin([upload.pin for upload in uploads])
+        elif source.problem is None:
             kept = put(draft_of(source, access), source, there, Reason.CONVERTED, access)
         else:
             kept = put_as_it_is(source, replace(there, problem=None), Reason.REPLACED)
     say(("Imported", "green"), f" {file.as_posix()} as {target}.")
     say_where_kept(kept)
+
+
+def _packed(source: Source, roots: list[Root], salvage: bool) -> bytes:
+    try:
+        return pack(source, roots, salvages=salvage)
+    except CorruptData as error:
+        error.add_hint(_SALVAGE)
+        raise
 
 
 def _checked(found: Found) -> Mapping[str, bytes]:

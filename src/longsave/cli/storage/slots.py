@@ -25,9 +25,9 @@ from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft, SlotWriter
-from longsave.stores.chunks.protocol import ChunkStorage
+from longsave.stores.chunks.protocol import ChunkStorage, Upload
 from longsave.stores.names import MAX_BACKUPS
-from longsave.stores.protocol import Stored
+from longsave.stores.protocol import Commit, Stored
 from longsave.stores.sqlite import SqliteSlots
 
 
@@ -168,16 +168,20 @@ def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Acce
         return next((save.at(label) for label in labels_in(save.store.history(save.slot)) if label not in before), None)
 
 
-def put_as_it_is(source: Found, target: Found, reason: Reason) -> Save | None:
-    """Like `put`, for files that cannot be read or written anew here."""
+def put_as_it_is(source: Found, target: Found, reason: Reason, uploads: Sequence[Upload] = ()) -> Save | None:
+    """Like `put`, for files that cannot be read or written anew here. `uploads` stand in for its chunks."""
     assert source.stored is not None
     save, token = target.save, None if target.stored is None else target.stored.token
-    bring_chunks(source, save)
+    if not uploads:
+        bring_chunks(source, save)
     files = {name: raw for name, raw in source.stored.files.items() if name != PACK_FILE}
     with save.store.lock(save.slot, write=True):
         reason = Reason.UNREADABLE if target.problem else reason
         label = None if token is None else next_label(save.store.history(save.slot), reason)
-        save.store.commit(save.slot, files, expected=token, backups=MAX_BACKUPS, keep_as=label)
+        if uploads:
+            save.store.commit_all([Commit(save.slot, files, token, MAX_BACKUPS, label, uploads=uploads)])
+        else:
+            save.store.commit(save.slot, files, expected=token, backups=MAX_BACKUPS, keep_as=label)
     return None if label is None else save.at(label)
 
 
