@@ -42,13 +42,13 @@ plugins:
         python:
           paths: [src]
           options:
-            filters: ["!^_", "^__init__$"]
+            filters: ["!^_"]
             heading_level: 2
-            inherited_members: true
             line_length: 88
             members_order: source
             merge_init_into_class: true
             separate_signature: true
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true
