@@ -12,6 +12,7 @@ from mkdocs.structure.files import File, InclusionLevel
 
 ROOT = Path(__file__).resolve().parents[2]
 DOCS = ROOT / "docs"
+UNSEARCHED = "---\nsearch: {exclude: true}\n---\n"  # A whole source file would crowd out the manual's own results.
 NAMED = {ROOT / "README.md": "index.md", ROOT / "CHANGELOG.md": "changelog.md"}
 # Code is matched first, so that `table[key](argument)` is not taken for a link.
 CODE_OR_LINK = re.compile(r"(`+).*?\1|(?<=\]\()(?![a-z]+:)(?P<target>[^)#\s]+)", re.DOTALL)
@@ -33,7 +34,7 @@ def as_markdown(path):
     """The text of a file's page, and the folder that its links start from."""
     if (path / "README.md").exists():
         path = path / "README.md"
-    title = f"# `{path.relative_to(ROOT).as_posix()}`\n\n"
+    title = f"{UNSEARCHED}# `{path.relative_to(ROOT).as_posix()}`\n\n"
     if path.is_dir():
         return title + "".join(f"- `{child.name}`\n" for child in sorted(path.iterdir())), path
     text = path.read_text(encoding="utf-8")
