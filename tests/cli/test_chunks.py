@@ -19,6 +19,9 @@ from longsave.stores.names import DATABASE_FILE
 SIZE = 30
 SLOT = "saves/slot"
 WITH_KEY = {"LONGSAVE_KEY": KEY.hex()}
+with_and_without_encryption = pytest.mark.parametrize(
+    "options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"]
+)
 
 
 @pytest.fixture
@@ -135,7 +138,7 @@ def test_an_exported_file_mends_a_shared_chunk_for_the_backups_too(store):
 
 
 @pytest.mark.parametrize("depth", [0, 1, 2])
-@pytest.mark.parametrize("options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"])
+@with_and_without_encryption
 def test_a_damaged_part_of_the_index_comes_from_a_backup(store, depth, options):
     damage(store, play(store, **options), (1, 0), depth)
     assert "index" in run("verify", SLOT, exits=1, env=WITH_KEY).out
@@ -221,7 +224,24 @@ def test_accept_keeps_the_world_and_refuses_another_in_its_place(store):
     assert "different worlds" in run("accept", SLOT, exits=1).err
 
 
-@pytest.mark.parametrize("options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"])
+class Reversed:
+    suffix = ".rev"
+
+    def encode(self, data):
+        return data[::-1]
+
+    def decode(self, data, max_bytes):
+        return data[::-1]
+
+
+def test_a_world_in_the_games_own_format_is_moved_unread(store):
+    play(store, transforms=[Reversed()])
+    run("export", SLOT, "gift.save")
+    run("import", "gift.save", "friend/gift")
+    assert state("friend", "gift", transforms=[Reversed()]) == (3, PLAYED)
+
+
+@with_and_without_encryption
 def test_a_friend_imports_an_exported_world_and_needs_no_key(store, options):
     play(store, **options)
     run("export", SLOT, "gift.save")
@@ -233,7 +253,7 @@ def test_a_friend_imports_an_exported_world_and_needs_no_key(store, options):
     run("verify", "friend", env=WITH_KEY)
 
 
-@pytest.mark.parametrize("options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"])
+@with_and_without_encryption
 def test_import_replaces_only_with_force_and_keeps_what_was_there(store, options):
     play(store, **options)
     run("export", SLOT, "old.save", "--backup", 2)
@@ -255,7 +275,7 @@ def test_importing_a_save_over_its_damaged_self_mends_it(store):
     assert state() == (3, PLAYED)
 
 
-@pytest.mark.parametrize("options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"])
+@with_and_without_encryption
 def test_import_writes_nothing_from_a_file_that_was_changed(store, options):
     play(store, **options)
     run("export", SLOT, "gift.save")
@@ -276,7 +296,7 @@ def test_import_writes_nothing_from_a_file_that_was_changed(store, options):
     assert not Path("friend").exists()
 
 
-@pytest.mark.parametrize("options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"])
+@with_and_without_encryption
 def test_a_world_is_salvaged_from_a_database_with_a_bad_page(store, options):
     game = play(store, **options)
     game.world[1, 0].other = random.Random(1).randbytes(50_000)
@@ -345,7 +365,7 @@ def test_import_obeys_limits(store):
     assert not Path("friend").exists()
 
 
-@pytest.mark.parametrize("options", [{}, {"transforms": [Encrypt(KEY)]}], ids=["plain", "encrypted"])
+@with_and_without_encryption
 def test_a_slot_without_chunks_is_exported_and_imported_too(saves, options):
     saves.play(**options)
     run("export", saves.path(), "gift.save")
