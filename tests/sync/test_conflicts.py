@@ -88,8 +88,7 @@ def test_a_player_can_change_their_mind():
     desk, deck = diverged(remote)
     conflict_of(desk, remote).resolve("theirs")
     desk.saves.load("slot"), desk.saves.copy(desk.saves.kept("slot")[0], "slot")
-    conflict_of(desk, remote).resolve("ours")
-    assert (deck.sync(remote), deck.held()) == (PULLED, {"slot": 10})
+    assert (desk.sync(remote)[2], deck.sync(remote), deck.held()) == ([], PULLED, {"slot": 10})
 
 
 def test_a_dialog_that_is_out_of_date_replaces_nothing_unseen():
@@ -130,6 +129,55 @@ def test_it_can_be_cut_at_any_request_and_run_again(choice, loses_reply):
         if len(link.calls) <= cut_at:
             break
     assert cut_at > 10
+
+
+def autosaving(device, *levels):
+    device.saves.resume()
+    for device.level.value in levels:
+        device.saves.autosave("auto", every=0).save_now().result()
+    return device
+
+
+@pytest.mark.parametrize(("choice", "level"), [("ours", 22), ("theirs", 10), ("both", 22)])
+def test_continue_follows_the_choice_when_autosaves_have_spread_a_branch(choice, level):
+    remote, desk, deck = MemoryStore(), autosaving(Device(), 1, 2, 3), Device()
+    desk.sync(remote), deck.sync(remote), autosaving(desk, 10).sync(remote), autosaving(deck, 21, 22).sync(remote)
+    desk.sync(remote)
+    (conflict,) = deck.result.conflicts
+    conflict.resolve(choice), desk.sync(remote)
+    for device in (desk, deck):
+        assert device.saves.resume() and device.level.value == level
+
+
+def test_autosaves_of_a_new_game_ask_nothing():
+    remote, desk = MemoryStore(), autosaving(Device(), 1, 2, 3)
+    desk.sync(remote), desk.saves.reset()
+    for desk.level.value in (7, 8):
+        desk.saves.autosave("auto", every=0).save_now().result()
+    assert desk.sync(remote) == (["auto-1", "auto-2"], [], [])
+    assert Device(remote).kept("auto-1") == [1]
+
+
+def test_an_autosave_over_a_pulled_save_that_the_game_never_loaded_asks():
+    remote, desk, deck = MemoryStore(), autosaving(Device(), 1, 2, 3), Device()
+    desk.sync(remote), deck.sync(remote), autosaving(deck, 21, 22, 23).sync(remote), desk.sync(remote)
+    desk.level.value = 4
+    desk.saves.autosave("auto", every=0).save_now().result()
+    assert desk.sync(remote)[2] == ["auto-1"]
+
+
+@pytest.mark.parametrize("plays_on", [False, True])
+def test_going_back_to_an_earlier_save_travels(plays_on):
+    remote, desk, deck = MemoryStore(), Device().play(1, 2), Device()
+    desk.sync(remote), deck.sync(remote), desk.saves.copy("slot", "slot", backup=1), desk.play(*[5] * plays_on)
+    assert (desk.sync(remote), deck.sync(remote)) == ((["slot"], [], []), PULLED)
+    assert (deck.held(), deck.kept()) == ({"slot": 5 if plays_on else 1}, [2])
+
+
+def test_a_new_game_over_a_synced_save_asks():
+    remote, desk = MemoryStore(), Device().play(50)
+    desk.sync(remote), desk.saves.reset(), desk.saves.save("slot")
+    assert desk.sync(remote) == ASKS
 
 
 def test_two_saves_with_the_same_content_are_no_conflict():

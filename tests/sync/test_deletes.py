@@ -49,6 +49,7 @@ def test_a_deleted_slot_that_is_in_play_refuses_the_next_save():
     remote = MemoryStore()
     desk, deck = in_sync(remote)
     deck.play(), desk.saves.delete("slot"), desk.sync(remote), deck.sync(remote)
+    assert deck.result.deleted == ["slot"]
     with pytest.raises(Conflict):
         deck.saves.save("slot")
 
@@ -71,7 +72,7 @@ def test_files_that_vanish_from_a_device_come_back(lost, tmp_path):
 @pytest.mark.parametrize("names", [["hero"], ["Slot"], ["hero", "slot"], ["Slot", "slot"], ["slot/one"]])
 @pytest.mark.parametrize("syncs_between", [False, True])
 def test_a_rename_travels(any_store, names, syncs_between, tmp_path):
-    desk, deck = in_sync(any_store, FolderStore(tmp_path))
+    desk, deck = in_sync(any_store, FolderStore(tmp_path / "desk"))
     for old, new in zip(["slot", *names], names, strict=False):
         desk.saves.rename(old, new)
         if syncs_between:
@@ -79,6 +80,13 @@ def test_a_rename_travels(any_store, names, syncs_between, tmp_path):
     desk.sync(any_store), deck.sync(any_store)
     assert desk.held() == deck.held() == {names[-1]: 2}
     assert (desk.sync(any_store), desk.result.skipped, deck.result.skipped) == (NOTHING, {}, {})
+
+
+def test_a_save_that_is_put_back_by_hand_is_not_destroyed(tmp_path):
+    remote, desk = MemoryStore(), Device(tmp_path / "saves").play(1)
+    desk.sync(remote), shutil.copytree(tmp_path / "saves/slot", tmp_path / "bin")
+    desk.saves.delete("slot"), desk.sync(remote), shutil.move(tmp_path / "bin", tmp_path / "saves/slot")
+    assert (desk.sync(remote), desk.held(), desk.kept()) == (PULLED, {}, [1])
 
 
 def test_a_save_that_is_copied_back_stays():

@@ -149,6 +149,22 @@ def test_an_old_remote_save_does_not_hide_the_backups_of_a_damaged_one(harm):
     assert desk.saves.resume("slot") and desk.level.value == 2
 
 
+def test_a_device_mends_the_remote_once_another_has_found_it_damaged():
+    remote, desk, deck = MemoryStore(), Device().play(1), Device()
+    desk.sync(remote)
+    change_files(remote, "slot", HARMS["content cut short"])
+    assert [each.sync(remote) for each in (deck, desk, deck, desk)] == [NOTHING, PUSHED, PULLED, NOTHING]
+
+
+def test_a_folder_that_overlaps_or_is_unplugged_is_refused(tmp_path):
+    desk = Device(tmp_path / "saves").play(1)
+    for remote in (tmp_path, tmp_path / "saves", tmp_path / "saves/cloud"):
+        with pytest.raises(InvalidRequest, match="overlap"):
+            desk.sync(remote)
+    with pytest.raises(StoreFailed, match="plug that in"):
+        desk.saves.sync_in_background(tmp_path / "stick/saves").result()
+
+
 def test_encrypted_and_newer_saves_sync_without_the_key_or_the_classes(tmp_path):
     desk, deck = (Device(transforms=[Encrypt(KEY)], version=7) for _ in range(2))
     for level in (1, 2):
@@ -227,6 +243,14 @@ def test_with_asyncio_progress_comes_on_the_loop():
     threads = set()
     call = Device().play(1).saves.async_sync(MemoryStore(), on_progress=lambda _: threads.add(threading.get_ident()))
     assert (asyncio.run(call).pushed, threads) == (["slot"], {threading.get_ident()})
+
+
+def test_what_a_failed_sync_pulled_is_reported_by_the_next():
+    remote, deck = MemoryStore(), Device()
+    Device().play(1, slot="a").play(2, slot="b").sync(remote)
+    with pytest.raises(ZeroDivisionError):
+        deck.sync(remote, on_progress=lambda now: 1 / (now.slot != "b"))
+    assert (deck.held(), deck.sync(remote), deck.sync(remote)) == ({"a": 1}, ([], ["a", "b"], []), NOTHING)
 
 
 def test_an_unreachable_remote_raises_and_changes_nothing():

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
 
     from longsave.importing.source import Source
     from longsave.saves.sync.results import SyncResult
-    from longsave.saves.sync.syncing import OnProgress, Sync
+    from longsave.saves.sync.syncing import OnProgress
 
     Remote = Store | str | os.PathLike[str]
     S = TypeVar("S", default=str)
@@ -488,13 +488,19 @@ class SaveManager(Generic[S]):
         conflicts. The live state is left alone, so load a pulled slot again. Raises `StoreFailed` if the remote
         cannot be reached, and goes on from there the next time.
         """
-        return self._sync(remote, prefix, on_progress).run()
+        from longsave.saves.sync.syncing import Options, Sync
+
+        live = self._live
+        options = Options(
+            prefix=prefix, on_progress=on_progress, suspects=live.unreadable_slots(), on_pulled=live.pulled
+        )
+        return Sync(self._parts, remote, options).run()
 
     def sync_in_background(
         self, remote: Remote, *, prefix: str = "", on_progress: OnProgress | None = None
     ) -> Future[SyncResult]:
         """`sync` on another thread, where `on_progress` and `merge` are called too. The game can save meanwhile."""
-        return self._parts.syncs.submit(self._sync(remote, prefix, on_progress).run)
+        return self._parts.syncs.submit(partial(self.sync, remote, prefix=prefix, on_progress=on_progress))
 
     async def async_sync(
         self, remote: Remote, *, prefix: str = "", on_progress: OnProgress | None = None
@@ -505,15 +511,6 @@ class SaveManager(Generic[S]):
         call_soon: Callable[..., object] = asyncio.get_running_loop().call_soon_threadsafe
         on_loop = partial(call_soon, on_progress) if callable(on_progress) else on_progress
         return await asyncio.wrap_future(self.sync_in_background(remote, prefix=prefix, on_progress=on_loop))
-
-    def _sync(self, remote: Remote, prefix: str, on_progress: OnProgress | None) -> Sync:
-        from longsave.saves.sync.syncing import Options, Sync
-
-        live = self._live
-        options = Options(
-            prefix=prefix, on_progress=on_progress, suspects=live.unreadable_slots(), on_pulled=live.pulled
-        )
-        return Sync(self._parts, store_for(remote), options)
 
     # Load menus
 

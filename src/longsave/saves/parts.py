@@ -45,6 +45,7 @@ class Parts:
         self.writer = SlotWriter(self.reader, config.signer, self.upgrader.is_older)
         self.background = BackgroundWriter()
         self.syncs = BackgroundWriter("sync")  # Saves must not wait for the network.
+        self.unreported_pulls: set[str] = set()
 
     def loadable(self, slot: object, backup: int | None) -> tuple[str, int | str | None]:
         """The slot and the copy that a load's arguments name."""

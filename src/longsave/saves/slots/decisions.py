@@ -8,20 +8,27 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.archive.ancestry import Lineage
-from longsave.errors import Conflict, CorruptData
+from longsave.errors import Conflict, CorruptData, StoreFailed
 from longsave.saves.slots.history import is_sync_log
 from longsave.stores.protocol import Store, changed_meanwhile
 
 _FILE = "metadata.sync"
-_MOST_DECISIONS = 32
+_EMPTY = "0001-synced"  # A log with no decisions has this label, and need not be read.
+_MOST_DECISIONS = 100
 _MAX_BYTES = 1 << 20
 _TRIES = 10
+
+
+Mark = Literal["damaged", "whole", "passed over"]
+"""A device could not pull it; it has been checked since; Continue is to skip it, as its branch lost a conflict."""
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):
@@ -29,6 +36,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
 
     `number` is above that of every decision that its maker knew. `erases` is a delete with `history=True`.
     `renamed_to` is a new name that cannot be in a store together with the old one, such as one in another case.
+    `mark` says something else of one save.
     """
 
     number: int
@@ -36,6 +44,7 @@ class Decision(Struct, frozen=True, omit_defaults=True):
     loser: Lineage | None = None
     erases: bool = False
     renamed_to: str | None = None
+    mark: tuple[Mark, Lineage] | None = None
 
 
 class Log:
@@ -52,6 +61,8 @@ class Log:
 
     def _read(self, label: str) -> list[Decision]:
         """A damaged log decides nothing. The other side's mends it."""
+        if label == _EMPTY:
+            return []
         if (stored := self._store.read(self._slot, label, max_bytes=_MAX_BYTES)) is None:
             raise changed_meanwhile(self._slot)
         checksum, _, raw = stored.files.get(_FILE, b"").partition(b" ")
@@ -66,7 +77,8 @@ class Log:
         if self.exists and joined == self.decisions:
             return
         raw = msgspec.json.encode(joined)
-        label = f"{max((int(each.partition('-')[0]) for each in self._labels), default=0) + 1:04}-synced"
+        highest = max((int(each.partition("-")[0]) for each in self._labels), default=1)
+        label = f"{highest + 1:04}-synced" if joined else _EMPTY
         if self._store.keep(self._slot, label, {_FILE: b"%b %b" % (_checksum(raw), raw)}):
             self.remove()
             self._labels = [label]
@@ -79,9 +91,29 @@ class Log:
     def decide(
         self, winner: Lineage | None, loser: Lineage | None, *, erases: bool = False, renamed_to: str | None = None
     ) -> None:
-        number = max((each.number for each in self.decisions), default=0) + 1
-        own_run = winner and replace(winner, ancestry=winner.ancestry.rpartition(" ")[2])
-        self.add([Decision(number, own_run, loser, erases, renamed_to)])
+        self.add([Decision(self._next_number, winner and _own_run(winner), loser, erases, renamed_to)])
+
+    def mark(self, save: Lineage, mark: Mark) -> None:
+        if self.mark_of(save) != mark:
+            self.add([Decision(self._next_number, mark=(mark, _own_run(save)))])
+
+    def mark_of(self, save: Lineage) -> Mark | None:
+        """A save that is chosen has none."""
+        for each in self.decisions:
+            if each.winner is not None and each.winner.is_same_save(save):
+                break
+            if each.mark is not None and each.mark[1].is_same_save(save):
+                return each.mark[0]
+        return None
+
+    @property
+    def _next_number(self) -> int:
+        return max((each.number for each in self.decisions), default=0) + 1
+
+
+def _own_run(save: Lineage) -> Lineage:
+    """Enough to tell what descends from it."""
+    return replace(save, ancestry=save.ancestry.rpartition(" ")[2])
 
 
 def newest_first(decisions: Iterable[Decision]) -> list[Decision]:
@@ -102,6 +134,12 @@ def decision_against(save: Lineage, rival: Lineage | None, decisions: Sequence[D
     return None
 
 
+def is_passed_over(store: Store, slot: str, save: Lineage) -> bool:
+    with suppress(Conflict):  # A sync is writing the log.
+        return Log(store, slot).mark_of(save) == "passed over"
+    return False
+
+
 def note_delete(store: Store, slot: str, deleted: Lineage, *, erases: bool) -> None:
     _note(store, slot, None, deleted, erases)
 
@@ -111,11 +149,18 @@ def note_put_back(store: Store, slot: str, save: Lineage) -> None:
     _note(store, slot, save, None, False)
 
 
+def note_replacement(store: Store, slot: str, new: Lineage, old: Lineage) -> None:
+    """The game went back to an earlier save, or its autosaves went on to another game. Sync need not ask about that."""
+    with suppress(StoreFailed, Conflict):  # The save is made, and sync will ask after all.
+        _note(store, slot, new, old, False)
+
+
 def _note(store: Store, slot: str, winner: Lineage | None, loser: Lineage | None, erases: bool) -> None:
     for tries_left in reversed(range(_TRIES)):
         try:
             log = Log(store, slot)
-            if log.exists and (winner is None or any(e.loser and e.loser.descends_from(winner) for e in log.decisions)):
+            losers = (each.loser for each in log.decisions if each.loser is not None)
+            if log.exists and (loser is not None or any(winner and each.descends_from(winner) for each in losers)):
                 log.decide(winner, loser, erases=erases)
             return
         except Conflict:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from longsave.archive.archive import is_damage
 from longsave.errors import SaveError, StoreFailed, Warn
+from longsave.saves.slots.decisions import is_passed_over
 from longsave.saves.slots.fallback import earlier_saves
 from longsave.saves.slots.history import Condition, Entry, Reason, is_tombstone
 from longsave.saves.slots.reading import SlotReader
@@ -44,18 +46,20 @@ def exists(reader: SlotReader, slot: str, copy: int | str | None) -> bool:
 
 
 def latest(reader: SlotReader, slots: Sequence[str], warn: Warn) -> str | None:
-    orders, unreadable = {}, {}
+    orders, lineages, unreadable = {}, {}, {}
     for slot in slots:
         try:
             if (head := reader.head(slot)) is not None:
-                orders[slot] = head.manifest.lineage.order
+                orders[slot], lineages[slot] = head.manifest.lineage.order, head.manifest.lineage
         except StoreFailed:
             raise
         except SaveError as error:
             unreadable[slot] = error
             if is_damage(error) and (earlier := earlier_saves(reader.history.entries(slot))):
                 orders[slot] = earlier[0].order
-    newest = max(orders, key=orders.__getitem__, default=None)
+    ranked = sorted(orders, key=orders.__getitem__, reverse=True)
+    wanted = (slot for slot in ranked if slot not in lineages or not is_passed_over(reader.store, slot, lineages[slot]))
+    newest = next(chain(wanted if len(ranked) > 1 else (), ranked), None)
     for slot in sorted(unreadable.keys() - {newest}):
         warn(f"latest() passed over a save that may be later, but cannot be read: {unreadable[slot]}")
     return newest

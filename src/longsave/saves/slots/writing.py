@@ -28,7 +28,7 @@ from longsave.errors import (
     Warn,
     describe,
 )
-from longsave.saves.slots.decisions import note_put_back
+from longsave.saves.slots.decisions import note_put_back, note_replacement
 from longsave.saves.slots.history import Reason
 from longsave.saves.slots.last_read import LastRead, Packed
 from longsave.saves.slots.plan import Current, Intent, Plan, check_replaceable, plan_commit, reason_to_keep
@@ -80,11 +80,15 @@ class Request(Struct, frozen=True):
 
 
 class _Prepared(Struct, frozen=True):
-    """A commit that has only to be sent. `dropped` names the providers that the old save has and the new one lacks."""
+    """A commit that has only to be sent. `dropped` names the providers that the old save has and the new one lacks.
+
+    `given_up` is the old save, if the new one does not descend from it, and replaces it in the ordinary course of play.
+    """
 
     packed: Packed
     plan: Plan
     dropped: Sequence[str]
+    given_up: Lineage | None
 
 
 class SlotWriter:
@@ -227,6 +231,7 @@ class SlotWriter:
             Packed(head, Commit(slot, files, current.token, plan.backups, plan.keep_as, uploads=draft.uploads)),
             plan,
             dropped,
+            _given_up(current, lineage, intent),
         )
 
     def _for_slot(self, draft: Draft, old: Head | None) -> Draft:
@@ -290,6 +295,8 @@ class SlotWriter:
         for each in prepared:
             slot, plan = each.packed.commit.slot, each.plan
             self._history.prune(slot, plan.prune)
+            if each.given_up is not None:
+                note_replacement(self._store, slot, each.packed.head.manifest.lineage, each.given_up)
             if each.dropped:
                 keys, where = ", ".join(map(repr, each.dropped)), "kept(slot) lists" if plan.keep_as else "backup 1 is"
                 warn(f"slot {slot!r} had data for {keys}, which the new save lacks; {where} the old save.")
@@ -372,6 +379,16 @@ def _lineage_of(draft: Draft) -> Lineage:
         return draft.playthrough.next_save()
     assert draft.source is not None
     return draft.source.manifest.lineage
+
+
+def _given_up(current: Current, new: Lineage, intent: Intent) -> Lineage | None:
+    """A new game or a forced save over other progress may be a mistake, so sync asks before it spreads."""
+    if current.head is None or current.problem is not None or intent.force:
+        return None
+    old, is_autosave = current.head.manifest.lineage, intent.overrides_conflict
+    is_known = old.is_recorded and not new.descends_from(old)
+    is_unseen = intent.last_read is not None and intent.last_read.token != current.token
+    return old if is_known and not is_unseen and (is_autosave or new.playthrough == old.playthrough) else None
 
 
 def _followed(current: Current, intent: Intent) -> Head | None:

@@ -36,7 +36,8 @@ class SyncConflict:
 class SyncResult:
     """`pushed` has the slots that changed on the remote, and `pulled` those that changed here, deletes included.
 
-    A merged slot is in both. `skipped` has the slots that were left as they are, such as a half-copied one, each with
+    A merged slot is in both. `pulled` also has what a sync that failed had pulled by then. `deleted` has those of
+    `pulled` that are gone. `skipped` has the slots that were left as they are, such as a half-copied one, each with
     its error. The next sync tries them again.
     """
 
@@ -44,6 +45,7 @@ class SyncResult:
     pulled: list[SlotName] = field(default_factory=list)
     conflicts: list[SyncConflict] = field(default_factory=list)
     skipped: dict[SlotName, SaveError] = field(default_factory=dict)
+    deleted: list[SlotName] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -160,8 +160,11 @@ class Side:
                 if self.store.keep(slot, label, files):
                     history.prune(slot, surplus([*kept, _entry(label, save)], Reason.REPLACED))
 
-    def remove(self, slot: str, seen: Held, decision: Decision) -> None:
-        """Delete the save that was `seen`, as `delete` did elsewhere. One that had only lost a conflict is kept."""
+    def remove(self, slot: str, seen: Held, decision: Decision, *, has_come_back: bool) -> None:
+        """Delete the save that was `seen`, as `delete` did elsewhere. One that had only lost a conflict is kept.
+
+        So is one that `has_come_back` from outside since the delete, as a player may have restored it by hand.
+        """
         history, deleted = self._reader.history, _entry(None, decision.loser)
         with self.store.lock(slot, write=True):
             old = self._still(slot, seen)
@@ -169,7 +172,7 @@ class Side:
             if old.stored is not None and old.stored.files:
                 if old.problem is not None and old.head is None:  # It may be later than its backups say.
                     history.keep(slot, old.stored.files, Reason.UNREADABLE)
-                elif decision.winner is not None or old.is_edited:
+                elif decision.winner is not None or old.is_edited or (has_come_back and not decision.erases):
                     self.keep(slot, old.stored.files, old.lineage)
             for each in history.entries(slot) if decision.erases else ():
                 if deleted.descends_from(each) and each.reason is not Reason.DELETED:

@@ -7,16 +7,27 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import os
 from collections.abc import Callable, Container
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
 
 from longsave.archive.ancestry import Lineage
-from longsave.archive.archive import Archive
+from longsave.archive.archive import Archive, is_damage
 from longsave.archive.format import Format
-from longsave.errors import Conflict, InvalidRequest, LeaseConflict, SaveError, StoreFailed
+from longsave.errors import (
+    Conflict,
+    CorruptData,
+    InvalidRequest,
+    LeaseConflict,
+    RecoveryFailed,
+    SaveError,
+    StoreFailed,
+    TooLarge,
+)
 from longsave.formats.json import Json
 from longsave.saves import detached
 from longsave.saves.names import in_words
@@ -26,7 +37,9 @@ from longsave.saves.slots.decisions import Decision, Log, decision_against, newe
 from longsave.saves.slots.history import is_sync_log
 from longsave.saves.slots.reading import SlotReader
 from longsave.saves.sync import merging
+from longsave.saves.sync.remote import remote_for
 from longsave.saves.sync.results import Choice, SyncConflict, SyncProgress, SyncResult
+from longsave.saves.sync.rules import are_related, is_behind, is_same
 from longsave.saves.sync.side import Held, Side
 from longsave.stores.names import fold
 from longsave.stores.protocol import Store, changed_meanwhile
@@ -47,7 +60,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
 
 class Sync:
-    def __init__(self, parts: Parts, remote: Store, options: Options) -> None:
+    def __init__(self, parts: Parts, remote: Store | str | os.PathLike[str], options: Options) -> None:
         if not isinstance(options.prefix, str) or not (options.on_progress is None or callable(options.on_progress)):
             raise InvalidRequest("prefix is the start of the slots' paths, as text, and on_progress is a function.")
         config = parts.config
@@ -60,20 +73,29 @@ class Sync:
         )
         self._parts, self._options, self._result = parts, options, SyncResult()
         self._here = Side(config.store, archive, config.backups, config.verifier, config.warn, "here")
-        self._there = Side(remote, archive, config.backups, config.verifier, config.warn, "on the remote")
+        self._there = Side(
+            remote_for(remote, config.store), archive, config.backups, config.verifier, config.warn, "on the remote"
+        )
         self._here.writer.leases = parts.writer.leases
         self._progress = SyncProgress(SlotName(""), 0, 0, 0)
 
     def run(self) -> SyncResult:
         self._parts.background.wait()
-        slots, skipped = self._slots(), self._result.skipped
-        for done, slot in enumerate(slots):
-            self._report(slot=SlotName(slot), done=done, total=len(slots))
-            self._try_slot(slot)
-        for error in skipped.values():
+        result, unreported = self._result, self._parts.unreported_pulls
+        try:
+            slots = self._slots()
+            for done, slot in enumerate(slots):
+                self._report(slot=SlotName(slot), done=done, total=len(slots))
+                self._try_slot(slot)
+            self._report(done=len(slots))
+        finally:  # If this sync is cut, the next one tells the game what to load again.
+            unreported.update(result.pulled)
+        result.pulled[:] = sorted(SlotName(slot) for slot in list(unreported) if slot.startswith(self._options.prefix))
+        unreported.difference_update(result.pulled)
+        result.deleted.extend(slot for slot in result.pulled if self._here.look(slot).is_empty)
+        for error in result.skipped.values():
             self._parts.config.warn(f"sync passed over a slot: {error}")
-        self._report(done=len(slots))
-        result, self._result, self._options = self._result, SyncResult(), Options(on_pulled=self._options.on_pulled)
+        self._result, self._options = SyncResult(), Options(on_pulled=self._options.on_pulled)  # For `resolve`.
         return result
 
     def _slots(self) -> list[str]:
@@ -124,17 +146,15 @@ class Sync:
         here, there = self._here, self._there
         ours, theirs = here.look(slot, whole=slot in self._options.suspects), there.look(slot)
         log = Log(here.store, slot)
-        if _is_same(ours, theirs) and log.exists and not log.decisions:
+        known, decisions = log.decisions, self._share_decisions(slot, log)
+        if not is_behind(ours, theirs, decisions) and not is_behind(theirs, ours, decisions):
+            ours = self._unless_deleted(slot, here, ours, decisions, known)
+            theirs = self._unless_deleted(slot, there, theirs, decisions, [])
+        if theirs.lineage is not None and is_same(ours, theirs) and log.mark_of(theirs.lineage) == "damaged":
+            self._mend(slot, ours, theirs.lineage, log)
+        if is_same(ours, theirs) or (ours.is_empty and theirs.is_empty):
             return None
-        decisions = self._share_decisions(slot, log)
-        if not _is_behind(ours, theirs, decisions) and not _is_behind(theirs, ours, decisions):
-            ours, theirs = (
-                self._unless_deleted(slot, here, ours, decisions),
-                self._unless_deleted(slot, there, theirs, decisions),
-            )
-        if _is_same(ours, theirs) or (ours.is_empty and theirs.is_empty):
-            return None
-        pulls, pushes = _is_behind(ours, theirs, decisions), _is_behind(theirs, ours, decisions)
+        pulls, pushes = is_behind(ours, theirs, decisions), is_behind(theirs, ours, decisions)
         if pulls and pushes and (ours.problem or theirs.problem):
             pulls, pushes = not theirs.problem, bool(theirs.problem)
         if pulls != pushes:
@@ -152,10 +172,19 @@ class Sync:
         theirs.add(decisions)
         return decisions
 
-    def _unless_deleted(self, slot: str, side: Side, held: Held, decisions: list[Decision]) -> Held:
+    def _mend(self, slot: str, ours: Held, save: Lineage, log: Log) -> None:
+        """Another device could not pull this save. Its metadata alone would never show that to one which has it."""
+        if (theirs := self._there.look(slot, whole=True)).problem is not None and theirs.lineage == save:
+            self._copy(slot, self._here, ours, self._there, theirs)
+        log.mark(save, "whole")
+        self._share_decisions(slot, log)
+
+    def _unless_deleted(
+        self, slot: str, side: Side, held: Held, decisions: list[Decision], known: list[Decision]
+    ) -> Held:
         if held.lineage is None or (decision := decision_against(held.lineage, None, decisions)) is None:
             return held
-        self._changing(side, slot, partial(side.remove, slot, held, decision))
+        self._changing(side, slot, partial(side.remove, slot, held, decision, has_come_back=decision in known))
         return Held(None)
 
     def _copy(self, slot: str, source: Side, new: Held, target: Side, old: Held) -> None:
@@ -168,7 +197,13 @@ class Sync:
         """The save that was `seen`, or one that has been played further since."""
         now = side.look(slot, whole=True)
         if now.problem is not None:
-            raise now.problem.within(f"the save {side.place}")
+            if side is self._there and now.lineage is not None:
+                Log(side.store, slot).mark(now.lineage, "damaged")
+            problem = now.problem
+            if is_damage(problem):
+                said = str(problem).removesuffix(problem.hint).rstrip()
+                problem = CorruptData(said, hint="If it is still being copied, sync again later.")
+            raise problem.within(f"the save {side.place}")
         if now.lineage is None or seen.lineage is None or not now.lineage.descends_from(seen.lineage):
             raise changed_meanwhile(slot)
         return now
@@ -227,7 +262,7 @@ class Sync:
         sides = [(here, ours), (there, theirs)][:: -1 if choice == "theirs" else 1]
         (winning, winner), (losing, loser) = sides
         chosen, beaten = self._whole(slot, winning, winner), losing.look(slot, whole=True)
-        new_slot, is_done = None, _is_same(chosen, beaten)
+        new_slot, is_done = None, is_same(chosen, beaten)
         if not is_done and beaten.lineage != loser.lineage:
             raise changed_meanwhile(slot)
         if choice == "both":
@@ -242,19 +277,31 @@ class Sync:
             self._copy(slot, winning, chosen, losing, beaten)
         if new_slot is not None:
             self._sync_slot(new_slot)
+        if winner.lineage is not None and loser.lineage is not None:
+            self._pass_over_branch(winner.lineage, loser.lineage)
         return new_slot
 
-    def _to_new_slot(self, slot: str, theirs: Held, whole: Held | None) -> str | None:
+    def _pass_over_branch(self, winner: Lineage, loser: Lineage) -> None:
+        """Autosaves spread the branch that lost over several slots. Those saves stay, but Continue must skip them."""
+        for slot in self._here.store.slots():
+            with suppress(TooLarge, RecoveryFailed):
+                save = self._here.look(slot).lineage
+                if save is not None and are_related(save, loser) and not are_related(save, winner):
+                    if (log := Log(self._here.store, slot)).exists:
+                        log.mark(save, "passed over")
+                        self._share_decisions(slot, log)
+
+    def _to_new_slot(self, slot: str, theirs: Held, whole: Held | None) -> str:
         """The first name that is free on both sides, or that a try before this one gave to the same save."""
         names = (f"{slot} (conflict{f' {n}' * (n > 1)})" for n in itertools.count(1))
         for name in names:
             ours = self._here.look(name)
-            if _is_same(ours, theirs):
+            if is_same(ours, theirs):
                 return name
             if ours.is_empty and self._there.look(name).is_empty:
                 break
         if whole is None or whole.lineage is None:
-            return None
+            raise changed_meanwhile(slot)
         note_put_back(self._here.store, name, whole.lineage)
         self._here.put(name, self._there.files_for(self._here, whole, self._moved), whole.lineage, ours)
         return name
@@ -277,23 +324,3 @@ def _inside(slots: set[str], others: set[str]) -> set[tuple[str, str]]:
     folded = {fold(other): other for other in others}
     paths = ((slot, fold(path)) for slot in slots for path in itertools.accumulate(slot.split("/"), "{}/{}".format))
     return {(slot, folded[path]) for slot, path in paths if path in folded}
-
-
-def _is_same(one: Held, other: Held) -> bool:
-    is_good = not (one.problem or other.problem)
-    return is_good and one.lineage is not None and other.lineage is not None and one.lineage.is_same_save(other.lineage)
-
-
-def _is_behind(old: Held, new: Held, decisions: list[Decision]) -> bool:
-    """Whether `new` is to take the place of `old`."""
-    if new.is_empty or (new.lineage is not None and decision_against(new.lineage, None, decisions)):
-        return False
-    if old.lineage is None or new.lineage is None:
-        return old.lineage is None
-    return _replaces(new.lineage, old.lineage, decisions)
-
-
-def _replaces(new: Lineage, old: Lineage, decisions: list[Decision]) -> bool:
-    if new.descends_from(old) or old.descends_from(new):
-        return new.descends_from(old)
-    return not decision_against(old, None, decisions) and decision_against(old, new, decisions) is not None
