@@ -163,3 +163,12 @@ def test_the_first_release_plays_on_from_our_saves_and_we_from_its(kind, tmp_pat
         game.save(9)
     result = game.saves.load("slot")
     assert (game.level, result.warnings, game.save(5).backups()) == (4, [], [4, 3])
+
+
+def test_continue_names_progress_that_cloud_sync_hid_in_another_slot():
+    game = Game(MemoryStore()).save(1)
+    older = files_of(game.saves.store)
+    game.saves.save("quick")
+    put_in_place(game.save(20, 30).saves.store, older)
+    result = game.saves.resume()
+    assert (result.slot, game.saves.read(result.further)["hero"].level) == ("quick", 20)

@@ -10,6 +10,8 @@ from support.games import refused
 
 from longsave import (
     Migration,
+    MigrationFailed,
+    durable,
     Schema,
     Status,
     add_default,
@@ -280,3 +282,14 @@ def test_a_record_that_each_replaces_is_replaced_in_its_own_links_too():
     new = after(node, each("Node", lambda old: {"up": old["parent"], "friends": list(old["friends"])}))
     assert new["up"] is new
     assert new["friends"][0] is new
+
+
+@pytest.mark.parametrize("edit", [lambda data: data.pop("old"), lambda data: data.setdefault("bag", {})])
+def test_a_lambda_that_edits_and_returns_the_part_does_not_replace_the_whole(edit):
+    def loaded(action):
+        return durable.decode(blob, Schema(dict[str, Any], version=2, migrations=[Migration(1, action)]))
+
+    blob = durable.encode({"hp": 3, "old": {"hp": 9}}, dict[str, Any])
+    with pytest.raises(MigrationFailed, match="would replace all the rest"):
+        loaded(edit)
+    assert loaded(lambda data: data["old"]) == {"hp": 9}

@@ -28,6 +28,7 @@ from longsave.saves.state.provider import Provider
 from longsave.saves.state.registry import Registration
 from longsave.saves.state.restoring import restore_all
 from longsave.saves.state.upgrading import Carried, Part
+from longsave.types.records.singletons import singletons_restored
 
 
 class _Game(Struct, kw_only=True):
@@ -146,7 +147,8 @@ class LiveState:
     def noting_failure(self, load: Load) -> Iterator[None]:
         """A load that failed, for whatever reason, must not be followed by a save over the evidence."""
         try:
-            yield
+            with singletons_restored(on_success=False):
+                yield
         except Exception as error:
             known = as_save_error(error)
             if load.copy is None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from longsave.archive.archive import Opened, is_damage
 from longsave.archive.chunks.pins import Pin
@@ -25,6 +25,7 @@ class Load:
         self._parts, self.slot, self.copy = parts, slot, copy
         self.warnings = list(warnings)
         self.fetched: Fetched[dict[str, Part]]
+        self.rivals: Sequence[str] = ()
         self._further: SlotName | None = None
         self._remarks: list[tuple[str, str]] = []
         self._pins: dict[str, Pin] = {}
@@ -66,14 +67,22 @@ class Load:
         return parsed
 
     def _look_for_further(self) -> None:
+        history, loaded = self._parts.reader.history, self.fetched.head.manifest
         try:
-            number = self._parts.reader.history.further_than(self.slot, self.fetched.head.manifest)
+            slot, number = self.slot, history.further_than(self.slot, loaded)
+            # The latest save of all may be a backup, behind an older save that cloud sync put in another slot.
+            for other in self.rivals if number is None else ():
+                if history.entry(other, 1).order > loaded.lineage.order and (
+                    head := history.entry(other, None).manifest
+                ):
+                    if (number := history.further_than(slot := other, head)) is not None:
+                        break
         except StoreFailed:  # The save itself was read.
             return
         if number is not None:
-            self._further = name_of(self.slot, number)
+            self._further = name_of(slot, number)
             self.warn(
-                f"{in_words(self.slot, number)} has progress that the save in the slot lacks, as when cloud sync puts "
+                f"{in_words(slot, number)} has progress that the save in the slot lacks, as when cloud sync puts "
                 f"another save in place. Load {self._further!r} to go on from there. It is kept either way."
             )
 
@@ -129,8 +138,10 @@ def load_latest(parts: Parts, run: Callable[[Load, bool], LoadResult]) -> LoadRe
     slot = listing.latest(reader, slots, warnings.append) or slots[0]  # If none can be read, the load says why.
     for warning in warnings:
         parts.config.warn(warning)
+    load = Load(parts, slot, None, warnings)
+    load.rivals = [each for each in slots if each != slot]
     try:
-        return run(Load(parts, slot, None, warnings), False)
+        return run(load, False)
     except SaveError as error:
         lineage = reader.history.entry(slot, None).lineage if is_damage(error) else None
     # Autosaves take turns, so the playthrough's best save may be in another slot than the damaged one.

@@ -44,6 +44,7 @@ from longsave.schema.schema import Schema, as_schema
 from longsave.signing import Verifier
 from longsave.stores.chunks.protocol import no_chunks
 from longsave.stores.protocol import Store
+from longsave.types.records.singletons import singletons_restored
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -373,7 +374,8 @@ class SaveManager(Generic[S]):
 
         def dry_run(load: Load) -> LoadResult:
             load.fetch(fallback=fallback, repair=False, looks_for_further=True)
-            return load.result(load.build(), "would load")
+            with singletons_restored(on_success=True):
+                return load.result(load.build(), "would load")
 
         return self._as_result(slot, backup, dry_run)
 

@@ -16,6 +16,7 @@ from longsave.saves.parts import Parts
 from longsave.saves.results import LoadResult
 from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.plan import Intent
+from longsave.types.records.singletons import singletons_restored
 
 OnProgress = Callable[[int, int], object]
 
@@ -26,14 +27,15 @@ _CHUNKS_A_COMMIT = 5000
 def upgrade(parts: Parts, slot: str, last_reads: dict[str, LastRead], on_progress: OnProgress | None) -> LoadResult:
     """`last_reads` are the live state's, for which an upgraded save is still the one that it loaded."""
     parts.registry.check()
-    for _ in range(_TRIES):
-        try:
-            return _upgrade_once(parts, slot, last_reads, on_progress)
-        except LeaseConflict:
-            raise
-        except Conflict:
-            continue
-    return _upgrade_once(parts, slot, last_reads, on_progress)
+    with singletons_restored(on_success=True):
+        for _ in range(_TRIES):
+            try:
+                return _upgrade_once(parts, slot, last_reads, on_progress)
+            except LeaseConflict:
+                raise
+            except Conflict:
+                continue
+        return _upgrade_once(parts, slot, last_reads, on_progress)
 
 
 def _upgrade_once(
@@ -63,7 +65,9 @@ def _upgrade_once(
         unsealed = replace(head, manifest=replace(head.manifest, seal=None))
         draft = draft_of(parts, snapshot, lenient=parts.config.is_lenient)
         draft = replace(draft, playthrough=None, source=unsealed, keeps_time=True)
-        last_read = parts.writer.write(slot, draft, Intent(last_read=last_read), parts.config.warn)
+        last_read = parts.writer.write(
+            slot, draft, Intent(last_read=last_read, is_next_step=start > 0), parts.config.warn
+        )
         known = last_reads.get(slot)
         if known is not None and known.head is not None and known.head.identity == head.identity:
             last_reads[slot] = last_read

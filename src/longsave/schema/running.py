@@ -46,12 +46,25 @@ def check_actions(actions: tuple[Action, ...], owner: str) -> None:
             raise RegistrationsInvalid(f"{owner} takes functions of the data, such as rename(...), not {action!r}.")
 
 
+def _call(action: Action, data: Any) -> Any:
+    """`lambda data: data.pop("old")` is meant as an edit, and would make the popped value the new root."""
+    before = dict(data) if type(data) is dict and getattr(action, "__name__", "") == "<lambda>" else None
+    new = action(data)
+    if before is not None and new is not None and new is not data and (others := before.keys() & data.keys()):
+        if any((before | data)[key] is new for key in (before | data).keys() - others):
+            raise MigrationFailed(
+                "it returns a value that it took out of the data or put in, which would replace all the rest.",
+                hint="Use remove(...) or add_default(...), or a def that returns nothing.",
+            )
+    return new
+
+
 def run_actions(actions: Iterable[Action], data: Any) -> Any:
     for action in actions:
         try:
             if isinstance(action, ReadyAction):
                 data = action.apply(data)
-            elif (new := action(data)) is not None:
+            elif (new := _call(action, data)) is not None:
                 data = new
         except Exception as error:
             name = getattr(action, "__qualname__", None) or repr(action)

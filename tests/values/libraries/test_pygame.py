@@ -230,3 +230,14 @@ def test_the_old_groups_load_as_either_pygame_stores_them(name):
 
 def test_a_sprite_that_pygame_has_not_set_up_is_refused():
     refused([Frigate.__new__(Frigate)], list[Frigate], match="Sprite.__init__")
+
+
+def test_an_image_that_is_rebuilt_only_sometimes_is_saved():
+    class Mortal(Orc):
+        is_dead = False
+
+        def __after_load__(self):
+            if self.is_dead:
+                self.image = "bones.png"
+
+    assert {copy.image for copy in copies(Mortal("orc.png"), Mortal)} == {"orc.png"}

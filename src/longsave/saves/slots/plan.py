@@ -42,7 +42,8 @@ class Intent(Struct, frozen=True, kw_only=True):
 
     `last_read` is what it knows of the slot, if anything. `force` replaces any save, and always keeps it.
     `overrides_refusal` replaces any save too, and `overrides_conflict` one that someone else wrote. `keep` is a
-    reason to keep even a save that the new one descends from.
+    reason to keep even a save that the new one descends from. `is_next_step` replaces the step before it in one
+    piece of work, which is no backup.
     """
 
     last_read: LastRead | None = None
@@ -50,6 +51,7 @@ class Intent(Struct, frozen=True, kw_only=True):
     overrides_refusal: bool = False
     overrides_conflict: bool = False
     keep: Reason | None = None
+    is_next_step: bool = False
 
     @property
     def in_doubt(self) -> Packed | None:

@@ -205,7 +205,7 @@ class SlotWriter:
         slot, draft, intent = request.slot, request.draft, request.intent
         draft = self._for_slot(draft, _followed(current, intent) or current.head)
         written = {content.key for content in draft.contents}
-        backups = self._reader.backups
+        backups = 0 if intent.is_next_step else self._reader.backups
         old = current.manifest
         if old is not None and not old.has_mismatches and any(each.traits.has_mismatches for each in draft.contents):
             intent = replace(intent, keep=intent.keep or Reason.TYPED)

@@ -43,6 +43,7 @@ from longsave.saves.sync.rules import are_related, is_behind, is_same
 from longsave.saves.sync.side import Held, Side
 from longsave.stores.names import fold
 from longsave.stores.protocol import Store, changed_meanwhile
+from longsave.types.records.singletons import singletons_restored
 
 T = TypeVar("T")
 OnProgress = Callable[[SyncProgress], object]
@@ -226,8 +227,9 @@ class Sync:
         try:
             if not merging.may_merge(self._parts, ours.head, theirs.head):
                 return False
-            if not merging.merge(self._parts, self._there.store, slot, log):
-                return False
+            with singletons_restored(on_success=True):
+                if not merging.merge(self._parts, self._there.store, slot, log):
+                    return False
         except (StoreFailed, Conflict):
             raise
         except SaveError as error:

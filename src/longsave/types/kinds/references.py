@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import chain
 from types import FunctionType, MethodType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from longsave.errors import Code
 from longsave.types.base import Invalid, Leaf, brief
@@ -17,6 +17,7 @@ from longsave.types.listing.packages import Packages
 
 if TYPE_CHECKING:
     from longsave.types.declared import DeclaredType
+from longsave.types.records.access import class_attribute
 
 
 class _ByName(Leaf):
@@ -92,23 +93,35 @@ class ContentCodec(_ByName):
 
 
 class StoredMethod(NamedTuple):
+    """`exact` is for one that was reached past an override, as through `super()`. Any other follows a new override."""
+
     self: Any
     function: FunctionType
+    exact: bool = False
+
+
+def _method_for(owner: Any, function: Any) -> Any:
+    found = class_attribute(owner if isinstance(owner, type) else type(owner), function.__name__)
+    return found.__func__ if isinstance(found, classmethod) else None if isinstance(owner, type) else found
+
+
+def _stored_method(bound: MethodType) -> StoredMethod:
+    owner, function = bound.__self__, cast(FunctionType, bound.__func__)
+    return StoredMethod(owner, function, _method_for(owner, function) is not function)
 
 
 def _method_from(stored: StoredMethod) -> MethodType:
-    owner, function = stored
+    owner, function, is_exact = stored
     classes = [*type(owner).__mro__, *(owner.__mro__ if isinstance(owner, type) else ())]
     held = (getattr(item, "__func__", item) for cls in classes for item in vars(cls).values())
     is_method = "." in function.__qualname__.rpartition("<locals>.")[2]
     if is_method and not any(item is function for item in held):
         raise Invalid(f"{function.__qualname__} is not a method of {brief(owner)}.")
-    return MethodType(function, owner)
+    override = _method_for(owner, function) if is_method and not is_exact else None
+    return MethodType(override if type(override) is type(function) else function, owner)
 
 
-METHOD = BuiltInConverter[Any](
-    MethodType, StoredMethod, lambda bound: StoredMethod(bound.__self__, bound.__func__), _method_from, is_shallow=True
-)
+METHOD = BuiltInConverter[Any](MethodType, StoredMethod, _stored_method, _method_from, is_shallow=True)
 
 
 def sentinel_converter(packages: Packages) -> BuiltInConverter[Any]:

@@ -37,6 +37,7 @@ from longsave.types.records.protocol import (
     reduce,
 )
 from longsave.types.records.record import Record
+from longsave.types.records.singletons import noted
 
 if TYPE_CHECKING:
     from longsave.types.declared import DeclaredType
@@ -189,7 +190,7 @@ class PickledRecord(Record):
         """Whether a `__setstate__` that was added since gets the attributes of an older save, as under pickle."""
         hooks = self.hooks
         takes_attributes = hooks.sets_state and not (hooks.gets_state or hooks.reduces or self.migrate)
-        return takes_attributes and self.differs(fields)
+        return takes_attributes
 
     def is_outdated(self, block: Block) -> bool:
         reading = self._reading(block.keys, block.marks)
@@ -221,7 +222,7 @@ class PickledRecord(Record):
             return super().build(block, columns)
         given = [columns[reading.parts[key]] if key in reading.parts else [None] * block.size for key in _CREATION]
         try:
-            return [self._create(reading.how, *each) for each in zip(*given, strict=True)]
+            return [noted(self._create(reading.how, *each)) for each in zip(*given, strict=True)]
         except (Invalid, TooLarge, MemoryError):
             raise
         except Exception as error:

@@ -83,7 +83,7 @@ class _SpriteAccess(_PygameAccess):
         self.own_fields = {"image": Any, "rect": Any, _GROUPS: list[self._module.AbstractGroup]}  # type: ignore[name-defined]
         self.optional_state = frozenset({"image"})
         # It stays a field, so that a save from before the class came to rebuild it still loads.
-        self._rebuilds_image = "image" in assignments_in(getattr(cls, "__after_load__", None), cls).names
+        self._rebuilds_image = "image" in assignments_in(getattr(cls, "__after_load__", None), cls).always
         has_properties = isinstance(vars(self._module.Sprite).get("rect"), property)
         self._hidden = {
             name: f"_Sprite__{name}"
