@@ -47,6 +47,7 @@ def check_example(scripts, folder):
     for level in (2, 3):
         expect(run(scripts / "python", "example.py", cwd=folder), f"Player(name='Rook', level={level}, bag=[])")
     run(scripts / "longsave", "verify", "saves/slot-1", cwd=folder)
+    run(scripts / "python", shutil.copy(ROOT / "examples/demo.py", folder), cwd=folder)
 
 
 def install_wheel(folder, *tools):

@@ -54,6 +54,8 @@ if _typing.TYPE_CHECKING or __name__ not in _sys.modules:
     from longsave.types.listing.content import Content
     from longsave.types.markers import AllowNaN, Transient, Unknown
 
+__version__ = "2.0.0"
+
 __all__ = [
     "AllowNaN",
     "Autosave",

@@ -208,6 +208,15 @@ def test_each_chunk_is_migrated_once_when_it_is_visited(store):
     assert resumed(store, game.saves.kept("slot")[0]).gold() == {(x, 0): x for x in range(4)}
 
 
+def test_an_upgrade_in_batches_leaves_the_backups(store, monkeypatch):
+    monkeypatch.setattr("longsave.saves.upgrade._CHUNKS_A_COMMIT", 4)
+    game = Game(store)
+    for count in (1, 2, 14):
+        game.fill(count).saves.save("slot")
+    Game(store, TENFOLD).saves.upgrade("slot")
+    assert [len(game.saves.read("slot", backup=n)["world"]) for n in (1, 2)] == [2, 1]
+
+
 def test_an_upgrade_that_is_interrupted_goes_on_where_it_stopped(store, monkeypatch):
     monkeypatch.setattr("longsave.saves.upgrade._CHUNKS_A_COMMIT", 4)
     Game(store).fill(10).saves.save("slot")

@@ -74,15 +74,20 @@ CHANGED = {
     "docs/cli.md": [
         ("Slot    Saved ", "Slot Playthrough Saved ", "`inspect` has more columns"),
         ("Save id", "Playthrough", "calls the save id `Playthrough`"),
+        ("Copy      Saved ", "Copy Playthrough Relation Saved ", "`inspect` has more columns"),
     ],
     "docs/extending.md": [("'gold.json.xz', ", "'gold.json.xz', 'metadata.ancestry', ", "`metadata.ancestry`")],
     "docs/formats.md": [('"Generation": 1,', '"Generation": 1, "Ancestry": ... "Order": ...', "`Ancestry`")],
     "docs/guide.md": [("captured\n[1", "captured\ncaptured\n[1", "prints one more line")],
 }
-PAGES = "architecture cli durability errors extending formats from-pickle from-workes guard guide migrations shipping types"
+PAGES = (
+    "architecture cli durability errors extending formats from-pickle from-workes guard guide migrations shipping types"
+)
 
 
-@pytest.mark.skipif("LONGSAVE_TEST_OLD_MANUAL" not in os.environ, reason="It takes a minute. `.ci/matrix manual` runs it.")
+@pytest.mark.skipif(
+    "LONGSAVE_TEST_OLD_MANUAL" not in os.environ, reason="It takes a minute. `.ci/matrix manual` runs it."
+)
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{name}.md" for name in PAGES.split())])
 def test_the_first_releases_manual_still_runs(page, tmp_path):
     text = subprocess.check_output(["git", "show", f"{FIRST_RELEASE}:{page}"], cwd=ROOT, encoding="utf-8")

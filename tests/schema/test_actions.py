@@ -11,7 +11,6 @@ from support.games import refused
 from longsave import (
     Migration,
     MigrationFailed,
-    durable,
     Schema,
     Status,
     add_default,

@@ -153,6 +153,9 @@ class Postgres(Server):
             connection.execute(f"CREATE SCHEMA {schema}")
         return Address("postgres", f"{self.url}&options=-csearch_path%3D{schema}")
 
+    def program(self, name):
+        return self._programs / name
+
     def connect(self, address=None):
         import psycopg
 

@@ -26,6 +26,8 @@ EXTENSIONS = {
     3: float,
 }
 
+BESIDE_METADATA = ("metadata.ancestry", "metadata.chunks")
+
 
 def sha256(*parts):
     return hashlib.sha256(b"".join(parts)).digest()
@@ -42,7 +44,7 @@ def read_save(path, key=None):
     else:
         with zipfile.ZipFile(path) as archive:
             files = {name: archive.read(name) for name in archive.namelist()}
-    (name,) = [name for name in files if name.startswith("metadata.")]
+    (name,) = [name for name in files if name.startswith("metadata.") and name not in BESIDE_METADATA]
     _, extension, *suffixes = name.split(".")
 
     def read(name):

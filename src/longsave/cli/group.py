@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from longsave import __version__
 from longsave.cli.batch import INTERRUPTED
 from longsave.cli.commands.accept import accept
 from longsave.cli.commands.convert import convert
@@ -101,7 +102,7 @@ def _is_closed_pipe(error: Exception) -> bool:
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="longsave")
+@click.version_option(__version__)
 def main() -> None:
     """Look into, repair and convert game saves, and check that a game still loads its old ones.
 

@@ -189,8 +189,7 @@ class PickledRecord(Record):
     def _patches(self, fields: Block) -> bool:
         """Whether a `__setstate__` that was added since gets the attributes of an older save, as under pickle."""
         hooks = self.hooks
-        takes_attributes = hooks.sets_state and not (hooks.gets_state or hooks.reduces or self.migrate)
-        return takes_attributes
+        return hooks.sets_state and not (hooks.gets_state or hooks.reduces or self.migrate)
 
     def is_outdated(self, block: Block) -> bool:
         reading = self._reading(block.keys, block.marks)
