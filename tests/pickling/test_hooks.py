@@ -133,6 +133,26 @@ def test_a_hook_that_fails_is_reported_with_its_path():
         parse([to_data(Account(), Account), {"$type": "Account", "$pickled": "state"}], list[Account])
 
 
+def test_a_setstate_that_the_first_release_ignored_does_not_get_its_saves(tmp_path):
+    class Counter:
+        def __init__(self):
+            self.loads = 0
+
+        def __setstate__(self, state):
+            self.loads = state["loads"] + 1
+
+    code = """
+from longsave import *
+class Counter:
+    def __init__(self): self.loads = 0
+saves = SaveManager("saves"); saves.track("counter", Counter); saves.save("slot")
+"""
+    first_release(tmp_path / "release")("-c", code, cwd=tmp_path)
+    saves = SaveManager(tmp_path / "saves")
+    saves.track("counter", Counter)
+    assert saves.read("slot")["counter"].loads == 0
+
+
 def test_what_the_first_release_stored_for_such_a_class_loads_as_it_did(tmp_path):
     code = """
 from longsave import *

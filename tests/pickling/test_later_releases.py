@@ -18,7 +18,9 @@ def test_a_setstate_that_was_added_upgrades_an_old_save():
         def __setstate__(self, state):
             vars(self).update(state, gold=state["gold"] * 100)
 
-    assert parse(to_data(Hero(), Hero), Later).gold == 500
+    old, new = (SaveManager(store) for store in [MemoryStore()] * 2)
+    old.track("hero", Hero), new.track("hero", Later), old.save("slot")
+    assert new.read("slot")["hero"].gold == 500
 
 
 class Monster:

@@ -100,6 +100,6 @@ class Model:
 @contextmanager
 def _loading(options: Options) -> Iterator[None]:
     context = Context()
-    context.budget = options.budget
+    context.budget, context.knew_hooks = options.budget, options.knew_hooks
     with collector_paused(), context.active():
         yield

@@ -25,6 +25,7 @@ class Options(Struct, frozen=True, kw_only=True):
 
     `linked` has the objects that other providers have loaded, by their link ids, and gets this one's. `links` has
     the link id for the `id` of each linked list or dict. `on_migrate` is told if a record's `__migrate__` runs.
+    `knew_hooks` says that the data is not from longsave 1, which ignored pickling hooks.
     """
 
     budget: Budget
@@ -32,6 +33,7 @@ class Options(Struct, frozen=True, kw_only=True):
     on_migrate: Callable[[], object] = lambda: None
     runs_hooks: bool = True
     lenient: bool = False
+    knew_hooks: bool = False
     tolerated: frozenset[type] = frozenset()
     linked: dict[str, Any] = {}
     links: dict[int, str] = {}

@@ -31,6 +31,8 @@ class Context:
         self.behind: dict[int, Any] = {}
         """By id, what the values use without holding it, and others may too, such as an array's memory."""
         self.budget: Budget | None = None
+        self.knew_hooks = False
+        """Whether what is being loaded would show it if its classes had had pickling hooks."""
         self.spent = 0
         self._made: dict[Hashable, Any] = {}
 

@@ -250,7 +250,7 @@ class World:
                 setting.warn(f"{spec.label}, chunk {key!r}: {message}")
 
         document = replace(unpacked.document, traits=Traits(2, has_mismatches=self.has_mismatches))
-        options = Options(budget=Budget(setting.limits), warn=warn, lenient=setting.is_lenient)
+        options = Options(budget=Budget(setting.limits), warn=warn, lenient=setting.is_lenient, knew_hooks=True)
         return load_with(spec.schema, document, unpacked.version, options)
 
     def _record(self, text: str, version: int, raw: bytes, spills: bool) -> None:

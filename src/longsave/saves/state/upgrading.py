@@ -202,7 +202,11 @@ class Upgrader:
         repairs: list[tuple[str, str]] = []
         hooked: set[bool] = set()
         options = Options(
-            budget=Budget(self._limits), warn=warn, on_migrate=partial(hooked.add, True), lenient=self._is_lenient
+            budget=Budget(self._limits),
+            warn=warn,
+            on_migrate=partial(hooked.add, True),
+            lenient=self._is_lenient,
+            knew_hooks=head.manifest.lineage.is_recorded,
         )
         options.budget.spend(sum(part.size for part in parts.values()))
         with collector_paused():

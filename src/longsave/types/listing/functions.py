@@ -64,6 +64,7 @@ class Functions:
         self._listing, self._packages = listing, Packages(listing)
         self._by_name: dict[str, dict[str, Any]] = {}
         self._names: dict[Any, str] = {}
+        self._modules = 0
 
     def all(self) -> dict[str, Any]:
         """Every listed function by its stored name, whatever was imported before."""
@@ -83,7 +84,8 @@ class Functions:
         if function not in self._names:
             if not self.allows(function):
                 raise _refusal(function)
-            self._refresh()
+            if self._modules != len(sys.modules):  # One that was imported since may have the same name.
+                self._refresh()
             self._names[function] = self._stored_name(function)
         return self._names[function]
 
@@ -135,7 +137,7 @@ class Functions:
         for cls in listed_classes(self._listing):  # A method that has moved to a base class keeps its old name too.
             for name, function in _methods(cls):
                 by_name.setdefault(f"{cls.__name__}.{name}", {function.__module__: function})
-        self._by_name = by_name
+        self._by_name, self._modules = by_name, len(sys.modules)
 
     def _listed(self) -> Iterator[Any]:
         yield from (item for item in self._listing if is_function_class(type(item)))

@@ -75,7 +75,7 @@ class PickledRecord(Record):
         """`declare` gives the type for an annotation, with NaN allowed, as other people's state is no bug of ours."""
         self.hooks, self._functions, self._declare = hooks, functions, declare
         self._has_only_attributes = has_only_attributes
-        self._reading = lru_cache(maxsize=256)(self._make_reading)
+        self._readings = lru_cache(maxsize=256)(self._make_reading)
         self.drops_state = False
 
     @cached_property
@@ -139,7 +139,10 @@ class PickledRecord(Record):
             raise Invalid(problem, "Reduce to the class itself or to a function, or use a Converter.", Code.UNSAVABLE)
         self._functions.name_of(getattr(function, "__func__", function))  # It raises, and says what to list.
 
-    def _make_reading(self, keys: tuple[str, ...], marks: Marks) -> _Reading:
+    def _reading(self, keys: tuple[str, ...], marks: Marks) -> _Reading:
+        return self._readings(keys, marks, current().knew_hooks)
+
+    def _make_reading(self, keys: tuple[str, ...], marks: Marks, _knew_hooks: bool) -> _Reading:
         hooks, how = self.hooks, dict(marks).get(PICKLED)
         parts = {key: number for number, key in enumerate(keys) if how and key in _PARTS}
         attributes = [number for number, key in enumerate(keys) if key not in parts]
@@ -187,9 +190,13 @@ class PickledRecord(Record):
         return allowed | ({ITEMS} if base and base.fill else {ARGUMENTS} if base and base.create else set())
 
     def _patches(self, fields: Block) -> bool:
-        """Whether a `__setstate__` that was added since gets the attributes of an older save, as under pickle."""
+        """Whether a `__setstate__` that was added since gets the attributes of an older save, as under pickle.
+
+        Data that may be longsave 1's loads as it did then, unless its attributes no longer fit.
+        """
         hooks = self.hooks
-        return hooks.sets_state and not (hooks.gets_state or hooks.reduces or self.migrate)
+        takes_attributes = hooks.sets_state and not (hooks.gets_state or hooks.reduces or self.migrate)
+        return takes_attributes and (current().knew_hooks or self.differs(fields))
 
     def is_outdated(self, block: Block) -> bool:
         reading = self._reading(block.keys, block.marks)
