@@ -371,7 +371,7 @@ MISMATCHES += [{"job": 1}, {"mode": "odd"}, {"purse": {"coins": 1}}, {"purse": H
 MISMATCHES += [{"bag": (1,)}, {"kills": {"1": 1}}, {"settings": {}}]
 
 
-@pytest.mark.parametrize("change", MISMATCHES, ids=str)
+@pytest.mark.parametrize("change", MISMATCHES)
 def test_a_value_that_breaks_its_annotation_is_kept_unless_the_manager_is_strict(change):
     value, schema, warnings = Loose(**change), Schema(Loose, types=[Hero]), []
     assert_same(value, imported(pickle.dumps(value), schema, on_warning=warnings.append))
