@@ -109,6 +109,7 @@ def test_a_folder_that_mixes_two_saves_is_noticed(tmp_path, format):
         pytest.importorskip("cryptography")
     game = Game(tmp_path, **FORMATS[format]()).save(1, 2)
     old, new = tree_of(tmp_path / "_backup/slot_0001"), tree_of(tmp_path / "slot")
+    new.pop("metadata.ancestry", None)  # Only sync reads it, and checks it against the rest.
     outcomes = []
     for sources in itertools.product((old, new), repeat=len(new)):
         for name, source in zip(new, sources, strict=True):

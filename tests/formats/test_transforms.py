@@ -72,7 +72,8 @@ def test_transforms_apply_in_order_and_compose_extensions(serializer, transforms
     hero.value = specimens.Hero()
     saves.load("slot")
     assert hero.value == specimens.hero()
-    assert names_in(tmp_path / "slot") == ["hero" + extension, "metadata" + extension]
+    summary = ["metadata.ancestry"] if extension.endswith((".enc", ".xor")) else []
+    assert names_in(tmp_path / "slot") == ["hero" + extension, *summary, "metadata" + extension]
     raw = (tmp_path / f"slot/hero{extension}").read_bytes()
     for transform in reversed(transforms):
         raw = transform.decode(raw, 1 << 20)

@@ -1,13 +1,14 @@
 """What is kept, how much of it, and what a load says about it."""
 
 import shutil
+import time
 
 import pytest
 from support.counting_game import STORES, Game, dotnet_files
 from support.games import FiveMethodStore, refused
 from support.history import first_release
 
-from longsave import MemoryStore, Status
+from longsave import CorruptData, FolderStore, MemoryStore, Status
 
 
 def everything(game):
@@ -172,3 +173,14 @@ def test_continue_names_progress_that_cloud_sync_hid_in_another_slot():
     put_in_place(game.save(20, 30).saves.store, older)
     result = game.saves.resume()
     assert (result.slot, game.saves.read(result.further)["hero"].level) == ("quick", 20)
+
+
+def test_continue_gives_no_other_character_when_the_latest_save_cannot_say_what_it_was(tmp_path):
+    Game(FolderStore(tmp_path)).saves.save("old")
+    time.sleep(0.002)
+    game = Game(FolderStore(tmp_path)).save(5)
+    (tmp_path / "slot/metadata.json").write_bytes(b"")
+    with pytest.raises(CorruptData, match="The latest that can be read is 'old'"):
+        game.saves.resume()
+    game.saves.load("old"), game.saves.save("old")
+    assert [game.saves.resume().slot for _ in range(3)] == ["old"] * 3

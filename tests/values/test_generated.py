@@ -3,8 +3,10 @@
 import copy
 import os
 import warnings
+from fractions import Fraction
 from typing import Any
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from support.roundtrip import by_reference, comes_back, loaded, saved
@@ -139,3 +141,10 @@ def test_parse_of_damaged_data_raises_only_save_errors_and_gives_only_what_can_b
                 to_data(found[0], schema)
             else:
                 assert found == outcome(lambda: by_reference(damaged, schema))  # noqa: B023
+
+
+@pytest.mark.parametrize("kind", [frozenset, tuple])
+@pytest.mark.parametrize("lengths", [(1, 1, 1, 1, 0), (0, 0, 0, 0, 1), (3, 0, 2, 1, 4)])
+def test_runs_of_immutable_containers_of_any_length_come_back(kind, lengths):
+    value = [kind(Fraction(n, 7) for n in range(length)) for length in lengths]
+    comes_back(value, list[frozenset[Fraction] if kind is frozenset else tuple[Fraction, ...]])

@@ -56,6 +56,12 @@ class Batch:
         start, stop = self._offsets[number : number + 2]
         return [cell for column in columns for cell in self.columns[column][start:stop]]
 
+    def cells_of(self, numbers: list[int]) -> list[Any]:
+        """All that those rows hold, stand-ins included."""
+        if self.block.form not in _OF_ANY_LENGTH:
+            return [cell for column in self.columns for cell in pick(column, numbers)]
+        return [cell for number in numbers for cell in self.cells(number, range(len(self.columns)))]
+
     def held(self, numbers: Iterable[int]) -> Iterable[Sequence[Any]]:
         """For each row, what it holds in those columns, in order."""
         columns = [self.columns[number] for number in numbers if self.columns[number] is not None]

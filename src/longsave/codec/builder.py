@@ -14,7 +14,7 @@ from itertools import groupby
 from typing import Any
 
 from longsave.codec.batches import Batch, Pending, resolved, steps_among
-from longsave.data.columns import Block, pick
+from longsave.data.columns import Block
 from longsave.errors import ProviderFailed, SaveError
 from longsave.limits import Limits, too_many_bytes
 from longsave.types.base import Composite, Invalid, Stages
@@ -184,7 +184,7 @@ class Builder:
             run: list[Any] = list(alike)
             if batch is not None and len(run) >= _WORTH_A_RUN and not any(each.exists for each in run):
                 numbers, stages = [each.number for each in run], batch.stages
-                cells = [cell for column in batch.columns for cell in pick(column, numbers)]
+                cells = batch.cells_of(numbers)
                 are_ready = not any(type(cell) is Pending and not cell.exists for cell in cells)
                 if are_ready and not stages.hashes and self._are_whole(cells, run[0]):
                     with suppress(Invalid):  # One at a time finds the one that is at fault.

@@ -135,7 +135,8 @@ def load_latest(parts: Parts, run: Callable[[Load, bool], LoadResult]) -> LoadRe
     if not slots:
         return failed(NotFound("there is no save yet."), [])
     parts.registry.check()
-    slot = listing.latest(reader, slots, warnings.append) or slots[0]  # If none can be read, the load says why.
+    # If none can be read, the load says why.
+    slot = listing.latest(reader, slots, warnings.append, refuses_doubt=True) or slots[0]
     for warning in warnings:
         parts.config.warn(warning)
     load = Load(parts, slot, None, warnings)

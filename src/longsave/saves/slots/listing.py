@@ -13,6 +13,8 @@ from longsave.saves.slots.history import Condition, Entry, Reason, is_tombstone
 from longsave.saves.slots.reading import SlotReader
 from longsave.stores.local.takeover import TakingOver
 
+_ASKINGS = 1000  # Asking the store's counter raises it by one, and a save by the microseconds since the last.
+
 
 def slots_in(reader: SlotReader, prefix: str) -> list[str]:
     """Sorted, with those whose files are lost."""
@@ -45,7 +47,8 @@ def exists(reader: SlotReader, slot: str, copy: int | str | None) -> bool:
         return is_listed or reader.history.is_lost(slot)
 
 
-def latest(reader: SlotReader, slots: Sequence[str], warn: Warn) -> str | None:
+def latest(reader: SlotReader, slots: Sequence[str], warn: Warn, *, refuses_doubt: bool = False) -> str | None:
+    """With `refuses_doubt`, a damaged save of unknown age raises if the store has counted a later save."""
     orders, lineages, unreadable = {}, {}, {}
     for slot in slots:
         try:
@@ -60,6 +63,12 @@ def latest(reader: SlotReader, slots: Sequence[str], warn: Warn) -> str | None:
     ranked = sorted(orders, key=orders.__getitem__, reverse=True)
     wanted = (slot for slot in ranked if slot not in lineages or not is_passed_over(reader.store, slot, lineages[slot]))
     newest = next(chain(wanted if len(ranked) > 1 else (), ranked), None)
+    undated = [error for slot, error in unreadable.items() if slot not in orders and is_damage(error)]
+    if refuses_doubt and undated and ranked and reader.store.next_order(0) > orders[ranked[0]] + _ASKINGS:
+        undated[0].add_hint(
+            f"It may be the latest save, so no other was chosen. The latest that can be read is {newest!r}."
+        )
+        raise undated[0]
     for slot in sorted(unreadable.keys() - {newest}):
         warn(f"latest() passed over a save that may be later, but cannot be read: {unreadable[slot]}")
     return newest

@@ -35,8 +35,9 @@ def delete(reader: SlotReader, slot: str, copy: int | str | None, *, history: bo
             for leftover in store.leftovers(slot):
                 reader.recovery.set_aside(slot, leftover)
         if was_there:
+            is_synced = copy is None and any(map(is_sync_log, store.history(slot)))
             deleted = remove_leaving_tombstone(reader, slot, copy, lease)
-            if copy is None and deleted is not None:
+            if is_synced and deleted is not None:
                 note_delete(store, slot, deleted, erases=history)
         # Tombstones go last, so that at no moment do the backups look like those of a lost save.
         copies = sorted(store.history(slot), key=is_tombstone) if history and copy is None else []

@@ -86,7 +86,8 @@ def from_data(stored: StoredArray) -> Any:
     if len(shape) > 64 or not all(0 <= length <= sys.maxsize for length in shape):
         raise Invalid(f"{brief(shape)} is not the shape of an array.", claimed_bytes=max(shape))
     if len(stored.keys() & {"data", "items", "base"}) != 1 or dtype.subdtype is not None:
-        raise Invalid("an array has one of data, items and a base, and a dtype without a shape.")
+        problem = "an array has one of data, items and a base, and a dtype without a shape."
+        raise Invalid(problem, claimed_bytes=math.prod(shape) * dtype.itemsize)
     if "base" in stored:
         array = _from_base(stored, dtype)
     else:
