@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from longsave.errors import Conflict, CorruptData, LeaseConflict
+from longsave.errors import CorruptData
 from longsave.saves.chunks.mapping import Chunks, world_of
 from longsave.saves.detached import draft_of, info_after, snapshot_of
 from longsave.saves.loading import Load
@@ -16,11 +17,12 @@ from longsave.saves.parts import Parts
 from longsave.saves.results import LoadResult
 from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.plan import Intent
+from longsave.saves.slots.retrying import retrying
 from longsave.types.records.singletons import singletons_restored
 
 OnProgress = Callable[[int, int], object]
 
-_TRIES = 50
+_RETRIES = 50
 _CHUNKS_A_COMMIT = 5000
 
 
@@ -28,14 +30,7 @@ def upgrade(parts: Parts, slot: str, last_reads: dict[str, LastRead], on_progres
     """`last_reads` are the live state's, for which an upgraded save is still the one that it loaded."""
     parts.registry.check()
     with singletons_restored(on_success=True):
-        for _ in range(_TRIES):
-            try:
-                return _upgrade_once(parts, slot, last_reads, on_progress)
-            except LeaseConflict:
-                raise
-            except Conflict:
-                continue
-        return _upgrade_once(parts, slot, last_reads, on_progress)
+        return retrying(partial(_upgrade_once, parts, slot, last_reads, on_progress), 1 + _RETRIES)
 
 
 def _upgrade_once(

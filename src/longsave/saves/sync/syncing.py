@@ -11,7 +11,6 @@ import os
 from collections.abc import Callable, Container
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from msgspec import Struct
 
@@ -36,6 +35,7 @@ from longsave.saves.results import SlotName, SlotOverview
 from longsave.saves.slots.decisions import Decision, Log, decision_against, newest_first, note_put_back
 from longsave.saves.slots.history import is_sync_log
 from longsave.saves.slots.reading import SlotReader
+from longsave.saves.slots.retrying import retrying
 from longsave.saves.sync import merging
 from longsave.saves.sync.remote import remote_for
 from longsave.saves.sync.results import Choice, SyncConflict, SyncProgress, SyncResult
@@ -45,7 +45,6 @@ from longsave.stores.names import fold
 from longsave.stores.protocol import Store, changed_meanwhile
 from longsave.types.records.singletons import singletons_restored
 
-T = TypeVar("T")
 OnProgress = Callable[[SyncProgress], object]
 
 _TRIES = 10
@@ -136,7 +135,7 @@ class Sync:
 
     def _try_slot(self, slot: str) -> None:
         try:
-            if (conflict := _retrying(partial(self._sync_slot, slot))) is not None:
+            if (conflict := retrying(partial(self._sync_slot, slot), _TRIES)) is not None:
                 self._result.conflicts.append(conflict)
         except StoreFailed:
             raise
@@ -250,7 +249,7 @@ class Sync:
     def _resolve(self, slot: str, ours: Held, theirs: Held, choice: Choice) -> SlotName | None:
         self._parts.background.wait()
         try:
-            new_slot = _retrying(partial(self._resolve_once, slot, ours, theirs, choice), tries=2)
+            new_slot = retrying(partial(self._resolve_once, slot, ours, theirs, choice), tries=2)
             return None if new_slot is None else SlotName(new_slot)
         except Conflict as error:
             if isinstance(error, LeaseConflict):
@@ -307,18 +306,6 @@ class Sync:
         note_put_back(self._here.store, name, whole.lineage)
         self._here.put(name, self._there.files_for(self._here, whole, self._moved), whole.lineage, ours)
         return name
-
-
-def _retrying(step: Callable[[], T], tries: int = _TRIES) -> T:
-    """The game, or another device, may write the slot at any moment."""
-    for _ in range(tries - 1):
-        try:
-            return step()
-        except LeaseConflict:
-            raise
-        except Conflict:
-            continue
-    return step()
 
 
 def _inside(slots: set[str], others: set[str]) -> set[tuple[str, str]]:
