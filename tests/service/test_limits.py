@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import os
+import select
 import socket
 
 import pytest
@@ -180,9 +181,11 @@ def test_the_client_waits_out_a_short_refusal(start):
 
 def test_stalled_uploads_hold_up_nobody_else(site):
     with contextlib.ExitStack() as lines:
-        for _ in range(16):
-            lines.enter_context(announce(site, 1000))
-        assert any(site.post("ann", "slots")[0] == 429 for _ in range(200))
+        stalled = [lines.enter_context(announce(site, 1000)) for _ in range(17)]
+        # Sixteen are admitted, in any order. The refusal of the other shows that they all have been.
+        (refused,), _, _ = select.select(stalled, [], [], 30)
+        assert refused.recv(12) == b"HTTP/1.1 429"
+        assert site.post("ann", "slots")[0] == 429
         save(site.player("bob"), "a", 1)
     save(site.player("ann"), "a", 1)
 
