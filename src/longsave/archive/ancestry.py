@@ -27,8 +27,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Lineage(Struct, frozen=True):
     """A save's place among the others.
 
-    `saves` counts the saves from the start of the playthrough to this one. `order` sorts all the saves of a store
-    by when they were made. `is_recorded` is false for a save of longsave 1 or .NET, whose ancestors are unknown.
+    `saves` counts the saves from the start of the playthrough to this one. `order` sorts the saves of a slot
+    by when they were written. `is_recorded` is false for a save of longsave 1 or .NET, whose ancestors are unknown.
     """
 
     playthrough: str
@@ -56,6 +56,23 @@ class Lineage(Struct, frozen=True):
         """A copy, a conversion and an upgrade hold the same progress as their source."""
         own_runs = {each.ancestry.rpartition(" ")[2] for each in (self, other)}
         return self.playthrough == other.playthrough and len(own_runs) == 1
+
+
+class Played(Struct, frozen=True):
+    """When play made what a save holds. Continue and autosave go by this, so that copying a save is not playing it.
+
+    `order` is that of the save which play made, and `copies` counts the copies from slot to slot since.
+    """
+
+    order: int
+    copies: int = 0
+
+    def __lt__(self, other: Played) -> bool:
+        """A copy comes just before its original."""
+        return (self.order, other.copies) < (other.order, self.copies)
+
+    def copied(self) -> Played:
+        return Played(self.order, self.copies + 1)
 
 
 def new_run() -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from longsave.archive.ancestry import MAX_ORDER, Lineage, order_at
+from longsave.archive.ancestry import MAX_ORDER, Lineage, Played, order_at
 from longsave.data.document import Traits
 from longsave.errors import CorruptData, InvalidRequest, SaveError, VersionTooNew
 from longsave.formats.dotnet import OURS, tree_from_dotnet
@@ -56,6 +56,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
 
     `parent` is the `checksum` of the save that this one replaces, and `keeps` the reason, if any, for which
     that save is to be kept. With those, recovery can finish an interrupted commit as it was meant.
+    `played_before` is there if play did not make this save, as for a copy or an upgrade.
     """
 
     lineage: Lineage
@@ -72,6 +73,11 @@ class Manifest(Struct, frozen=True, kw_only=True):
     seal: Seal | None = None
     checksum: str = ""
     has_checksums: bool = True
+    played_before: Played | None = None
+
+    @property
+    def played(self) -> Played:
+        return self.played_before or Played(self.lineage.order)
 
     @property
     def is_dotnets(self) -> bool:
@@ -116,7 +122,7 @@ def sealed_digest(manifest: Manifest) -> bytes:
 
 
 def to_tree(manifest: Manifest) -> dict[str, Any]:
-    lineage, menu, seal = manifest.lineage, manifest.menu, manifest.seal
+    lineage, menu, seal, played = manifest.lineage, manifest.menu, manifest.seal, manifest.played_before
     tree = {
         "SaveId": lineage.playthrough,
         "CreatedAtUtc": manifest.created_at.isoformat(),
@@ -141,6 +147,7 @@ def to_tree(manifest: Manifest) -> dict[str, Any]:
         "Ancestry": lineage.ancestry,
         "Saves": lineage.saves,
         "Order": lineage.order,
+        **({"Played": {"Order": played.order, "Copies": played.copies}} if played else {}),
         "Parent": manifest.parent,
         "Keeps": manifest.keeps,
         "Seal": seal and {"Sequence": seal.sequence, "Subject": seal.subject, "Signature": seal.signature.hex()},
@@ -217,7 +224,12 @@ def _manifest(tree: dict[str, Any], checksum: str, is_ours: bool) -> Manifest:
         seal=None if seal is None else _seal(seal),
         checksum=checksum,
         has_checksums=is_ours,
+        played_before=_played(_get(tree, "Played", dict, None)),
     )
+
+
+def _played(node: dict[str, Any] | None) -> Played | None:
+    return None if node is None else Played(min(_get(node, "Order", int), MAX_ORDER), _get(node, "Copies", int))
 
 
 def _get(node: Any, name: str, cls: type, default: Any = _REQUIRED) -> Any:

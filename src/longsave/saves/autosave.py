@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from longsave.archive.ancestry import Played
 from longsave.archive.archive import is_damage
 from longsave.errors import InvalidRequest, ProviderFailed, SaveError, StoreFailed, Warn
 from longsave.saves.results import SaveInfo, SlotName
@@ -76,15 +77,15 @@ def write_to_oldest(reader: SlotReader, slots: Sequence[str], commit: Callable[.
     A slot that refuses is left as it is. If all do, a damaged one is replaced after all, and kept.
     """
 
-    def order(slot: str) -> int:
+    def played(slot: str) -> Played:
         try:
             head = reader.head(slot)
         except SaveError:
             head = None
-        return -1 if head is None else head.manifest.lineage.order
+        return Played(-1) if head is None else head.manifest.played
 
     refusals: dict[str, SaveError] = {}
-    for slot in sorted(slots, key=order):
+    for slot in sorted(slots, key=played):
         try:
             info = commit(slot, overrides_conflict=True)
             break

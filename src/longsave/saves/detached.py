@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
+from longsave.archive.ancestry import Played
 from longsave.archive.archive import Head
 from longsave.errors import Conflict, InvalidRequest, LeaseConflict, SaveError
 from longsave.saves.loading import Load
@@ -62,11 +63,21 @@ def draft_of(parts: Parts, snapshot: Snapshot, *, lenient: bool = False) -> Draf
 class SnapshotWrite:
     """Snapshots that have been encoded. `commit` may run on another thread."""
 
-    def __init__(self, parts: Parts, snapshots: Mapping[str, Snapshot], force: bool, *, lenient: bool = False) -> None:
+    def __init__(
+        self,
+        parts: Parts,
+        snapshots: Mapping[str, Snapshot],
+        force: bool,
+        *,
+        lenient: bool = False,
+        played: Played | None = None,
+    ) -> None:
         self._parts, self._snapshots = parts, snapshots
         self.requests = []
         for slot, snapshot in snapshots.items():
             draft = draft_of(parts, snapshot, lenient=lenient)
+            if played is not None:
+                draft = replace(draft, played=played)
             last_read = origin_of(snapshot).last_reads.setdefault(slot, LastRead())
             self.requests.append(Request(slot, draft, Intent(last_read=last_read, force=force)))
 

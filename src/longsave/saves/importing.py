@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from longsave.archive.ancestry import Played
 from longsave.codec.post_load import Options
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
@@ -48,7 +50,8 @@ def import_file(
             raw = read_source(source, parts.config.limits)
             budget.spend(len(raw))
             states = _states(parts, parse(raw, budget), key, version, budget)
-        write = SnapshotWrite(parts, {slot: Snapshot(states)}, False, lenient=parts.config.is_lenient)
+        snapshots = {slot: Snapshot(states)}
+        write = SnapshotWrite(parts, snapshots, False, lenient=parts.config.is_lenient, played=_played(source))
     except MemoryError:
         raise out_of_memory() from None
     except SaveError as error:
@@ -58,6 +61,16 @@ def import_file(
         return write.commit()[0]
     except Conflict as error:
         raise error if isinstance(error, LeaseConflict) else _taken(slot) from None
+
+
+def _played(source: Any) -> Played:
+    """The file's time in seconds, where saves count microseconds.
+
+    That sorts old files among themselves, and before every save, since a download may have made the time today's.
+    """
+    with suppress(OSError, AttributeError, ValueError):
+        return Played(int(os.stat(source if isinstance(source, str | os.PathLike) else source.fileno()).st_mtime))
+    return Played(0)
 
 
 def _taken(slot: str) -> Conflict:

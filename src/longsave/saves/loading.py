@@ -72,7 +72,7 @@ class Load:
             slot, number = self.slot, history.further_than(self.slot, loaded)
             # The latest save of all may be a backup, behind an older save that cloud sync put in another slot.
             for other in self.rivals if number is None else ():
-                if history.entry(other, 1).order > loaded.lineage.order and (
+                if history.entry(other, 1).played.order > loaded.played.order and (
                     head := history.entry(other, None).manifest
                 ):
                     if (number := history.further_than(slot := other, head)) is not None:

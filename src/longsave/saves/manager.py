@@ -542,7 +542,7 @@ class SaveManager(Generic[S]):
             raise error.within(in_words(*self._parts.names.copy(slot, backup))) from error.__cause__
 
     def latest(self, prefix: str = "") -> SlotName | None:
-        """The slot that was saved to last, whatever the clock said at the time.
+        """The slot that was played last, whatever the clock said at the time.
 
         Where the metadata is damaged, the newest backup counts. A slot with neither is passed over.
         """
@@ -597,10 +597,14 @@ class SaveManager(Generic[S]):
             return sum(self.store.remove(name, n) for n in backups_in(self.store.history(name)))
 
     def copy(self, a: S | SlotName, b: S | SlotName, *, backup: int | None = None, force: bool = False) -> SaveInfo:
-        """Copy save `a`, or one of its backups, to slot `b` as it is. What `b` held is treated as by `save`."""
+        """Copy save `a`, or one of its backups, to slot `b` as it is. What `b` held is treated as by `save`.
+
+        The copy has the time of its original, and does not take that one's place as the `latest`.
+        """
         parts = self._idle()
         source, target = parts.names.copy(a, backup), parts.names.slot(b)
-        return self._live.write_copy(target, moving.draft_of_copy(parts.reader, *source, parts.config.warn), force)
+        draft = moving.draft_of_copy(parts.reader, *source, target, parts.config.warn)
+        return self._live.write_copy(target, draft, force)
 
     def rename(self, a: S | SlotName, b: S | SlotName) -> None:
         """Move slot `a`, with its backups and kept saves, to the empty slot `b`. The names may differ only in case."""

@@ -59,7 +59,7 @@ def _upgrade_once(
                 on_progress(done, len(outdated))
         unsealed = replace(head, manifest=replace(head.manifest, seal=None))
         draft = draft_of(parts, snapshot, lenient=parts.config.is_lenient)
-        draft = replace(draft, playthrough=None, source=unsealed, keeps_time=True)
+        draft = replace(draft, playthrough=None, source=unsealed, played=head.manifest.played)
         last_read = parts.writer.write(
             slot, draft, Intent(last_read=last_read, is_next_step=start > 0), parts.config.warn
         )

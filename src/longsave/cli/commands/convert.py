@@ -213,8 +213,8 @@ def _leaving_no_trace(slot: Save) -> Iterator[None]:
     yield
     if work is not None and is_new:
         with suppress(OSError):
-            for lock in work.glob("*.lock"):
-                lock.unlink()
+            for file in [*work.glob("*.lock"), *work.glob("order")]:
+                file.unlink()
             work.rmdir()
 
 

@@ -68,7 +68,7 @@ def restore(
         source = examine(save, access, chunks=False) if save.copy is not None else _newest_good_copy(save, access)
         head = source.whole().head
     with about(str(slot)):
-        draft = draft_of(source, access, keeps_time=False)
+        draft = draft_of(source, access)
         kept = put(draft, source, find_to_replace(slot, access), Reason.RESTORED, access)
         problem = examine(slot, access).problem if roots_of(source) else None
     say(("Restored", "green"), f" {slot} from {source.save}, saved {when(head.manifest.written_at)}.")

@@ -22,6 +22,7 @@ from longsave.errors import BadSignature, CorruptData, InvalidRequest, NotFound,
 from longsave.formats.json import Json
 from longsave.saves.slots.history import Reason, labels_in, next_label
 from longsave.saves.slots.last_read import LastRead
+from longsave.saves.slots.moving import played_in_place
 from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft, SlotWriter
@@ -134,7 +135,7 @@ def in_format(content: Content, format: Format, access: Access) -> Content:
     return Content.encode(key, version, name, content.document(access.limits), format, access.limits)
 
 
-def draft_of(source: Found, access: Access, format: Format | None = None, *, keeps_time: bool = True) -> Draft:
+def draft_of(source: Found, access: Access, format: Format | None = None) -> Draft:
     """A copy of a save, with its id, seal, menu data and attachments."""
     opened, format = source.legible(), format or format_as_written(source, access)
     contents: Sequence[Content] = [in_format(content, format, access) for content in opened.contents.values()]
@@ -145,7 +146,6 @@ def draft_of(source: Found, access: Access, format: Format | None = None, *, kee
         version=manifest.version,
         menu=manifest.menu,
         source=opened.head,
-        keeps_time=keeps_time,
     )
 
 
@@ -159,6 +159,10 @@ def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Acce
         return put_as_it_is(source, target, reason)
     if reason is not Reason.CONVERTED:  # It is other progress than its source, which sync must be able to tell.
         draft = replace(draft, playthrough=Playthrough.after(source.head.manifest))
+    if str(source.save.at(None)) == str(save):
+        draft = replace(draft, played=played_in_place(source.head.manifest, target.head and target.head.manifest))
+    else:
+        draft = replace(draft, played=source.head.manifest.played.copied(), is_copy=True)
     bring_chunks(source, save)
     keep = Reason.UNREADABLE if target.problem else None
     intent = Intent(last_read=LastRead(token=token, head=target.head, keep=keep), keep=reason)

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.ancestry import Lineage
+from longsave.archive.ancestry import Lineage, Played
 from longsave.archive.archive import Archive, is_damage, open_whole
 from longsave.archive.manifest import Manifest
 from longsave.archive.summary import summary_in
@@ -65,6 +65,10 @@ class Entry(Struct, frozen=True):
     @property
     def order(self) -> int:
         return -1 if self.lineage is None else self.lineage.order
+
+    @property
+    def played(self) -> Played:
+        return Played(self.order) if self.manifest is None else self.manifest.played
 
     @property
     def is_a_save(self) -> bool:

@@ -49,22 +49,22 @@ def exists(reader: SlotReader, slot: str, copy: int | str | None) -> bool:
 
 def latest(reader: SlotReader, slots: Sequence[str], warn: Warn, *, refuses_doubt: bool = False) -> str | None:
     """With `refuses_doubt`, a damaged save of unknown age raises if the store has counted a later save."""
-    orders, lineages, unreadable = {}, {}, {}
+    played, lineages, unreadable = {}, {}, {}
     for slot in slots:
         try:
             if (head := reader.head(slot)) is not None:
-                orders[slot], lineages[slot] = head.manifest.lineage.order, head.manifest.lineage
+                played[slot], lineages[slot] = head.manifest.played, head.manifest.lineage
         except StoreFailed:
             raise
         except SaveError as error:
             unreadable[slot] = error
             if is_damage(error) and (earlier := earlier_saves(reader.history.entries(slot))):
-                orders[slot] = earlier[0].order
-    ranked = sorted(orders, key=orders.__getitem__, reverse=True)
+                played[slot] = earlier[0].played
+    ranked = sorted(played, key=played.__getitem__, reverse=True)
     wanted = (slot for slot in ranked if slot not in lineages or not is_passed_over(reader.store, slot, lineages[slot]))
     newest = next(chain(wanted if len(ranked) > 1 else (), ranked), None)
-    undated = [error for slot, error in unreadable.items() if slot not in orders and is_damage(error)]
-    if refuses_doubt and undated and ranked and reader.store.next_order(0) > orders[ranked[0]] + _ASKINGS:
+    undated = [error for slot, error in unreadable.items() if slot not in played and is_damage(error)]
+    if refuses_doubt and undated and ranked and reader.store.next_order(0) > played[ranked[0]].order + _ASKINGS:
         undated[0].add_hint(
             f"It may be the latest save, so no other was chosen. The latest that can be read is {newest!r}."
         )
@@ -79,13 +79,18 @@ def newest_good_saves(reader: SlotReader) -> dict[str, tuple[str, Entry]]:
     slots = {*_slots_in_place(reader, ""), *reader.store.vacated()}
     copies = [(slot, entry) for slot in sorted(slots) for entry in _undeleted_copies(reader, slot)]
     found: dict[str, tuple[str, Entry]] = {}
-    # A backup's number changes at the next save, so of two equal copies the other is named.
-    for slot, entry in sorted(copies, key=lambda each: (-each[1].order, isinstance(each[1].copy, int))):
+    for slot, entry in sorted(copies, key=lambda each: _precedence(each[1]), reverse=True):
         assert entry.lineage is not None
         if entry.lineage.playthrough not in found:
             if reader.history.verified(slot, entry).condition is Condition.WHOLE:
                 found[entry.lineage.playthrough] = slot, entry
     return found
+
+
+def _precedence(entry: Entry) -> tuple[int, bool, int, int, bool]:
+    """Of equal copies, one in a slot is named first, and a backup last, as its number changes at the next save."""
+    played = entry.played
+    return played.order, entry.copy is None, -played.copies, entry.order, not isinstance(entry.copy, int)
 
 
 def _undeleted_copies(reader: SlotReader, slot: str) -> Iterator[Entry]:

@@ -8,8 +8,9 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from longsave.archive.ancestry import Lineage
+from longsave.archive.ancestry import Lineage, Played
 from longsave.archive.archive import Opened
+from longsave.archive.manifest import Manifest
 from longsave.errors import InvalidRequest, LeaseConflict, NotFound, SaveError, StoreFailed, Warn
 from longsave.limits import Limits
 from longsave.saves.names import in_words
@@ -181,13 +182,27 @@ def _token_of_free_slot(reader: SlotReader, target: str, source: str, copies: li
     raise InvalidRequest(f"slot {target!r} holds a save already. Delete it first, or choose another name.")
 
 
-def draft_of_copy(reader: SlotReader, slot: str, copy: int | str | None, warn: Warn) -> Draft:
+def draft_of_copy(reader: SlotReader, slot: str, copy: int | str | None, target: str, warn: Warn) -> Draft:
     opened = reader.fetch(slot, copy, partial(_checked, limits=reader.archive.limits), warn).parsed
-    head = opened.head
-    contents = list(opened.contents.values())
+    manifest = opened.head.manifest
+    if slot == target:
+        played = played_in_place(manifest, reader.history.entry(slot, None).manifest)
+    else:
+        played = manifest.played.copied()
     return Draft(
-        format=head.format, contents=contents, version=head.manifest.version, menu=head.manifest.menu, source=head
+        format=opened.head.format,
+        contents=list(opened.contents.values()),
+        version=manifest.version,
+        menu=manifest.menu,
+        source=opened.head,
+        played=played,
+        is_copy=True,
     )
+
+
+def played_in_place(source: Manifest, replaced: Manifest | None) -> Played:
+    """A slot that goes back to one of its own saves keeps its turn, so Continue neither leaves it nor moves to it."""
+    return max(source.played, (replaced or source).played)
 
 
 def _checked(opened: Opened, limits: Limits) -> Opened:

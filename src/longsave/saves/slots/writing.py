@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.ancestry import Lineage, order_at
+from longsave.archive.ancestry import Lineage, Played, order_at
 from longsave.archive.archive import Head, open_whole
 from longsave.archive.chunks.pins import removing_dropped
 from longsave.archive.content import Content
@@ -57,8 +57,8 @@ class Draft(Struct, frozen=True, kw_only=True):
     """All that a save will hold. Nothing in it can change any more.
 
     With a `playthrough` it is that state's next save. Without one it is the same progress as `source`, whose
-    seal and attachments it takes either way. `keeps_time` is for a rewrite that must not become the latest save.
-    `is_detached` is for a snapshot, as a server writes thousands a second.
+    time, seal and attachments it takes either way. `played` is given unless play has just made it. `is_copy` is for
+    a save that is put into the slot. `is_detached` is for a snapshot, as a server writes thousands a second.
     """
 
     format: Format
@@ -67,7 +67,8 @@ class Draft(Struct, frozen=True, kw_only=True):
     menu: Menu | None
     playthrough: Playthrough | None = None
     source: Head | None = None
-    keeps_time: bool = False
+    played: Played | None = None
+    is_copy: bool = False
     is_detached: bool = False
     worlds: Sequence[WorldDraft] = ()
     uploads: Sequence[Upload] = ()
@@ -130,7 +131,7 @@ class SlotWriter:
     def _write_all(self, requests: Sequence[Request], warn: Warn) -> list[LastRead]:
         lineages = [_lineage_of(each.draft) for each in requests]
         for request, lineage in zip(requests, lineages, strict=True):
-            if request.draft.playthrough is None and not request.draft.keeps_time:
+            if request.draft.playthrough is None and request.draft.is_copy:
                 note_put_back(self._store, request.slot, lineage)
 
         def repeat() -> list[LastRead] | None:
@@ -254,11 +255,10 @@ class SlotWriter:
     ) -> Manifest:
         earlier = [head.manifest for head in (draft.source, followed) if head is not None]
         now = datetime.now(UTC)
-        if draft.keeps_time:
-            now, order = earlier[0].written_at, earlier[0].lineage.order + 1
-        else:
-            replaced = [] if current.manifest is None else [current.manifest.lineage.order]
-            order = self._next_order(now, [*orders, *replaced], asks_store=not draft.is_detached)
+        replaced = [] if current.manifest is None else [current.manifest.lineage.order]
+        order = self._next_order(draft, now, [*orders, *replaced])
+        if draft.source is not None:
+            now = draft.source.manifest.written_at
         if (playthrough := draft.playthrough) is not None:
             created_at = playthrough.created_at = playthrough.created_at or now
         else:
@@ -274,11 +274,17 @@ class SlotWriter:
             parent=None if current.manifest is None else current.manifest.checksum,
             keeps=None if keep is None else keep.value,
             seal=None if draft.source is None else draft.source.manifest.seal,
+            played_before=draft.played,
         )
 
-    def _next_order(self, now: datetime, earlier: list[int], *, asks_store: bool) -> int:
+    def _next_order(self, draft: Draft, now: datetime, earlier: list[int]) -> int:
         order = max(order_at(now), max([self._reader.highest_order, *earlier]) + 1)
-        if asks_store or not self._store.is_remote:
+        asks_store = not (draft.is_detached and self._store.is_remote)
+        if draft.played is not None:
+            order = max(order, draft.played.order)
+            if asks_store:  # The counter follows play alone, as Continue asks it whether a later save was made.
+                self._store.next_order(draft.played.order)
+        elif asks_store:
             order = self._store.next_order(order)
         self._reader.highest_order = order
         return order

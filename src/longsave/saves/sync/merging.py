@@ -48,7 +48,7 @@ def merge(parts: Parts, remote: Store, slot: str, log: Log) -> bool:
     """Write the joined save here, as the next after ours. False if a provider differs that cannot merge."""
     their_parts = copy(parts)
     their_parts.reader = SlotReader(remote, parts.archive, parts.config.backups, parts.config.verifier)
-    (ours, _), (theirs, their_head) = _read(parts, slot), _read(their_parts, slot)
+    (ours, our_head), (theirs, their_head) = _read(parts, slot), _read(their_parts, slot)
     our_files, their_files = _fingerprints(parts, ours), _fingerprints(parts, theirs)
     differing = [key for key in our_files if their_files.get(key, our_files[key]) != our_files[key]]
     providers = [entry for entry in map(parts.registry.saved, differing) if entry is not None and entry.has_merge]
@@ -58,7 +58,8 @@ def merge(parts: Parts, remote: Store, slot: str, log: Log) -> bool:
         ours[entry.key] = entry.call("merge", ours[entry.key], theirs[entry.key])
         if ours[entry.key] is None and theirs[entry.key] is not None:
             raise ProviderFailed(f"{entry.label}: merge() returned None.", hint="Return the joined state.")
-    write = SnapshotWrite(parts, {slot: ours}, False, lenient=parts.config.is_lenient)
+    played = max(our_head.manifest.played, their_head.manifest.played)
+    write = SnapshotWrite(parts, {slot: ours}, False, lenient=parts.config.is_lenient, played=played)
     playthrough = origin_of(ours).playthrough
     assert playthrough is not None
     # Decided first, for a save that this one descends from, so that a sync which is cut never merges twice.
