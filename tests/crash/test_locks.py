@@ -96,6 +96,16 @@ def test_a_file_system_without_locks_still_keeps_other_writers_out(kind, code, t
     assert sorted(itertools.chain(*totals)) == list(range(1, 10))
 
 
+@posix_only
+def test_without_locks_a_slow_holder_is_not_taken_for_a_dead_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("longsave.stores.local.locks._LOCK_SECONDS", 2)
+    without_locks(monkeypatch)
+    game = Game(tmp_path).save(1)
+    with game.saves.store.lock("slot", write=True), pytest.raises(StoreFailed, match="has held the lock"):
+        in_a_thread(lambda: game.save(2))
+    assert game.save(3).load() == 3
+
+
 def die_with_the_lock(store):
     with store.lock("slot", write=True):
         os.kill(os.getpid(), signal.SIGKILL)

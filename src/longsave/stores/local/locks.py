@@ -126,7 +126,7 @@ def _release(path: str, is_needed: Callable[[], bool], file: _LockFile) -> None:
 
 
 def _claim(opened: list[_LockFile], path: str, deadline: float) -> None:
-    """For a network share without locks. Each rival puts a file in one folder, and one that is alone there has won."""
+    """Lock on a share that has no locks. Each process puts a file in one folder, and holds the lock if it is alone."""
     folder, machine = path + ".claims", _machine()
     name = f"{machine}-{os.getpid()}-{threading.get_ident()}"
     with suppress(OSError):
@@ -140,6 +140,7 @@ def _claim(opened: list[_LockFile], path: str, deadline: float) -> None:
             note_open(path, opened[0])
             claims = [each for each in os.listdir(folder) if _CLAIM.fullmatch(each)]
             if claims == [name]:
+                _renew_until_closed(path, opened[0])
                 return
             now = os.fstat(opened[0].fileno()).st_mtime  # By the server's clock.
             for rival in claims:
@@ -149,6 +150,25 @@ def _claim(opened: list[_LockFile], path: str, deadline: float) -> None:
         for index in range(len(opened)):
             opened[index].close()
         _pause(path, deadline, _POLL_SECONDS * (1 + os.urandom(1)[0] / 16))  # At random, so that one gets ahead.
+
+
+def _renew_until_closed(path: str, claim: _LockFile) -> None:
+    """Others remove a claim that has grown old, so a thread touches it for as long as a slow save takes."""
+    name, found, held = claim.name, weakref.ref(claim), threading.Lock()
+    held.acquire()
+
+    def renew() -> None:
+        while not held.acquire(timeout=_LOCK_SECONDS / 20) and not getattr(found(), "closed", True):
+            with suppress(OSError):
+                os.utime(name)
+
+    def withdraw(file: _LockFile) -> None:
+        held.release()
+        _withdraw(path, file)
+
+    claim.tidy_up = withdraw
+    with suppress(RuntimeError):  # No thread can start while the interpreter exits.
+        threading.Thread(target=renew, name="longsave lock", daemon=True).start()
 
 
 def _withdraw(path: str, file: _LockFile) -> None:
