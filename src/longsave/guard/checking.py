@@ -30,6 +30,7 @@ from longsave.schema.schema import chain_of
 from longsave.shapes.changes import What
 from longsave.shapes.diff import compare
 from longsave.shapes.extract import import_classes_of
+from longsave.types.renames import likely_renames
 
 _NO_SAVE = ("has no metadata, so it is no save.", "is a whole store. Add its slots with `longsave export`.")
 
@@ -199,10 +200,14 @@ class _Check:
         """`stored` are the keys that a save has once its own steps have run."""
         parts, lost = self._game.parts, {}
         gained = [key for key in parts if key not in stored and key != MENU_KEY]
-        for key in sorted(stored - parts.keys()):
-            frozen = self._release.parts.get(key)
-            alike = [new for new in gained if frozen and not compare(frozen.shape, parts[new].reader.shape)]
-            heir = next(iter(difflib.get_close_matches(key, alike or gained, 1) or alike), None)
+
+        def has_same_shape(old: str, new: str) -> bool:
+            frozen = self._release.parts.get(old)
+            return frozen is not None and not compare(frozen.shape, parts[new].reader.shape)
+
+        heirs = likely_renames(gone := sorted(stored - parts.keys()), gained, has_same_shape)
+        for key in gone:
+            heir = heirs.get(key)
             text = "is no longer saved under that key, so its data would not be loaded."
             self._findings.add("failure", "key", key, text if heir is None else f"{text} Is it now {heir!r}?")
             if f"key:{key}" not in self._release.accepted:

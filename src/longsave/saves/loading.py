@@ -14,6 +14,7 @@ from longsave.saves.slots import listing
 from longsave.saves.slots.history import Reason
 from longsave.saves.slots.reading import Fetched
 from longsave.saves.state.upgrading import Part, Upgraded
+from longsave.types.renames import new_name_in_hint
 
 _TRIES_TO_PIN = 10
 
@@ -98,11 +99,12 @@ class Load:
         except SaveError as error:
             raise error.within(place) from error.__cause__
         missing = [entry.key for entry in self._parts.registry.in_order() if entry.key not in upgraded.states]
-        if upgraded.carried.parts and missing:
+        if (carried := list(upgraded.carried.parts)) and missing:
+            old, new = next((key, new) for key in carried if (new := new_name_in_hint(key, carried, missing)))
             self.warn(
-                f"{place} has data for {', '.join(map(repr, upgraded.carried.parts))}, which no provider takes, "
+                f"{place} has data for {', '.join(map(repr, carried))}, which no provider takes, "
                 f"and none for {', '.join(map(repr, missing))}. This looks like a rename. If a key was renamed, add a "
-                f"SaveMigration with rename({next(iter(upgraded.carried.parts))!r}, {missing[0]!r})."
+                f"SaveMigration with rename({old!r}, {new})."
             )
         fetched.parsed.clear()
         if (last_read := fetched.last_read) is not None and (upgraded.dropped_fields or upgraded.ran_migrate_hooks):

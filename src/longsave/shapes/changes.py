@@ -1,10 +1,8 @@
-"""One difference between two shapes: what it is, where it is, and what a lost name has probably become."""
+"""One difference between two shapes: what it is, and where it is."""
 
 from __future__ import annotations
 
-import difflib
 import enum
-import itertools
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -58,24 +56,3 @@ class Change(Struct, frozen=True):
     old: Any = None
     new: Any = None
     certain: bool = True
-
-
-def likely_renames(lost: dict[str, str], gained: dict[str, str]) -> dict[str, str]:
-    """Pairs fields, which are given with their types: first those with like names, then the rest of each type."""
-
-    def likeness(pair: tuple[str, str]) -> float:
-        return difflib.SequenceMatcher(None, *pair).ratio()
-
-    guesses: dict[str, str] = {}
-    for by_name in (True, False):
-        for old, new in sorted(itertools.product(lost, gained), key=likeness, reverse=True):
-            if old not in guesses and new not in guesses.values():
-                if likeness((old, new)) >= 0.6 if by_name else lost[old] == gained[new]:
-                    guesses[old] = new
-    return guesses
-
-
-def likeliest(name: str, names: list[str]) -> str | None:
-    """What something was probably renamed to. The only candidate will do, however unlike."""
-    alike = difflib.get_close_matches(name, names, 1)
-    return alike[0] if alike else names[0] if len(names) == 1 else None

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from longsave.shapes.changes import Change, What, Where, likeliest, likely_renames
+from longsave.shapes.changes import Change, What, Where
 from longsave.shapes.data import (
     field_named,
     open_member,
@@ -32,6 +32,7 @@ from longsave.shapes.shape import (
     label,
 )
 from longsave.types.naming import loosely
+from longsave.types.renames import likeliest, likely_renames
 
 # The text kinds whose data another can parse too, by the name of the one that reads.
 _PARSES = {
@@ -303,7 +304,8 @@ class Comparison:
         lost = [key for key, home in homes.items() if home is None]
         before = {key: self.old.spell(stored[key]) for key in lost}
         now = {name: self.new.spell(new.fields[name].type) for name in gained}
-        guesses = likely_renames(before, now)
+        required = [name for name in gained if not (new.fields[name].optional or new.fields[name].default)]
+        guesses = likely_renames(lost, gained, lambda key, name: before[key] == now[name], required)
         for key in lost:
             at, guess = self.at(where, new_key, key), guesses.get(key)
             if guess is None:

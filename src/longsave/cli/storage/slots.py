@@ -160,7 +160,8 @@ def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Acce
     if reason is not Reason.CONVERTED:  # It is other progress than its source, which sync must be able to tell.
         draft = replace(draft, playthrough=Playthrough.after(source.head.manifest))
     if str(source.save.at(None)) == str(save):
-        draft = replace(draft, played=played_in_place(source.head.manifest, target.head and target.head.manifest))
+        replaced = None if target.head is None else target.head.manifest
+        draft = replace(draft, played=played_in_place(source.head.manifest, replaced))
     else:
         draft = replace(draft, played=source.head.manifest.played.copied(), is_copy=True)
     bring_chunks(source, save)

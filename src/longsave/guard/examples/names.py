@@ -9,9 +9,10 @@ from typing import Any
 from longsave.data.plain import TYPE, VALUE
 from longsave.errors import Code, SaveError
 from longsave.guard.game import Part
-from longsave.shapes.changes import Change, What, Where, likeliest
+from longsave.shapes.changes import Change, What, Where
 from longsave.shapes.shape import CLASS, CONTENT, FUNCTION, Shape
 from longsave.types.base import brief
+from longsave.types.renames import likeliest
 
 _NOUNS = {FUNCTION: "the function", CLASS: "the class"}
 

@@ -19,6 +19,7 @@ from longsave.types.naming import loosely, pascal
 from longsave.types.records.access import Access, DictAccess, table_of
 from longsave.types.records.fields import ALWAYS_UNSAVED, Default, is_declared
 from longsave.types.records.protocol import BY_FIELDS, BY_STATE
+from longsave.types.renames import new_name_in_hint
 
 if TYPE_CHECKING:
     from longsave.types.declared import DeclaredType
@@ -236,7 +237,7 @@ class Record(Composite):
         plan = self._plan(block.keys, block.marks)
         lacking = [field for field in plan.missing if field.default is None]
         if plan.unknown and not (self._policy.ignore_extra and not any(map(is_mark, plan.unknown))):
-            raise self._unknown_field(plan.unknown[0], lacking or plan.missing)
+            raise self._unknown_field(plan, block.keys)
         if lacking:
             key = lacking[0].key
             migration = (
@@ -265,16 +266,18 @@ class Record(Composite):
             return f"each({self.name!r}, {action}({key!r}{more}))"
         return f"{action}(<path to {key}>{more})"
 
-    def _unknown_field(self, key: str, missing: list[Field]) -> Invalid:
+    def _unknown_field(self, plan: _Plan, keys: tuple[str, ...]) -> Invalid:
+        key, optional = plan.unknown[0], [field for field in self.fields.saved.values() if field.optional]
+        gained = [field.key for field in (*plan.missing, *optional) if field.key not in keys]
         fix = self._step("remove", key)
-        if missing:
-            fix = f"{self._step('rename', key, f', {missing[0].key!r}')} if it was renamed, or else {fix}"
+        if new := new_name_in_hint(str(key), list(map(str, plan.unknown)), gained):
+            fix = f"{self._step('rename', key, f', {new}')} if it was renamed, or else {fix}"
         hint = (
             "A later release of the game may have written the save: then update the game. If the field was removed "
             f"or renamed, raise the Schema's version and add a Migration with {fix}. "
             'Schema(extra="ignore") drops such fields.'
         )
-        if not self._policy.pascal and any(pascal(field.key) == key for field in missing):
+        if not self._policy.pascal and any(pascal(field.key) == key for field in plan.missing):
             hint = 'The save has the names that .NET gives. Pass naming="pascal" to the Schema.'
         problem = f"the save has the field {brief(key)}, which {self} does not have."
         return Invalid(problem, hint, Code.UNKNOWN_FIELD, field=str(key), name=key)
