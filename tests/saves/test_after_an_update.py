@@ -102,6 +102,14 @@ def test_a_save_with_none_of_the_providers_is_warned_of(tmp_path):
 def test_a_cell_refuses_what_was_meant_for_its_value(tmp_path):
     with pytest.raises(AttributeError):
         game(tmp_path)[1].level = 5
+    with pytest.raises(AttributeError, match=r"write \.value\.level"):
+        game(tmp_path)[1].level += 1
+
+
+def test_a_cell_does_not_hide_an_attribute_error_in_its_default(tmp_path):
+    cell = game(tmp_path)[0].track("pet", int, default=lambda: Player().levle)
+    with pytest.raises(AttributeError, match="levle"):
+        _ = cell.value
 
 
 def test_a_draft_must_be_filled_in():

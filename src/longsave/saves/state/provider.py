@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from longsave.errors import RegistrationsInvalid, describe
 from longsave.schema.schema import Schema
@@ -90,6 +90,13 @@ class Cell(Provider[T]):
 
     def __repr__(self) -> str:
         return f"Cell({self.key!r}, {self.schema!r})"
+
+    if not TYPE_CHECKING:  # A type checker would take this to mean that a cell has every attribute.
+
+        def __getattr__(self, name):
+            if hasattr(type(self), name):  # The game's default raised an AttributeError, which Python has dropped.
+                return object.__getattribute__(self, name)
+            raise AttributeError(f"a cell has no {name!r}. The state is in its value, so write .value.{name}")
 
     @property
     def value(self) -> T:
