@@ -30,7 +30,8 @@ theme:
       scheme: slate
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      pygments_lang_class: true
   - pymdownx.superfences
   - toc:
       permalink: true
@@ -49,6 +50,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_labels: false
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_signature_annotations: true

@@ -1,9 +1,11 @@
+import ast
 import importlib
 import inspect
 import pkgutil
 import re
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,13 @@ def test_every_public_name_has_a_docstring(module, name):
             for member, value in vars(base).items():
                 if not member.startswith("_") and (inspect.isfunction(value) or isinstance(value, property)):
                     assert inspect.getdoc(getattr(thing, member)), f"{name}.{member}"
+
+
+@pytest.mark.parametrize("kind", [longsave.Code, longsave.stores.Leftover])
+def test_the_members_that_the_reference_shows_are_described(kind):
+    body = ast.parse(inspect.getsource(kind)).body[0].body
+    described = [a.targets[0].id for a, b in pairwise(body) if isinstance(a, ast.Assign) and isinstance(b, ast.Expr)]
+    assert described == list(kind.__members__)
 
 
 def test_the_reference_lists_every_public_name():

@@ -36,28 +36,45 @@ class Code(enum.StrEnum):
     """The cause of an error, where its status leaves several open."""
 
     OTHER = "other"
+    """No more is known than the status says."""
     WRONG_TYPE = "wrong_type"
+    """A value, or what is stored for it, is not of the declared type."""
     MISSING_FIELD = "missing_field"
+    """The save lacks a field that has no default."""
     UNKNOWN_FIELD = "unknown_field"
+    """The save has a field that the class does not have."""
     UNKNOWN_CLASS = "unknown_class"
+    """The save names a class that the schema does not list."""
     UNKNOWN_MEMBER = "unknown_member"
+    """The save names an enum member, a sentinel or another constant that is not there."""
     UNKNOWN_FUNCTION = "unknown_function"
+    """The save names a function that the schema does not list."""
     UNKNOWN_CONTENT = "unknown_content"
+    """The save names a content table, or an id in one, that is not there."""
     AMBIGUOUS = "ambiguous"
+    """A stored name or value could mean more than one class or function."""
     CONTRACT = "contract"
+    """A value breaks a constraint in its annotation, or its class's `__check__` refused it."""
     NAN = "nan"
+    """A float is NaN where that is not allowed."""
     UNSAVABLE = "unsavable"
+    """A value is of a kind that cannot be saved, such as a lambda or an open file."""
     UNLISTED = "unlisted"
+    """A value could be saved if the schema listed its class or function."""
     SHARED = "shared"
+    """An object in a chunk is also held outside that chunk, so it would load as two."""
     HOOK_FAILED = "hook_failed"
+    """A converter, or a hook of one of the game's classes, raised."""
     BAD_TOKEN = "bad_token"
+    """The service does not accept the player's token."""
     QUOTA = "quota"
+    """The player has no more room on the service."""
 
 
 class SaveError(Exception):
     """The base of every error that longsave raises. `status` says which kind it is, and `code` may say more.
 
-    The message is the `places`, outermost first, then `problem`, then `hint`: the way out, where that is told apart.
+    The message is the `places`, outermost first, then `problem`, then `hint`, which is the way out and may be empty.
     """
 
     status: Status

@@ -176,6 +176,7 @@ class SaveManager(Generic[S]):
     ) -> Cell[Any]:
         """Register a value, and return the `Cell` that holds it.
 
+        `schema` is its class, an annotation or a `Schema`, and not the value itself.
         `default` makes its first value, when that is needed. Without one, the type itself is called.
         `merge(ours, theirs)` joins two devices' values, so that `sync` need not ask.
         """
@@ -296,7 +297,10 @@ class SaveManager(Generic[S]):
         return await asyncio.wrap_future(self.save_in_background(slot, force=force))
 
     def autosave(self, name: S | SlotName, *, every: float | timedelta, keep: int = 3) -> Autosave:
-        """Save in the background every so many seconds, to the oldest of the slots `name-1` to `name-<keep>`."""
+        """Save in the background every so many seconds, to the oldest of the slots `name-1` to `name-<keep>`.
+
+        Nothing is saved unless the game loop calls `tick()` on the result.
+        """
         parts = self._parts
 
         def start(slots: Sequence[str]) -> Future[SaveInfo]:

@@ -57,6 +57,7 @@ class HttpStore(ServerStore):
         self.chunks = self._chunks
 
     def close(self) -> None:
+        """Let go of the store's own connections. It cannot be used afterwards."""
         super().close()
         self._link.close()
 

@@ -145,6 +145,7 @@ class PostgresStore(ServerStore):
         self.chunks = PostgresChunks(self._on_chunks)
 
     def close(self) -> None:
+        """Let go of the store's own connections. It cannot be used afterwards."""
         super().close()
         if isinstance(self._pool, OwnPool):
             self._pool.close()

@@ -17,7 +17,9 @@ class Leftover(enum.Enum):
     """What an interrupted commit left beside a slot."""
 
     INCOMING = "_tmp"
+    """The new save, which may be incomplete."""
     OUTGOING = "_toDelete"
+    """The save that was being replaced."""
 
 
 Copy: TypeAlias = int | str | Leftover | None
