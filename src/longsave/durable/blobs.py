@@ -50,7 +50,10 @@ def as_bytes(blob: bytes) -> bytes:
 
 
 def encode(value: Any, schema: Any = None, *, version: int | None = None, limits: Limits = _DEFAULT_LIMITS) -> bytes:
-    """The blob of a value, deeply checked, and stamped with `version`, by default the schema's."""
+    """The blob of a value, deeply checked, and stamped with `version`, by default the schema's.
+
+    Without a schema, a record is encoded as its own class, and anything else as `Any`.
+    """
     if version is not None and (type(version) is not int or not 0 <= version <= MAX_VERSION):
         raise InvalidRequest(f"a blob's version is a whole number from 0 up, not {version!r}.")
     with collector_paused():
@@ -68,8 +71,12 @@ def decode(blob: bytes, schema: TypeForm[T], *, limits: Limits = ...) -> T: ...
 def decode(blob: bytes, schema: Any = None, *, limits: Limits = _DEFAULT_LIMITS) -> Any:
     """The value in a blob, migrated and deeply checked.
 
-    Without a schema, built-in kinds come back as themselves, records as dicts and enum members as names.
-    Version 0 is read as version 1.
+    Without a schema, built-in types come back as themselves, records as dicts, enum members as names, and a set of
+    records as a list.
+
+    A bare type reads a blob whatever `version=` stamped on it, using its defaults and `__migrate__` hooks. If `encode`
+    or `decode` is given a `Schema`, the versions are compared, and a newer blob raises `VersionTooNew`. Version 0 is
+    read as version 1.
     """
     try:
         with collector_paused():
@@ -109,9 +116,9 @@ def current_format() -> int:
 
 
 def digest(value: Any, schema: Any = None) -> bytes:
-    """32 bytes of SHA-256 over what the value is, the same in every process and release.
+    """A SHA-256 hash of the value, which is the same in every process and release.
 
-    It is blind to the order of dicts, sets and fields, and not to `1` against `1.0` or a Decimal's scale.
+    The order of dicts, sets and fields does not change it. `1` differs from `1.0`, and a Decimal's scale counts.
     """
     with collector_paused():
         columns = take_apart(value, schema, for_digest=True)[1].columns

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 
 
 class Autosave:
-    """What `SaveManager.autosave` returns. Call `tick()` from the game loop."""
+    """What `SaveManager.autosave` returns. Call `tick()` from the game loop.
+
+    It never raises `Conflict`, because it keeps another window's save aside. It skips a slot that is damaged or newer,
+    with a warning. If no slot is left, it replaces a damaged one and keeps that aside.
+    """
 
     def __init__(
         self,
@@ -58,7 +62,7 @@ class Autosave:
         self._last_time = time.monotonic()
 
     def tick(self) -> Future[SaveInfo] | None:
-        """Start a save if one is due and the last has finished. Raises a failure that nobody has seen."""
+        """Start a save if one is due and the last has finished. Raises an earlier save's unreported failure."""
         self._raise_unseen()
         if time.monotonic() - self._last_time < self._seconds or (self._last is not None and not self._last.done()):
             return None

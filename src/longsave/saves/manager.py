@@ -72,7 +72,7 @@ class SaveManager(Generic[S]):
     - `serializer` and `transforms` are the format that is written. Built-in formats without a key are always
       read, unless this one encrypts; `also_read` lists others, as `(serializer, transforms)`.
     - `backups` is how many earlier saves each slot keeps.
-    - `version` and `migrations` version the whole save; `assume_version` is for saves that do not say theirs.
+    - `version` and `migrations` version the whole save; `assume_version` is for saves that record no version.
     - `slot_path` turns the game's own slot identities into relative paths, and `file_name` a provider's key
       into its file's base name.
     - `missing_file="skip"` loads a save that has no manifest even if a provider's file is absent.
@@ -177,7 +177,8 @@ class SaveManager(Generic[S]):
         """Register a value, and return the `Cell` that holds it.
 
         `schema` is its class, an annotation or a `Schema`, and not the value itself.
-        `default` makes its first value, when that is needed. Without one, the type itself is called.
+        `default` makes its first value, when that is needed. Without one, the type itself is called. If that
+        needs arguments, set the value yourself in each new game.
         `merge(ours, theirs)` joins two devices' values, so that `sync` need not ask.
         """
         cell = Cell(key, as_schema(schema), default, priority, merge)
@@ -225,6 +226,9 @@ class SaveManager(Generic[S]):
         """Add a provider. Without `persist` it is in snapshots only, and never in a save.
 
         One that has no `default_state` is captured now, and gets that state back in a new game.
+
+        Register before loading. A provider that is registered later replaces its carried data at the next save, with a
+        warning, and the old save is kept.
         """
         self._idle()
         self._live.register(p, persist)
@@ -262,7 +266,11 @@ class SaveManager(Generic[S]):
     def register_menu(
         self, schema: Any, capture: Callable[[], Any], restore: Callable[[Any], object] | None = None
     ) -> None:
-        """Store the game's own menu data in each save's metadata, where `read_menu` gets it without the rest."""
+        """Store the game's own menu data in each save's metadata, where `read_menu` gets it without the rest.
+
+        Its schema can have a version and migrations. `restore` is given the data on a load. A manager that registers
+        no menu data carries the loaded save's into the next.
+        """
         self._idle().registry.set_menu(schema, capture, restore)
 
     def validate_registrations(self) -> None:
@@ -286,12 +294,16 @@ class SaveManager(Generic[S]):
         return self._live.capture()(name, force=force)
 
     def save_in_background(self, slot: S | SlotName, *, force: bool = False) -> Future[SaveInfo]:
-        """Capture and encode now, and leave compressing, hashing and writing to another thread."""
+        """Capture and encode now, and leave compressing, hashing and writing to another thread.
+
+        The `signer` and `on_warning` may be called on that thread. Other calls on the manager wait for the save, and so
+        does the interpreter's exit. It cannot be cancelled.
+        """
         name = self._parts.names.slot(slot)
         return self._parts.background.submit(partial(self._live.capture(), name, force=force))
 
     async def asave(self, slot: S | SlotName, *, force: bool = False) -> SaveInfo:
-        """`save` for asyncio. Providers are called on the loop's thread, before the first wait."""
+        """`save` for asyncio. Providers are called on the loop's thread. Cancelling does not stop the write."""
         import asyncio
 
         return await asyncio.wrap_future(self.save_in_background(slot, force=force))
@@ -310,7 +322,7 @@ class SaveManager(Generic[S]):
         return Autosave(parts.names.slot(name), every, keep, start, parts.background.raise_unseen)
 
     def flush(self) -> None:
-        """Wait for the saves under way, and raise a failure of one that nobody has seen."""
+        """Wait for the saves under way, and raise any failure that was not taken from its future."""
         self._idle().background.raise_unseen()
 
     def close(self) -> None:
@@ -391,7 +403,10 @@ class SaveManager(Generic[S]):
     # Snapshots
 
     def snapshot(self) -> Snapshot:
-        """An independent copy of every provider's state, as a save and a load would make it."""
+        """An independent copy of every provider's state, as a save and a load would make it.
+
+        `Transient` fields therefore take their defaults.
+        """
         self._idle()
         return self._live.snapshot()
 
@@ -467,7 +482,7 @@ class SaveManager(Generic[S]):
         """Read a slot, call `change(snapshot)`, and write it. On a conflict it starts again. Thread-safe.
 
         Given a list of slots, `change` gets a snapshot for each, and all are written in one transaction. `create()`
-        makes the snapshot for a slot that is empty. Returns what the call of `change` that counted returned.
+        makes the snapshot for a slot that is empty. Returns the result of the last call of `change`.
         """
         return Update(self._parts, slot, change, create).run()
 
@@ -531,7 +546,7 @@ class SaveManager(Generic[S]):
         return listing.exists(self._idle().reader, *self._parts.names.copy(slot, backup))
 
     def info(self, slot: S | SlotName, *, backup: int | None = None) -> SaveInfo | None:
-        """What a save says of itself, or None if there is none. Only its metadata is read."""
+        """A save's times and versions, or None if there is no save. Only its metadata is read."""
         head = self._head(slot, backup)
         return None if head is None else info_of(head.manifest)
 
@@ -548,7 +563,7 @@ class SaveManager(Generic[S]):
     def latest(self, prefix: str = "") -> SlotName | None:
         """The slot that was played last, whatever the clock said at the time.
 
-        Where the metadata is damaged, the newest backup counts. A slot with neither is passed over.
+        Where the metadata is damaged, the newest backup counts. A slot with neither is skipped, with a warning.
         """
         slot = listing.latest(self._parts.reader, self.slots(prefix), self._parts.config.warn)
         return None if slot is None else SlotName(slot)
@@ -601,8 +616,9 @@ class SaveManager(Generic[S]):
             return sum(self.store.remove(name, n) for n in backups_in(self.store.history(name)))
 
     def copy(self, a: S | SlotName, b: S | SlotName, *, backup: int | None = None, force: bool = False) -> SaveInfo:
-        """Copy save `a`, or one of its backups, to slot `b` as it is. What `b` held is treated as by `save`.
+        """Copy save `a`, or one of its backups, to slot `b` as it is, with any other files in its folder.
 
+        What `b` held becomes a backup or is kept, as with `save`.
         The copy has the time of its original, and does not take that one's place as the `latest`.
         """
         parts = self._idle()
@@ -611,7 +627,10 @@ class SaveManager(Generic[S]):
         return self._live.write_copy(target, draft, force)
 
     def rename(self, a: S | SlotName, b: S | SlotName) -> None:
-        """Move slot `a`, with its backups and kept saves, to the empty slot `b`. The names may differ only in case."""
+        """Move slot `a`, with its backups and kept saves, to the empty slot `b`. The names may differ only in case.
+
+        After a crash, the save is whole under one of the names or under both.
+        """
         parts = self._idle()
         source, target = parts.names.slot(a), parts.names.slot(b)
         self._live.renamed(source, target, *moving.rename(parts.reader, source, target, parts.config.warn))

@@ -19,7 +19,7 @@ class SlotName(str):
 
 @dataclass(frozen=True)
 class SaveInfo:
-    """What a save says of itself. Times are in UTC.
+    """The facts in a save's metadata. Times are in UTC.
 
     `save_id` names the playthrough, in whichever slot it is saved, and `created_at` is the time of its first
     save. `generation` counts the slot's saves since one was forced. `version` is the whole save's, and None if .NET

@@ -12,7 +12,8 @@ def user_dir(game: str, studio: str | None = None) -> Path:
     """The current user's data folder for `game`. It is not created until something is saved.
 
     `%LOCALAPPDATA%\\[studio\\]game` on Windows, `~/Library/Application Support/game` on macOS and
-    `~/.local/share/game` on Linux.
+    `~/.local/share/game` on Linux. On macOS, longsave 1 could save under `$XDG_DATA_HOME`, and that folder is still
+    used if the game has files there.
     """
     import platformdirs
 

@@ -112,9 +112,17 @@ def convert(
 ) -> None:
     """Change the format of a save or a whole store, or copy it to another store.
 
-    Without DESTINATION it is converted where it is, and the old save is kept. A DESTINATION that ends in .save is a
-    zip file. Ids, times, menu data, attachments and chunks go along; backups stay behind. It is safe to stop and
-    run again.
+    Without DESTINATION it is converted in place, and the old save is kept. DESTINATION is a zip file if it ends in
+    .save. It is a store if SOURCE is one, or if it is an existing folder or a URL with no slot. Otherwise it is a
+    folder slot. Without --store, the slots are of the destination's kind, or else of the source's.
+
+    FORMAT is json or bin, then .gz or .zst, then .enc. Without --new-key-file, .enc uses the save's key, or the first
+    that was given.
+
+    Ids, times, menu data, attachments and chunks are copied, and backups are not. Chunks need SQLite or PostgreSQL and
+    must be undamaged. To encrypt chunks that are not yet encrypted, give the game its key and run upgrade.
+
+    It continues past a bad slot and skips what is done, so it is safe to stop and run again.
     """
     new_key = None if new_key_file is None else encrypt_with(key_in_file(new_key_file))
     if new_key is not None:  # So that a second run can read what the first wrote.

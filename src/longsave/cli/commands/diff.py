@@ -61,6 +61,10 @@ def diff(old: str, new: str | None, provider: str | None, backup: int | None, as
 
     One save alone is compared with the save that it replaced, or with --backup N. Exits 0 if they are the same, 1 if
     they differ and 2 if one cannot be read.
+
+    Data, chunks, versions, menu data and attachments are compared, but not ids or times. A shared record's changes are
+    listed once, at the shortest path to it. Elsewhere it is shown as (link to PATH), or as {"$at": PATH} inside a value
+    and in --json. Long values are shortened, except in --json.
     """
     if new is not None and backup is not None:
         raise click.UsageError("--backup compares one save with its own backup. Give one path, or leave it out.")

@@ -67,6 +67,10 @@ def edit(path: str, provider: str | None, chunk: str | None, source: IO[bytes] |
     """Open a save as JSON in $VISUAL or $EDITOR, and write it back in its own format.
 
     The text is what show prints. The old save is kept, and so is an edit that cannot be applied.
+
+    Providers that share an object each have a copy of it, under "$value" beside "$links". Make the same change to every
+    copy. A world can be changed only with --chunk. Decode an edited blob with its schema, because without one a Decimal
+    comes back as text and a tuple as a list.
     """
     place = locate(path)
     if isinstance(place, Path) and (provider is not None or chunk is not None):

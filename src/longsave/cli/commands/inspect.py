@@ -38,7 +38,8 @@ _ID_SHOWN = 8
 def inspect(path: str, backup: int | None, as_json: bool, access: Access) -> None:
     """List a store's slots with their ages, sizes, versions, backups and health, or describe one save.
 
-    A damaged save is reported and is no failure: for an exit code, use verify.
+    It reads each save whole, and exits 0 even if one is damaged. For an exit code, use verify. A slot whose files are
+    gone is listed as damaged, unless the game deleted it. Chunks are counted by version, and are not part of the size.
     """
     place = locate(path, backup)
     if isinstance(place, Root):

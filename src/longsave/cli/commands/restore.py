@@ -47,6 +47,10 @@ def restore(
 
     SAVE is the path of the copy, as inspect lists it. Given a slot, it takes the newest good copy of the same
     playthrough, as a load's fallback would. If only chunks of that slot are damaged, it takes only those.
+
+    A damaged copy is refused. If no copy has some damaged chunk whole, it restores the others, names that one and exits
+    1. If part of a world's index is damaged, all the chunks in that part come from the copy, and those that were made
+    since are dropped and counted.
     """
     save = locate_save(path, "restore", backup)
     if save.file is not None:

@@ -33,8 +33,8 @@ def show(
 ) -> None:
     """Print a save, one of its files or a blob as JSON, whatever its format.
 
-    With -p, a world of chunks is a list of its keys. Of a damaged save, what is legible is printed, and the exit
-    code is 1.
+    With -p, a world of chunks is printed as a list of its keys. If the save is damaged, it prints what it can read
+    and exits 1.
     """
     place = locate(path, backup)
     if isinstance(place, Path):

@@ -25,7 +25,7 @@ from longsave.stores.names import DATABASE_FILE
 @click.argument("remote")
 @click.option("--app", metavar="MODULE:NAME", help="The game's SaveManager, for its keys and its merges.")
 @click.option("--prefix", default="", metavar="TEXT", help="Only the slots whose names start with this.")
-@click.option("--resolve", "choice", type=click.Choice(get_args(Choice)), help="Settle every conflict so.")
+@click.option("--resolve", "choice", type=click.Choice(get_args(Choice)), help="Resolve every conflict this way.")
 @json_option
 def sync(store: str, remote: str, app: str | None, prefix: str, choice: Choice | None, as_json: bool) -> None:
     """Bring STORE and REMOTE, each a folder or a URL, up to date with each other.

@@ -51,7 +51,9 @@ _salvage_option = click.option("--salvage", is_flag=True, help="Take a world as 
 def export(path: str, file: Path, backup: int | None, salvage: bool, access: Access) -> None:
     """Write a save as one self-contained FILE, for a bug report or a friend. Its name ends in .save.
 
-    An encrypted save stays encrypted, and no key is needed. A file that exists is never replaced.
+    An encrypted save stays encrypted, and no key is needed. A damaged save is refused, and an existing FILE is never
+    replaced. The whole file is held in memory. With --salvage, damaged chunks are left out, and stay errors until they
+    are restored.
     """
     save = locate_save(path, "export", backup)
     if save.file is not None or file.suffix != ZIP_SUFFIX:
@@ -81,7 +83,11 @@ def export(path: str, file: Path, backup: int | None, salvage: bool, access: Acc
 def import_file(file: Path, slot: str, force: bool, salvage: bool, access: Access) -> None:
     """Put a FILE that export made into SLOT, such as saves/from-sam, once every hash in it is checked.
 
-    An encrypted save needs no key.
+    A save with chunks goes into PostgreSQL or a SqliteStore, which is made if the folder has none. The whole file is
+    held in memory.
+
+    An encrypted save needs no key. It is then checked against the hashes in metadata.ancestry, and its decrypted size
+    is not checked. One from longsave 1 has no such hashes, and gets a warning.
     """
     target = resolve(slot)
     if not isinstance(target, Save) or target.copy is not None or target.file is not None:

@@ -21,14 +21,16 @@ from longsave.saves.results import SlotName
 @click.argument("store", required=False)
 @app_option
 @click.option("--prefix", default="", metavar="TEXT", help="Only the slots whose names start with this.")
-@click.option("--dry-run", is_flag=True, help="Migrate and encode each save in memory, and write nothing.")
+@click.option("--dry-run", is_flag=True, help="Migrate and encode each save in memory, without signing or writing it.")
 @json_option
 def upgrade(store: str | None, app: str | None, prefix: str, dry_run: bool, as_json: bool) -> None:
     """Rewrite saves at the game's current versions, in its current format.
 
-    STORE is a folder, a URL or one save; by default, the app's own store. Each save is replaced whole and the old
-    one is kept, so it is safe to stop, to run again, and to run while the game does. Chunks are committed in batches,
-    and a second run goes on from the last. Exits 1 if any save failed.
+    STORE is a folder, a URL or one save, and by default the app's own store. It is safe to stop, to run again, and to
+    run while the game does. A migrated save is kept. One that only changes format becomes backup 1, even with
+    backups=0. Chunks are committed in batches, and a damaged one is left as it is, with a warning.
+
+    It continues past a bad slot and then exits 1. It stops early only if the store does not answer.
     """
     manager = load_app(app)
     parts_of(manager).registry.check()

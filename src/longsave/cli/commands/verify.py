@@ -46,7 +46,10 @@ def verify(
     as_json: bool,
     access: Access,
 ) -> None:
-    """Check and parse every file and chunk, of saves, blobs or whole stores. Exits 1 if any is not whole."""
+    """Check and parse every file and chunk, of saves, blobs or whole stores. Exits 1 if any is damaged.
+
+    A store with no saves fails too, so that a mistyped path cannot pass. The key of each damaged chunk is printed.
+    """
     public = None if public_key_file is None else key_in_file(public_key_file)
     if public is None and (subject is not None or min_sequence):
         raise click.UsageError("--subject and --min-sequence need --public-key-file.")

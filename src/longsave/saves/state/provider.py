@@ -21,8 +21,12 @@ class NoDefault(RegistrationsInvalid):
 class Provider(ABC, Generic[T]):
     """One part of the game's state, saved under `key` in its own file.
 
-    `schema` is a `Schema` or a bare type. A lower `priority` is captured and restored first. The methods
-    are called on the thread that called the manager, except `merge`, which runs where the sync does.
+    `schema` is a `Schema` or a bare type. A lower `priority` is captured and restored first, and ties go by order of
+    registration. The methods are called on the thread that called the manager, except `merge`, which runs where the
+    sync does.
+
+    If a `restore` or an `after_load` raises, every provider gets back what it held, and the `after_load` hooks that had
+    run are run again.
     """
 
     __slots__ = ()
@@ -37,23 +41,28 @@ class Provider(ABC, Generic[T]):
 
     @abstractmethod
     def restore(self, state: T) -> None:
-        """Take over a state that has been loaded and checked."""
+        """Take over the loaded state. It is called only after the whole save is decoded and checked."""
 
     def before_save(self) -> None:
         """Called just before this provider is captured for a save or a snapshot."""
 
     def after_load(self) -> None:
-        """Called once every provider is restored."""
+        """Called once every provider is restored, so link providers to each other here. It cannot start a save."""
 
     def default_state(self) -> T:
         """The state for a new game, and for a save from before this provider existed.
 
-        Optional. Without it, the provider gets the state that it had when it was registered.
+        Optional. Without it, the provider gets the state that it had when it was registered. If that state could not
+        be saved, the new game or the load is refused.
         """
         raise NotImplementedError
 
     def revision(self) -> object:
-        """Anything that differs whenever the state does, such as a counter. None means "always save me"."""
+        """A value that changes whenever the state does, such as a counter. Optional.
+
+        While it equals that of the last save, the provider is not captured or encoded again. With None it always is,
+        and so it is after a load, a restore or a reset.
+        """
         return None
 
     def merge(self, ours: T, theirs: T) -> T:
