@@ -69,11 +69,18 @@ def test_what_update_refuses(tmp_path):
 
     async def later(snapshot): ...
 
+    def lazy(snapshot):
+        yield earn(snapshot)
+
     for status, words, arguments in [
         (Status.INVALID_REQUEST, "SqliteStore", (["ann", "bob"], pay)),
         (Status.INVALID_REQUEST, "twice", (["ann", "ann"], pay)),
         (Status.INVALID_REQUEST, "coroutines", ("ann", later)),
         (Status.INVALID_REQUEST, "coroutines", ("ann", lambda snapshot: later(snapshot))),
+        (Status.INVALID_REQUEST, "generators", ("ann", lazy)),
+        (Status.INVALID_REQUEST, "more than once", ("ann", lambda _: saves.update("ann", earn))),
+        (Status.INVALID_REQUEST, "more than once", ("ann", lambda _: saves.update("bob", earn))),
+        (Status.INVALID_REQUEST, "more than once", ("ann", lambda _: saves.write("bob", saves.read("bob")))),
         (Status.INVALID_REQUEST, "would be lost", ("ann", lambda _: Snapshot({"gold": 9}))),
         (Status.NOT_FOUND, "'cy'", ("cy", earn)),
     ]:
@@ -85,7 +92,7 @@ def test_update_gives_up_on_a_slot_that_always_changes(monkeypatch):
     monkeypatch.setattr(time, "sleep", lambda _: None)
     saves = bank(MemoryStore(), ann=0)
     with refused(Status.CONFLICT, "not applied"):
-        saves.update("ann", lambda _: saves.update("ann", earn))
+        saves.update("ann", lambda _: bank(saves.store).update("ann", earn))
 
 
 @pytest.mark.parametrize("is_applied", [True, False])

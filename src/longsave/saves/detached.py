@@ -72,6 +72,11 @@ class SnapshotWrite:
         lenient: bool = False,
         played: Played | None = None,
     ) -> None:
+        if slots := getattr(parts.changing, "slots", None):
+            raise InvalidRequest(
+                f"the function that updates {slots[0]!r} may run more than once, so it cannot write a slot itself.",
+                hint="Give update a list of all the slots, or write after it returns.",
+            )
         self._parts, self._snapshots = parts, snapshots
         self.requests = []
         for slot, snapshot in snapshots.items():

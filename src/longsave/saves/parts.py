@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+
 from longsave.archive.archive import Archive
 from longsave.errors import BackupsDisabled
 from longsave.saves.background import BackgroundWriter
@@ -46,6 +48,7 @@ class Parts:
         self.background = BackgroundWriter()
         self.syncs = BackgroundWriter("sync")  # Saves must not wait for the network.
         self.unreported_pulls: set[str] = set()
+        self.changing = threading.local()  # Its `slots` are those whose `update` is running the game's function.
 
     def loadable(self, slot: object, backup: int | None) -> tuple[str, int | str | None]:
         """The slot and the copy that a load's arguments name."""

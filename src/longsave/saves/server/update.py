@@ -19,7 +19,7 @@ from longsave.saves.state.upgrading import Carried
 
 T = TypeVar("T")
 
-_NOT_PLAIN = "change and create must be plain functions, not coroutines or values."
+_NOT_PLAIN = "change and create must be plain functions, not coroutines, generators or values."
 _TRIES = 100
 _LONGEST_PAUSE = 0.1
 _jitter = random.SystemRandom()  # The game may have seeded the shared generator.
@@ -31,7 +31,8 @@ class Update(Generic[T]):
     def __init__(
         self, parts: Parts, slots: Any, change: Callable[..., T], create: Callable[[], Snapshot] | None
     ) -> None:
-        if not callable(change) or not (create is None or callable(create)):
+        is_lazy = inspect.isgeneratorfunction(change) or inspect.isasyncgenfunction(change)
+        if is_lazy or not callable(change) or not (create is None or callable(create)):
             raise InvalidRequest(_NOT_PLAIN)
         parts.registry.check()
         self._slots = parts.names.distinct(slots if isinstance(slots, list) else [slots])
@@ -70,7 +71,12 @@ class Update(Generic[T]):
 
     def _changed(self, loads: list[Load | None]) -> tuple[T, SnapshotWrite]:
         snapshots = [self._created() if load is None else read_snapshot(self._parts, load) for load in loads]
-        result = self._change(*snapshots)
+        changing = self._parts.changing
+        outer, changing.slots = getattr(changing, "slots", None), self._slots
+        try:
+            result = self._change(*snapshots)
+        finally:
+            changing.slots = outer
         if inspect.iscoroutine(result):
             result.close()
             raise InvalidRequest(_NOT_PLAIN)
