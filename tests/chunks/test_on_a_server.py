@@ -107,3 +107,12 @@ def test_a_snapshot_written_again_after_an_outage_is_applied_once(address, proxy
     near.update("slot", add_gold)
     persistently(lambda: far.write("slot", snapshot))
     assert near.read("slot")["world"][0, 0].gold == 2
+
+
+def test_a_standby_loads_without_trying_to_pin_again_and_again(address, postgres_server, proxy, opened):
+    Game(opened(address)).fill(2).saves.save("slot")
+    with servers.Standby(postgres_server) as standby:
+        store, proxy.target = opened(address.through(proxy)), standby.port
+        for _ in range(3):
+            assert resumed(store).gold() == {(0, 0): 0, (1, 0): 1}
+        assert proxy.sent.count(b"BEGIN ISOLATION") == 1

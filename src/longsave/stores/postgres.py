@@ -50,7 +50,7 @@ from longsave.stores.server import postgres_tables
 from longsave.stores.server.base import Failure, NotApplied, Overtaken, Place, Refused, ServerStore, Write
 from longsave.stores.server.packing import Packed, unpack
 from longsave.stores.server.postgres_functions import Refusal
-from longsave.stores.server.postgres_link import OwnPool, Pool, Rejected, Row, Value, array, parse_url, run
+from longsave.stores.server.postgres_link import OwnPool, Pool, ReadOnly, Rejected, Row, Value, array, parse_url, run
 from longsave.stores.server.postgres_pipeline import Pipeline, run_together
 from longsave.stores.server.postgres_schema import SURROUNDINGS, check_schema, default_schema, quoted, split_schema
 
@@ -142,7 +142,8 @@ class PostgresStore(ServerStore):
         self._lock_wait = f"{math.ceil(timeout * 500)}ms"
         self._schema = schema or ""
         self._can_read = self._can_write = False
-        self.chunks = PostgresChunks(self._on_chunks)
+        self._was_read_only = False
+        self.chunks = PostgresChunks(self._on_chunks, self._on_pins)
 
     def close(self) -> None:
         """Let go of the store's own connections. It cannot be used afterwards."""
@@ -277,6 +278,21 @@ class PostgresStore(ServerStore):
     def _on_chunks(self, work: Callable[[ChunkTables], T], write: bool) -> T:
         action = "write chunks" if write else "read chunks"
         return self._persist(action, lambda: self._together(lambda _, tables: work(tables), write=write))[0]
+
+    def _on_pins(self, work: Callable[[ChunkTables], bool]) -> bool:
+        """A read-only server loads without pins. It is asked first, as a refused write costs the pool's connections."""
+
+        def attempt() -> bool:
+            if self._was_read_only and self._run("SELECT current_setting('transaction_read_only')") == [[b"on"]]:
+                return True
+            try:
+                self._was_read_only = False
+                return self._together(lambda _, tables: work(tables), write=True)
+            except ReadOnly:
+                self._was_read_only = True
+                raise
+
+        return self._persist("write chunks", attempt)[0]
 
     def _together(self, work: Callable[[Pipeline, ChunkTables], T], *, write: bool) -> T:
         if not (self._can_write if write else self._can_read):

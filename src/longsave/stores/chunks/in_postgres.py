@@ -114,8 +114,15 @@ class PostgresTables(ChunkTables):
 
 
 class PostgresChunks(SqlChunks):
-    def __init__(self, transaction: Callable[[Callable[[ChunkTables], Any], bool], Any]) -> None:
-        self._transaction = transaction
+    def __init__(
+        self,
+        transaction: Callable[[Callable[[ChunkTables], Any], bool], Any],
+        change_pins: Callable[[Callable[[ChunkTables], bool]], bool],
+    ) -> None:
+        self._transaction, self._change_pins = transaction, change_pins
+
+    def change_pins(self, work: Callable[[ChunkTables], bool]) -> bool:
+        return self._change_pins(work)
 
     def transaction(self, work: Callable[[ChunkTables], T], *, write: bool) -> T:
         outcome: T = self._transaction(work, write)

@@ -250,14 +250,17 @@ class SqlChunks(ChunkStorage, ABC):
             tables.release(instead_of)
             return is_there
 
-        return self.transaction(pin, write=True)
+        return self.change_pins(pin)
 
     def unpin(self, names: Sequence[str]) -> None:
-        def unpin(tables: ChunkTables) -> None:
+        def unpin(tables: ChunkTables) -> bool:
             tables.release(names)
-            tables.reclaim()
+            return tables.reclaim()
 
-        self.transaction(unpin, write=True)
+        self.change_pins(unpin)
+
+    def change_pins(self, work: Callable[[ChunkTables], bool]) -> bool:
+        return self.transaction(work, write=True)
 
     def reclaim(self) -> bool:
         return self.transaction(lambda tables: tables.reclaim(), write=True)

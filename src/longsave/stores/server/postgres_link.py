@@ -47,6 +47,10 @@ class Rejected(Refused):
         self.state = state
 
 
+class ReadOnly(Failure):
+    """The server takes no writes."""
+
+
 class Pool(Protocol):
     """The part of `psycopg_pool.ConnectionPool` that the store uses."""
 
@@ -224,7 +228,7 @@ def rows_of(result: PGresult) -> list[Row]:
     if result.status == pq.ExecStatus.FATAL_ERROR:
         state = _state(result)
         if state == _READ_ONLY:  # After a failover, only a new connection finds the new primary.
-            raise Failure("the server is read-only, as a standby or a demoted primary is")
+            raise ReadOnly("the server is read-only, as a standby or a demoted primary is")
         message = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message
         if state.startswith(_PASSING_STATES):
             raise Interrupted(message.decode(errors="replace"))
