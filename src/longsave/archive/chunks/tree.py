@@ -38,6 +38,7 @@ class Description(Struct, frozen=True, omit_defaults=True, rename={"kind": TYPE}
     """What the provider's own file holds. `versions` counts the chunks of each version.
 
     Chunks are encrypted with the world's own `key`, so that changing the game's key only rewrites this file.
+    `key_type` is a digest of the type that is known to find every chunk.
     """
 
     kind: str
@@ -46,6 +47,7 @@ class Description(Struct, frozen=True, omit_defaults=True, rename={"kind": TYPE}
     root: str
     versions: dict[int, int]
     key: bytes | None = None
+    key_type: str = ""
 
     @classmethod
     def of_new_world(cls) -> Description:
@@ -99,9 +101,11 @@ class Tree:
 
     def with_key(self) -> Tree:
         """The same tree, whose new chunks will be encrypted."""
-        if self.description.key is not None:
-            return self
-        tree = Tree(self.storage, replace(self.description, key=os.urandom(32)), self.limits)
+        return self if self.description.key is not None else self.described(key=os.urandom(32))
+
+    def described(self, **changes: Any) -> Tree:
+        """The same tree, with those parts of its description changed."""
+        tree = Tree(self.storage, replace(self.description, **changes), self.limits)
         tree.pin = self.pin
         return tree
 

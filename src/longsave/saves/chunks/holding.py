@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -29,6 +30,12 @@ def held_from_outside(parts: dict[int, Any], owner: object, is_mutable: Callable
         if any(map(is_mutable, _parts_behind(containers[key], parts, containers))):
             return [containers[key]]
     return []
+
+
+def weak_references(parts: dict[int, Any], is_mutable: Callable[[Any], bool]) -> list[weakref.ref[Any]]:
+    """One for each mutable part that the game can reach through a weak reference of its own."""
+    reachable = compress(parts.values(), map(weakref.getweakrefcount, parts.values()))
+    return [weakref.ref(part) for part in reachable if is_mutable(part)]
 
 
 def _over_held(objects: dict[int, Any], inside: Counter[int]) -> list[int]:

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import dataclasses
+import hashlib
 import json
 import numbers
 import operator
+import re
+from collections.abc import Iterable
 from typing import Any
 
 from longsave.errors import CorruptData, RegistrationsInvalid, SchemaMismatch
 from longsave.schema.schema import as_schema, model_of, parse, to_data
+from longsave.types.base import Codec
+from longsave.types.kinds.enums import EnumCodec
+from longsave.types.records.record import Record
 
 _spelled = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
 _OWN_DATA = {int, str}
+_NUMBER = re.compile(r"(?<![^\[,:])-?[0-9]+(?![^\]},])")
+_EQUAL_IN_MANY_SPELLINGS = {"decimal.Decimal", "datetime.datetime", "datetime.time"}
 
 
 class Keys:
+    """`digest` changes with the key type."""
+
     def __init__(self, key_type: Any) -> None:
         self._schema = as_schema(key_type)
         self._known_forms: set[Any] = set()
@@ -26,6 +37,25 @@ class Keys:
                 raise RegistrationsInvalid(
                     f"a chunk's key cannot be or hold {declared}.",
                     hint="Use int, str, an enum, or a tuple or frozen dataclass of those, such as tuple[int, int].",
+                )
+        codecs = [[entry.codec for entry in declared.members.values()] for declared in reached]
+        for codec in (codec for members in codecs for codec in members):
+            _check_fields(codec)
+        shape = [[_shape(codec, reached) for codec in members] for members in codecs]
+        self.digest = hashlib.sha256(_spelled(shape).encode()).hexdigest()[:16]
+
+    def check_all_found(self, texts: Iterable[str]) -> None:
+        """A chunk whose key is spelled in another way today would seem absent, and be generated afresh."""
+        for text in {_NUMBER.sub("0", text): text for text in texts}.values():
+            try:
+                today = self.text_of(self.key_of(text))
+            except SchemaMismatch:
+                today = None
+            if today != text:
+                raise SchemaMismatch(
+                    f"it has a chunk with the key {text[:80]}, which today's key type would not find.",
+                    hint="Keys cannot be migrated. Keep the old key type for this world, track a second world under "
+                    "a new name, and move the chunks into it after loading.",
                 )
 
     def text_of(self, key: Any) -> str:
@@ -57,7 +87,30 @@ class Keys:
 
 
 def _has_no_steady_text(cls: Any) -> bool:
+    if f"{cls.__module__}.{cls.__name__}" in _EQUAL_IN_MANY_SPELLINGS:
+        return True
     return cls is frozenset or cls.__hash__ is None or (cls.__hash__ is object.__hash__ and cls is not type(None))
+
+
+def _check_fields(codec: Codec) -> None:
+    if isinstance(codec, Record) and dataclasses.is_dataclass(codec.cls):
+        compared = {field.name for field in dataclasses.fields(codec.cls) if field.compare}
+        if odd := compared.symmetric_difference(codec.fields.saved):
+            raise RegistrationsInvalid(
+                f"a chunk's key must compare exactly the fields that it saves, and {codec.name}.{min(odd)} is "
+                "only compared or only saved.",
+                hint="Move that field into the chunk.",
+            )
+
+
+def _shape(codec: Codec, reached: list[Any]) -> list[Any]:
+    """What decides how a codec spells a key. Each type that it holds is given by its place in `reached`."""
+    names: list[Any] = []
+    if isinstance(codec, EnumCodec):
+        names = [[name, member.name] for name, member in codec.members.items()]
+    elif isinstance(codec, Record):
+        names = [field.key for field in codec.fields.saved.values()]
+    return [codec.name, names, list(map(reached.index, codec.held_types))]
 
 
 def _simplest(key: Any) -> Any:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, MutableMapping, ValuesView
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
+
+from msgspec import Struct
 
 from longsave.archive.chunks.pins import Pin
 from longsave.archive.chunks.tree import Description, Tree
@@ -11,7 +13,7 @@ from longsave.data.document import Document
 from longsave.data.links import split_links
 from longsave.data.plain import PAIRS, is_mark, nodes
 from longsave.errors import InvalidRequest, SchemaMismatch
-from longsave.saves.chunks.world import Setting, Spec, World
+from longsave.saves.chunks.world import Chunk, Setting, Spec, World
 from longsave.saves.state.provider import Provider
 from longsave.schema.schema import parse
 from longsave.stores.chunks.protocol import no_chunks
@@ -22,6 +24,13 @@ V = TypeVar("V")
 _ABSENT: Any = object()
 
 
+class _Generating(Struct):
+    """A call of `generate` that is under way, and the chunk that it has itself assigned to its key."""
+
+    key: Any
+    assigned: Chunk | None = None
+
+
 class Chunks(MutableMapping[K, V]):
     """A mapping whose values are loaded when they are first used. `SaveManager.track_chunks` makes one.
 
@@ -29,11 +38,17 @@ class Chunks(MutableMapping[K, V]):
     and this object stays. Use it from one thread.
     """
 
-    __slots__ = ("__weakref__", "_world")
+    __slots__ = ("__weakref__", "_generating", "_world")
     __eq__, __hash__ = object.__eq__, object.__hash__  # Comparing contents would load the whole world.
 
     def __init__(self, world: World) -> None:
         self._world = world
+        self._generating: list[_Generating] = []
+
+    def __copy__(self, memo: object = None) -> NoReturn:
+        raise InvalidRequest("a world of chunks cannot be copied.", hint="Take saves.snapshot(), which has a copy.")
+
+    __deepcopy__ = __copy__
 
     def __repr__(self) -> str:
         return f"<Chunks of {self._world.spec.label}: {len(self):,}, with {len(self.loaded):,} loaded>"
@@ -53,16 +68,40 @@ class Chunks(MutableMapping[K, V]):
     def __getitem__(self, key: K) -> V:
         world = self._world
         chunk = world.loaded.get(key) or world.get(key)
-        if chunk is None:
-            if world.spec.generate is None:
-                raise KeyError(key)
-            world.put(key, world.spec.generate(key))
-            chunk = world.loaded[key]
-        value: V = chunk.value
+        value: V = self._generate(key) if chunk is None else chunk.value
         return value
+
+    def _generate(self, key: K) -> Any:
+        """`generate` may use the world, and so the chunk may be there by the time that it returns."""
+        world = self._world
+        if world.spec.generate is None:
+            raise KeyError(key)
+        self._generating.append(call := _Generating(key))
+        try:
+            value = world.spec.generate(key)
+        finally:
+            self._generating.pop()
+        if (chunk := world.get(key)) is None:
+            world.put(key, value)
+            return value
+        if chunk.value is not value:
+            if call.assigned is chunk:
+                world.remove(key)
+                raise InvalidRequest(
+                    f"{world.spec.label}: generate({key!r}) assigned one chunk to that key, and returned another.",
+                    hint="Return the chunk that it assigned.",
+                )
+            world.warn_once(
+                key,
+                "it was made by a neighbour while generate was making it too. The neighbour's stays, and generate's is "
+                "dropped. To keep both changes, have generate assign its chunk before it uses any other.",
+            )
+        return chunk.value
 
     def __setitem__(self, key: K, value: V) -> None:
         self._world.put(key, value)
+        if self._generating and self._generating[-1].key == key:
+            self._generating[-1].assigned = self._world.loaded[key]
 
     def __delitem__(self, key: K) -> None:
         if key not in self:
@@ -140,7 +179,9 @@ class ChunkProvider(Provider[Chunks[Any, Any]]):
 
     def restore(self, state: Chunks[Any, Any]) -> None:
         world = world_of(state)  # It may be from another manager's snapshot.
-        self.live._world = world if world.spec is self.spec else world.fork(self._setting, self.spec)
+        if world.spec is not self.spec:
+            world = (world.encrypted() if self._setting.encrypts else world).fork(self._setting, self.spec)
+        self.live._world = world
 
     def default_state(self) -> Chunks[Any, Any]:
         return Chunks(World(self.spec, self._setting))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import gc
 import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +24,7 @@ from longsave.data.document import Document, Traits
 from longsave.errors import CorruptData, SaveError, Warn
 from longsave.formats.blob import read_blob, write_blob
 from longsave.limits import Budget, Limits
-from longsave.saves.chunks.holding import held_from_outside
+from longsave.saves.chunks.holding import held_from_outside, weak_references
 from longsave.saves.chunks.keys import Keys
 from longsave.schema.schema import Schema, load_with, model_of
 from longsave.stores.chunks.protocol import ChunkStorage, Upload
@@ -78,6 +80,9 @@ class World:
     def __init__(self, spec: Spec, setting: Setting, tree: Tree | None = None, has_mismatches: bool = False) -> None:
         self.spec, self.setting, self.has_mismatches = spec, setting, has_mismatches
         tree = Tree(None, Description.of_new_world(), setting.limits) if tree is None else tree
+        if tree.description.key_type != spec.keys.digest:
+            spec.keys.check_all_found(entry.key for entry in tree.entries(lambda _: None))
+            tree = tree.described(key_type=spec.keys.digest)
         self.tree = tree.with_key() if setting.encrypts else tree
         self.size = len(tree)
         self.loaded: dict[Any, Chunk] = {}
@@ -93,6 +98,23 @@ class World:
         with self._mutex:
             other = World(spec or self.spec, setting or self.setting, self.tree, self.has_mismatches)
             other._changes, other.size = dict(self._changes), self.size
+        if other.spec.keys.digest != self.spec.keys.digest:
+            other.spec.keys.check_all_found(text for text, each in other._changes.items() if isinstance(each, Change))
+        return other
+
+    def encrypted(self) -> World:
+        """Itself or, if its manager does not encrypt, a new world with an encrypted copy of all that is recorded."""
+        if self.setting.encrypts:
+            return self
+        plain = self.fork()
+        other = World(self.spec, replace(self.setting, encrypts=True), None, self.has_mismatches)
+        stored = (entry for entry in plain.tree.entries() if entry.key not in plain._changes)
+        for entry in chain((each.entry for each in plain._changes.values() if isinstance(each, Change)), stored):
+            with self.naming(self.spec.keys.key_of(entry.key)):
+                source = plain._source(entry.key)
+                assert source is not None
+                other._record(entry.key, entry.version, source(), True)
+        other.size = len(other._changes)
         return other
 
     @contextmanager
@@ -101,6 +123,11 @@ class World:
             yield
         except SaveError as error:
             raise error.within(f"{self.spec.label}, chunk {key!r}") from error.__cause__
+
+    def warn_once(self, key: Any, message: str) -> None:
+        if message not in self.spec.warned:
+            self.spec.warned.add(message)
+            self.setting.warn(f"{self.spec.label}, chunk {key!r}: {message}")
 
     def has(self, key: Any) -> bool:
         if key in self.loaded or key in self.leaving:
@@ -242,13 +269,7 @@ class World:
 
     def _decode(self, key: Any, raw: bytes) -> Any:
         spec, setting = self.spec, self.setting
-        unpacked = read_blob(raw, setting.limits)
-
-        def warn(message: str) -> None:
-            if message not in spec.warned:
-                spec.warned.add(message)
-                setting.warn(f"{spec.label}, chunk {key!r}: {message}")
-
+        unpacked, warn = read_blob(raw, setting.limits), partial(self.warn_once, key)
         document = replace(unpacked.document, traits=Traits(2, has_mismatches=self.has_mismatches))
         options = Options(budget=Budget(setting.limits), warn=warn, lenient=setting.is_lenient, knew_hooks=True)
         return load_with(spec.schema, document, unpacked.version, options)
@@ -269,10 +290,16 @@ class World:
         chunk = home[key]
         chunk.holder = None
         is_mutable = mutability_test(model_of(self.spec.schema).root.anything)
-        holder = held_from_outside(self._parts(key, chunk), chunk, is_mutable)
-        del home[key]
+        parts = self._parts(key, chunk)
+        holder, watched = held_from_outside(parts, chunk, is_mutable), weak_references(parts, is_mutable)
+        del home[key], parts
         if holder:
             chunk.holder, self.leaving[key] = (holder, getrefcount(holder[0])), chunk
+            return
+        chunk.value = None
+        # A cycle outlives its chunk, and what the game did to it through a weak reference would not be saved.
+        if any(each() is not None for each in watched):
+            gc.collect()
 
     def _parts(self, key: Any, chunk: Chunk) -> dict[int, Any]:
         """It records the chunk too."""

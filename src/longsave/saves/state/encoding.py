@@ -203,7 +203,7 @@ class Encoder:
         return Draft(format=self._format, contents=contents, version=self._version, menu=menu, worlds=worlds)
 
     def _world(self, key: str, version: int, name: str, world: World) -> WorldDraft:
-        captured = world.save()
+        captured = (world.encrypted() if self._format.hides_content else world).save()
 
         def prepare(storage: ChunkStorage, before: list[Content]) -> tuple[Content, Upload]:
             document, upload = captured.prepare(storage)
