@@ -1,6 +1,7 @@
 """Whether two values agree in types, content, order and sharing. It uses nothing of longsave's."""
 
 import collections
+import copyreg
 import datetime
 import decimal
 import enum
@@ -8,13 +9,26 @@ import fractions
 import pathlib
 import random
 import re
+import struct
 import sys
 import types
 import uuid
 
 _BY_EQUALITY = (type(None), int, str, bytes, fractions.Fraction, uuid.UUID, pathlib.PurePath, re.Pattern, enum.Enum)
 _BY_REPR = (float, complex, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta)
+_CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType)
 _WITHOUT_IDENTITY = (tuple, frozenset)
+
+
+class _Equal:
+    def __init__(self, value):
+        self.value = value
+
+    def __eq__(self, other):
+        return bool(self.value == other.value)
+
+    def __repr__(self):
+        return repr(self.value)
 
 
 def assert_same(before, after):
@@ -60,7 +74,7 @@ def _atom(value):
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(value, numpy.generic):
         return value.dtype, value.tobytes()
-    if isinstance(value, (*_BY_EQUALITY, type)):
+    if isinstance(value, (*_BY_EQUALITY, *_CODE, _Equal)):
         return (value,)
     return (repr(value),) if isinstance(value, _BY_REPR) else None
 
@@ -86,7 +100,24 @@ def _parts(value):
         return [("state", repr(value.bit_generator.state))]
     if type(value).__module__.startswith("pygame") and not hasattr(value, "__dict__"):
         return list(enumerate(value))
-    return sorted(_attributes(value).items())
+    return [*sorted(_attributes(value).items()), *(_state_in_c(value) if _has_state_in_c(type(value)) else ())]
+
+
+def _has_state_in_c(cls):
+    """Whether an instance is larger than its attributes explain."""
+    slots = sum(type(each) is types.MemberDescriptorType for base in cls.__mro__ for each in vars(base).values())
+    pointers = slots + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    return cls.__itemsize__ or cls.__basicsize__ > object.__basicsize__ + pointers * struct.calcsize("P")
+
+
+def _state_in_c(value):
+    try:
+        reducer = copyreg.dispatch_table.get(type(value))
+        reduced = reducer(value) if reducer else value.__reduce_ex__(4)
+    except TypeError:
+        assert type(value).__eq__ is not object.__eq__, f"a {type(value)} cannot be compared, as its state is in C"
+        return [("==", _Equal(value))]
+    return [(n, list(part) if n in (3, 4) and part else part) for n, part in enumerate(reduced)]
 
 
 def _attributes(value):

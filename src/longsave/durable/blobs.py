@@ -127,6 +127,9 @@ def digest(value: Any, schema: Any = None) -> bytes:
 
 
 def verify_roundtrip(value: Any, schema: Any = None) -> None:
-    """Encode and decode a value, and raise `SchemaMismatch` naming the first part that came back different."""
+    """Encode and decode a value, and raise `SchemaMismatch` naming the first part that came back different.
+
+    A part that cannot be compared is named in a warning.
+    """
     known, _ = take_apart(value, schema)
-    check_same(model_of(known).root, value, decode(encode(value, known), known))
+    check_same(model_of(known).root, value, decode(encode(value, known), known), log_warning)

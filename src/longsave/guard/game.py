@@ -113,7 +113,7 @@ class Game:
         }
         self.chain = parts.config.chain
         self._archive, self._format = parts.archive, parts.config.formats[0]
-        self.limits = self._archive.limits
+        self.limits, self.warn = self._archive.limits, parts.config.warn
         self.seals = parts.config.signer is not None
         self.needs_seals = parts.config.verifier is not None
 
