@@ -82,3 +82,31 @@ def test_refusals_reach_a_page_with_their_causes(tab, remote):
     for message, words in zip(messages, ["the token", "3,000,000 bytes", "origin", "redirect"], strict=True):
         assert words in message
     assert "of-ann" not in repr(seen)
+
+
+@pytest.mark.parametrize("status", [301, 302, 303, 307, 308])
+def test_a_redirect_within_the_origin_does_not_get_the_token(tab, status):
+    """The first call is answered, as the redirect may begin at any time."""
+
+    async def moving(scope, receive, send):
+        headers = {"Access-Control-Allow-Origin": "*", "Access-Control-Allow-Headers": "authorization,content-type"}
+        is_moved = scope["method"] == "POST" and scope["path"] != "/elsewhere" and bool(with_token)
+        if b"authorization" in dict(scope["headers"]):
+            with_token.append(scope["path"])
+        location = {"Location": "/elsewhere"} if is_moved else {}
+        await responses.Response(None, status if is_moved else 200, headers | location)(scope, receive, send)
+
+    with_token = []
+    with service.serving(moving) as url:
+        first, second = tab.run(f"""
+            from longsave.stores.http import HttpStore
+            store, messages = HttpStore({url!r}, "of-ann", timeout=0.2), []
+            for _ in range(2):
+                try:
+                    store.slots()
+                except StoreFailed as error:
+                    messages.append(str(error))
+            messages
+        """)
+    assert "not from a longsave service" in first and "redirect" in second
+    assert with_token == ["/v1/slots"]

@@ -17,7 +17,15 @@ class Link:
         """The browser owns the connections."""
 
     def post(self, path: str, body: bytes) -> tuple[int, str, bytes]:
-        """The answer's status, media type and body."""
+        """The answer's status, media type and body.
+
+        A blocking request cannot refuse a redirect, and within an origin the browser passes the token on. So the token
+        is sent only after the same address has answered without one, and without redirecting.
+        """
+        answer = self._send(path, {}, b"")
+        return answer if answer[0] == _REDIRECT else self._send(path, self._headers, body)
+
+    def _send(self, path: str, headers: dict[str, str], body: bytes) -> tuple[int, str, bytes]:
         js, ffi = import_module("js"), import_module("pyodide.ffi")
         url, request = js.URL.new(self._url + path).href, js.XMLHttpRequest.new()
         request.open("POST", url, False)
@@ -25,7 +33,7 @@ class Link:
         request.overrideMimeType("text/plain; charset=x-user-defined")
         if not hasattr(js, "document"):
             request.timeout = self._timeout * 1000 + len(body) // 50
-        for name, value in self._headers.items():
+        for name, value in headers.items():
             request.setRequestHeader(name, value)
         try:
             request.send(ffi.to_js(body))
@@ -33,7 +41,7 @@ class Link:
             raise Interrupted(
                 f"{error.name}: the service is out of reach, or does not allow this page's origin"
             ) from None
-        if request.responseURL != url:  # The browser has followed it, without the token if it led to another origin.
+        if request.responseURL != url:
             return _REDIRECT, "", b""
         media_type = request.getResponseHeader("Content-Type") or ""
         return request.status, media_type, request.responseText.encode("utf-16-le")[::2]
