@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 Warn = Callable[[str], None]
-"""Takes word of what is no error, but that the game's developer should know."""
+"""Receives each warning for the game's developer."""
 
 
 class Status(enum.Enum):

@@ -174,7 +174,7 @@ def test_another_world_gives_no_chunks(store):
     other.player.value = {"day": 9}
     other.saves.save("other")
     damage(store, game, (1, 0))
-    assert "no save of the world" in run("restore", "saves/other", "--chunks", "--to", SLOT, exits=1).err
+    assert "not a save of the world" in run("restore", "saves/other", "--chunks", "--to", SLOT, exits=1).err
 
 
 def test_a_whole_backup_is_restored_though_it_shares_a_damaged_chunk(store):

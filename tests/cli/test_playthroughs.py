@@ -39,7 +39,7 @@ def test_a_tombstone_is_no_save(saves):
     assert [each["slot"] for each in run("inspect", "saves", "--json").json["slots"]] == ["slot-2"]
     assert relations(saves) == {"backup 1": "deleted"}
     assert "deleted by the game" in run("inspect", saves.path()).out
-    assert "holds none" in run("show", saves.path("_backup/_kept/slot-1/0001-deleted"), exits=1).err
+    assert "has no data" in run("show", saves.path("_backup/_kept/slot-1/0001-deleted"), exits=1).err
 
     saves.play(levels=(5,))
     assert run("inspect", "saves", "--json").json["slots"][0]["kept"] == 0

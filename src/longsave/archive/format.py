@@ -102,7 +102,7 @@ def candidates(listed: Sequence[Format], names: Iterable[str]) -> Iterator[Forma
     """The formats that these files may be in, best first. The first listed is the one that is written."""
     present = sorted(filter(is_metadata, names))
     yield from (format for format in listed if format.metadata_name in present)
-    if not listed[0].encrypts:  # Or a player could swap a plain save in.
+    if not listed[0].encrypts:  # Otherwise a player could swap a plain save in.
         yield from filter(None, map(keyless_format, present))
 
 
@@ -114,7 +114,7 @@ def unrecognised(listed: Sequence[Format], names: Iterable[str]) -> SaveError:
     if any(Encrypt.suffix[1:] in name.split(".") for name in present):
         return WrongKey(f"{present[0]} is encrypted, and no key for it was given.", hint=advice)
     if listed[0].encrypts and any(map(keyless_format, present)):
-        return WrongKey(f"{present[0]} is not encrypted, and this manager reads only what is.", hint=advice)
+        return WrongKey(f"{present[0]} is not encrypted, and this manager reads only encrypted saves.", hint=advice)
     return UnknownFormat(f"{present[0]} is in an unknown format.", hint=advice)
 
 

@@ -64,7 +64,7 @@ def write_tree_blob(tree: Any, version: int) -> bytes:
 def read_header(blob: bytes) -> Header:
     """The header of a blob that is whole. Every format has this header, so damage is told from novelty."""
     if not blob:
-        raise CorruptData("it is empty, so it is no longsave blob.")
+        raise CorruptData("it is empty, so it is not a longsave blob.")
     if not _MAGIC.startswith(blob[: len(_MAGIC)]):
         raise CorruptData("it is not a longsave blob: it does not start with the magic bytes.")
     version, end = 0, len(_MAGIC) + 1

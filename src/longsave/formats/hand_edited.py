@@ -127,7 +127,7 @@ class _Reader:
 
     def _remark(self, at: int, text: str) -> None:
         if len(self.remarks) >= 100:
-            raise self._broken("there have been too many mistakes to go on")
+            raise self._broken("there are too many mistakes to read the rest")
         self.remarks.append(f"at line {self._line(at)}, {text}.")
 
 

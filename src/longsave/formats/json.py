@@ -200,7 +200,7 @@ def _malformed(text: bytes, error: Exception) -> CorruptData:
         cause = "it was saved as UTF-16"
     elif text.startswith((b"//", b"/*"), at):
         cause = "JSON has no comments"
-    return CorruptData(f"it is not whole UTF-8 JSON, at line {line}: {cause}.")
+    return CorruptData(f"it is not valid UTF-8 JSON, at line {line}: {cause}.")
 
 
 def _is_surely_within(text: bytes, deepest: float, limits: Limits) -> bool:
@@ -226,7 +226,7 @@ def check_nesting(text: bytes, limits: Limits) -> None:
         _check_brackets(brackets, size, limits)
     except TooLarge:
         if quotes % 2:  # The brackets that were counted may be inside text.
-            raise CorruptData("it is not whole UTF-8 JSON: a quotation mark is missing.") from None
+            raise CorruptData("it is not valid UTF-8 JSON: a quotation mark is missing.") from None
         raise
 
 

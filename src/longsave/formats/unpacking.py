@@ -134,7 +134,7 @@ class _Unpacking:
             case _ if type(node) in _CELL_TYPES:
                 self._spend(max(size - 1, 0) * excess(node))
                 return Scalars([node] * size, type(node))
-        raise malformed("a column is of no known sort, or has the wrong length")
+        raise malformed("a column is of an unknown type, or has the wrong length")
 
     def _ints(self, node: Any, size: int, bound: int = _ANY_LENGTH) -> Sequence[int]:
         """`size` numbers from 0 up to, and not including, `bound`."""
@@ -157,10 +157,10 @@ class _Unpacking:
 
     def _marks(self, node: Any) -> Marks:
         if type(node) is not dict or not all(type(key) is str and key.startswith("$") for key in node):
-            raise malformed("a block's marks are not a map of $ keys")
+            raise malformed("a block's reserved keys are not a map of $ keys")
         for value in node.values():
             if type(value) not in SCALARS and not (type(value) is list and set(map(type, value)) <= {str}):
-                raise malformed("a mark is neither a scalar nor a list of names")
+                raise malformed("a reserved key holds neither a scalar nor a list of names")
         return tuple((key, tuple(value) if type(value) is list else value) for key, value in node.items())
 
     def _block(self, form: Form, shape: Any, nodes: list[Any], marks: Marks, size: int, depth: int) -> Block:

@@ -32,7 +32,7 @@ from longsave.shapes.diff import compare
 from longsave.shapes.extract import import_classes_of
 from longsave.types.renames import likely_renames
 
-_NO_SAVE = ("has no metadata, so it is no save.", "is a whole store. Add its slots with `longsave export`.")
+_NO_SAVE = ("has no metadata, so it is not a save.", "is a whole store. Add its slots with `longsave export`.")
 
 
 def check(manager: SaveManager[Any], history: str | os.PathLike[str] = DEFAULT_HISTORY) -> Report:
@@ -120,7 +120,11 @@ class _Check:
         else:
             text += " at that path."
         if not is_certain:
-            text += " The types do not settle it." if aim.is_expected else " No release is frozen at that version."
+            text += (
+                " The types do not show whether real saves have it."
+                if aim.is_expected
+                else " No release is frozen at that version."
+            )
         level: Level = "failure" if is_certain else "unchecked"
         self._findings.add(level, "path", aim.provider, text, f"{aim.step.from_version}:{aim.action.path}")
 
@@ -133,7 +137,7 @@ class _Check:
                 for name in map(shape.stored_name, known.subclasses if shape.stored_name(base) in action.names else ()):
                     its_own = [inner for each in by_class if name in each.names for inner in each.inner]
                     if name not in action.names and (level := _passing_over(action, its_own)) is not None:
-                        text = f"passes over the subclass {name}. List it too: each({(*action.names, name)!r}, ...)."
+                        text = f"skips the subclass {name}. List it too: each({(*action.names, name)!r}, ...)."
                         detail = f"{step.from_version}:{name}"
                         self._findings.add(level, "subclass", owner, f"{_named(action, step)} {text}", detail)
 

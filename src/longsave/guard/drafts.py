@@ -73,7 +73,7 @@ def _lines(shape: Shape, change: Change, seen: list[str], is_migrated: bool) -> 
             yield f"each({_quoted(shape.stored_name(key))}, {_action(shape, change, where.steps)}),", _AFTER_EVERY_PATH
         return
     is_nested = any(key in Links(shape).reached_from(key) for key in classes[:1])
-    note = "  # If it holds its like, and not just links, use __migrate__." if is_nested else ""
+    note = "  # If it contains others of its class, and not just links, use __migrate__." if is_nested else ""
     for path in seen[:_MOST_PATHS] if is_migrated else [owner + where.steps for owner in owners]:
         depth = 2 * len(path.replace("[", ".").strip(".").split(".")) + (change.what is not What.RENAMED_FIELD)
         yield f"{_action(shape, change, path)},{note}", depth

@@ -47,7 +47,7 @@ class Findings:
 
     def all(self) -> list[Finding]:
         """The failures first."""
-        # To accept a doubt must not be to accept a failure at the same place.
+        # Accepting an unchecked finding must not also accept a failure at the same place.
         found = [replace(f, id=f"maybe-{f.id}") if f.level == "unchecked" else f for f in self._found.values()]
         found = [replace(each, level="accepted") if each.id in self._accepted else each for each in found]
         return sorted(map(_with_paths, found), key=lambda each: ("failure", "unchecked", "accepted").index(each.level))

@@ -63,7 +63,7 @@ class Report:
 
     @property
     def unchecked(self) -> list[Finding]:
-        """What the check could not settle, in all releases."""
+        """The findings that could not be checked, in all releases."""
         return self._at("unchecked")
 
     def __bool__(self) -> bool:
@@ -100,5 +100,5 @@ def lines_of(report: Report) -> Iterator[tuple[str, str, str]]:
     if broken:
         yield "", "", f"Saves of {', '.join(broken)} would not load as they were."
     else:
-        doubts = f", but for {count(len(report.unchecked), 'thing')} not checked" if report.unchecked else ""
+        doubts = f", except for {count(len(report.unchecked), 'thing')} not checked" if report.unchecked else ""
         yield "", "", f"Every frozen release still loads{doubts}."

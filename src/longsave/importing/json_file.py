@@ -30,7 +30,7 @@ class JsonFile:
             hint = "If the game wrote it in another encoding, decode it and pass text.encode()."
             raise CorruptData(f"it is not UTF-8 text ({error}).", hint=hint) from None
         except ValueError as error:
-            raise CorruptData(f"it is not whole JSON ({error}).") from None
+            raise CorruptData(f"it is not valid JSON ({error}).") from None
         self._keys = list(top[0]) if type(top[0]) is dict else None
         self._texts: dict[int, str] = {}
         for node in nodes(top):

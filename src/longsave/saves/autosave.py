@@ -93,7 +93,7 @@ def write_to_oldest(reader: SlotReader, slots: Sequence[str], commit: Callable[.
         try:
             info = commit(slot, overrides_conflict=True)
             break
-        except (StoreFailed, ProviderFailed):  # Not the slot's fault, so the next would fare no better.
+        except (StoreFailed, ProviderFailed):  # These would fail in the next slot too.
             raise
         except SaveError as error:
             refusals[slot] = error
@@ -104,5 +104,5 @@ def write_to_oldest(reader: SlotReader, slots: Sequence[str], commit: Callable[.
         del refusals[damaged]
         info = commit(damaged, force=True)
     for refusal in refusals.values():
-        warn(f"autosave passed over a slot, and will until that is deleted: {refusal}")
+        warn(f"autosave skips this slot until it is deleted: {refusal}")
     return info

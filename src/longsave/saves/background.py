@@ -25,7 +25,7 @@ class _Job(Future[T]):
 
     def __init__(self, work: Callable[[], T], what: str) -> None:
         super().__init__()
-        self.set_running_or_notify_cancel()  # What has been captured is promised, so it cannot be cancelled.
+        self.set_running_or_notify_cancel()  # Once the state is captured, the save cannot be cancelled.
         self._work: Callable[[], T] | None = work
         self._what, self.is_seen = what, False
         self.unfinished = threading.Lock()

@@ -62,7 +62,7 @@ class Config:
         try:
             (self.on_warning or log_warning)(message)
         except Exception:  # The save or load has happened, and must not seem to have failed.
-            log_warning(f"{message} (on_warning raised when it was told.)")
+            log_warning(f"{message} (on_warning raised an error on this warning.)")
 
 
 def formats_of(written: object, also_read: object) -> tuple[Format, ...]:

@@ -233,7 +233,7 @@ class LiveState:
             else:
                 filled[entry] = entry.first_state()
                 if warn is not None:
-                    warn(f"{entry.label} is not in the save and has no default state, so it is as it was registered.")
+                    warn(f"{entry.label} is not in the save and has no default state, so its first state is used.")
         return filled
 
     def _menu_state(self, loaded: list[Any]) -> dict[Registration, Any]:

@@ -29,7 +29,7 @@ from longsave.stores.server.http_messages import Save
 
 RECORD, METADATA, PAYLOAD = "metadata.record", "metadata.files", "payload.files"
 
-_COPY_OVERHEAD = 4096  # Or empty saves would be free.
+_COPY_OVERHEAD = 4096  # Otherwise empty saves would not count toward the quota.
 
 
 class Record(Struct, frozen=True):

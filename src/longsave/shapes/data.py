@@ -48,7 +48,7 @@ def writes(shape: Shape, member: Member, within: tuple[str, ...] = ()) -> set[ty
     kind = shape.codec_of(member)
     if member.plain:
         return {plain for plain in _NATIVE if plain.__name__ in member.plain}
-    if kind == "converted" and member.name in within:  # It is stored as its like.
+    if kind == "converted" and member.name in within:  # Its converter leads back to its own type.
         return set()
     if kind == "converted":
         within = (*within, member.name)

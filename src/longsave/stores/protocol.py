@@ -177,7 +177,7 @@ class Store(Protocol):
 
     def promote(self, slot: str, leftover: Leftover, *, backups: int, keep_as: str | None = None) -> None:
         """Make a leftover the current save. What it replaces is treated as in `commit`."""
-        raise NotFound(f"slot {slot!r} has no leftover to recover.")
+        raise NotFound(f"slot {slot!r} has no interrupted save to recover.")
 
 
 def no_leases(store: Store) -> InvalidRequest:

@@ -40,7 +40,7 @@ def restore_chunks(
         donors = _history_of(current, access) if source is None else _donors_in(find(source, access), access)
         by_world = {name: [each for each in donors if _can_give(each[1], world)] for name, world in worlds.items()}
         if source is not None and not any(by_world.values()):
-            raise InvalidRequest(f"it is no save of the world in {slot}, or is from a later version of the game.")
+            raise InvalidRequest(f"it is not a save of the world in {slot}, or is from a later version of the game.")
     with about(str(slot)):
         mends = [Mend.of(current, world) for world in worlds.values()]
         for mend, theirs in zip(mends, by_world.values(), strict=True):
@@ -62,7 +62,7 @@ def restore_chunks(
     if left := [f"{mend.world.content.key!r} still has damage in {in_words(mend.left)}" for mend in mends if mend.left]:
         raise click.ClickException(
             f"{slot}: {'; '.join(left)}. {_SHARED} Name another slot or an exported file, with --chunks --to {slot}, "
-            "or give --drop-lost to have the game make them anew."
+            "or give --drop-lost to let the game generate them."
         )
     if not changed:
         say(f"{slot} has no damaged chunks.")
@@ -122,5 +122,5 @@ def _report(slot: Save, mends: Sequence[Mend]) -> None:
             say(("Restored", "green"), f"{what} from {source}, saved {when(moment)}: {names}")
         if (lost := len(mend.world.tree) - mend.size) > 0:
             names = "".join(f" {each.key}" for each in mend.removed if each.key and each.key not in mend.changes)
-            what = f" {count(lost, 'chunk')} of {provider!r} that no copy has, for the game to make anew"
+            what = f" {count(lost, 'chunk')} of {provider!r} that no copy has, for the game to generate"
             say(("Dropped", "yellow"), what, f":{names}" if names else ".")

@@ -27,7 +27,7 @@ _history_option = click.option(
 @click.argument("name")
 @app_option
 @_history_option
-@click.option("--force", is_flag=True, help="Freeze NAME anew, keeping what is replaced.")
+@click.option("--force", is_flag=True, help="Freeze NAME again, and keep the old files.")
 def freeze(name: str, app: str | None, history: Path, force: bool) -> None:
     """Record today's shapes and a golden save as the release NAME.
 

@@ -31,7 +31,7 @@ from longsave.saves.slots.history import Reason
 @click.option("--chunks", is_flag=True, help="Take only the chunks that are damaged in the slot.")
 @chunk_option
 @click.option("-p", "--provider", metavar="KEY", help="The world that --chunk is in, if there are several.")
-@click.option("--drop-lost", is_flag=True, help="Remove damaged chunks that no copy has, for the game to make anew.")
+@click.option("--drop-lost", is_flag=True, help="Remove damaged chunks that no copy has, for the game to generate.")
 @access_options
 def restore(
     path: str,

@@ -38,7 +38,7 @@ from longsave.saves.slots.history import Reason
 from longsave.stores.chunks.protocol import ROOTS_FILE, Root, Upload
 from longsave.stores.local.zip import ZipSlots, zipped
 
-_SALVAGE = "With --salvage, all that is whole is taken."
+_SALVAGE = "Pass --salvage to leave out the damaged chunks."
 _salvage_option = click.option("--salvage", is_flag=True, help="Take a world as it is, without its damaged chunks.")
 
 

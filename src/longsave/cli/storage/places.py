@@ -118,7 +118,7 @@ def locate(text: str, backup: int | None = None) -> Place:
     """What is there. A slot counts as there if any copy of it is."""
     place = _existing(text)
     if isinstance(place, Save) and isinstance(place.copy, str) and is_tombstone(place.copy):
-        raise click.ClickException(f"{place} only records that the game deleted a save. It holds none.")
+        raise click.ClickException(f"{place} is only a record of a deleted save, and has no data.")
     if backup is None:
         return place
     if not isinstance(place, Save) or place.copy is not None:

@@ -80,7 +80,7 @@ def find(save: Save, access: Access) -> Found:
 def find_to_replace(save: Save, access: Access) -> Found:
     """The save in place, once an interrupted one is recovered."""
     if save.copy is not None:
-        raise InvalidRequest("backups and kept saves are never changed. `longsave restore` makes one the save again.")
+        raise InvalidRequest("backups and kept saves are never changed. `longsave restore` makes one the current save.")
     with save.store.lock(save.slot, write=False):
         with suppress(RecoveryFailed):  # `find` meets it again.
             reader_of(save.store, access.strict).recovery.recover(save.slot, warn)
@@ -157,7 +157,7 @@ def put(draft: Draft, source: Found, target: Found, reason: Reason, access: Acce
         raise BadSignature("it is sealed, and the save that would replace it is not.")
     if source.head.is_legacy:  # A manifest of guessed keys would hide its files from the game.
         return put_as_it_is(source, target, reason)
-    if reason is not Reason.CONVERTED:  # It is other progress than its source, which sync must be able to tell.
+    if reason is not Reason.CONVERTED:  # It differs from its source, so sync must see it as new progress.
         draft = replace(draft, playthrough=Playthrough.after(source.head.manifest))
     if str(source.save.at(None)) == str(save):
         replaced = None if target.head is None else target.head.manifest

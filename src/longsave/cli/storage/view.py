@@ -51,7 +51,7 @@ def chosen_key(save: Save, provider: str | None, opened: Opened) -> str | None:
     if provider is None:
         files = {content.file_name: escape(key) for key, content in opened.contents.items()}
         if save.file not in files:
-            raise NotFound(f"{save.file} is no provider's file. Those are: {', '.join(files) or 'none'}.")
+            raise NotFound(f"{save.file} is not a provider's file. The files are: {', '.join(files) or 'none'}.")
         return files[save.file]
     keys = {key: escape(key) for key in opened.contents}
     if opened.head.manifest.menu is not None:

@@ -215,7 +215,7 @@ class Trials:
     def _unless_reached(self, change: Change) -> Change:
         if not self._run.is_opaque or not change.certain:
             return change
-        text = f"{change.text} No save shows where that is kept, so a step may see to it."
+        text = f"{change.text} No save shows where that is kept, so a migration may already handle it."
         return replace(change, text=text, certain=False)
 
 

@@ -77,7 +77,7 @@ def _parts_behind(container: Any, parts: dict[int, Any], containers: dict[int, A
 
 
 def _referents(holder: Any) -> list[Any]:
-    if any(base.__name__ == "ndarray" for base in type(holder).__mro__):  # It shows the collector nothing.
+    if any(base.__name__ == "ndarray" for base in type(holder).__mro__):  # The garbage collector cannot see inside it.
         own = list(holder.flat) if holder.dtype.kind == "O" and holder.base is None else []
         return [*gc.get_referents(holder), holder.base, *own]
     return gc.get_referents(holder)

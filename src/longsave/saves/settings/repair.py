@@ -114,7 +114,7 @@ class _Repair:
             self._around.remove(id(node))
             if self._fits(node, declared):
                 return node
-        if not path and dict in (type(node), type(default)):  # To lose every setting is no repair.
+        if not path and dict in (type(node), type(default)):  # Resetting every setting does not count as a repair.
             raise _BeyondRepair
         del self.sentences[said:]
         if default is not _ABSENT and self._fits(default, declared):

@@ -60,7 +60,7 @@ class Log:
         return bool(self._labels)
 
     def _read(self, label: str) -> list[Decision]:
-        """A damaged log decides nothing. The other side's mends it."""
+        """A damaged log decides nothing. The other side's log repairs it."""
         if label == _EMPTY:
             return []
         if (stored := self._store.read(self._slot, label, max_bytes=_MAX_BYTES)) is None:

@@ -70,7 +70,7 @@ def latest(reader: SlotReader, slots: Sequence[str], warn: Warn, *, refuses_doub
         )
         raise undated[0]
     for slot in sorted(unreadable.keys() - {newest}):
-        warn(f"latest() passed over a save that may be later, but cannot be read: {unreadable[slot]}")
+        warn(f"latest() skipped a save that may be later, but cannot be read: {unreadable[slot]}")
     return newest
 
 

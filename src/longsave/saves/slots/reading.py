@@ -187,7 +187,7 @@ class SlotReader:
             except SaveError:
                 continue
         advice = (
-            "No backup of this playthrough could stand in for it." if choices is not None else _choose(slot, history)
+            "No backup of this playthrough could be used instead." if choices is not None else _choose(slot, history)
         )
         error.add_hint(advice)
         raise _placed(error, slot, None) from error.__cause__
@@ -198,7 +198,7 @@ class SlotReader:
         try:
             stored = self.peek(slot)
             head = None if stored is None else self.open(stored).head
-        except StoreFailed as error:  # A bad sector in the save is no reason to withhold a backup.
+        except StoreFailed as error:  # A backup can still be used if the save is on a bad sector.
             return LastRead(failure=restated(error, str(error)))
         except SaveError:
             stored = stored or self.stored(slot)

@@ -60,7 +60,7 @@ class Recovery:
         if incoming is not None:
             if incoming.lineage.playthrough != current.lineage.playthrough and incoming.keeps is None:
                 raise _stuck("an interrupted save left a copy from another playthrough beside the save")
-            warning = "a copy that looks like an interrupted save does not follow from the save. It is kept aside."
+            warning = "a copy that looks like an interrupted save does not continue the save. It is kept aside."
         return Verdict(None, tuple(leftovers), None, warning)
 
     def recover(self, slot: str, warn: Warn, disowned: Container[str] = ()) -> bool:

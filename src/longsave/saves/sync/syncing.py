@@ -94,7 +94,7 @@ class Sync:
         unreported.difference_update(result.pulled)
         result.deleted.extend(slot for slot in result.pulled if self._here.look(slot).is_empty)
         for error in result.skipped.values():
-            self._parts.config.warn(f"sync passed over a slot: {error}")
+            self._parts.config.warn(f"sync skipped a slot: {error}")
         self._result, self._options = SyncResult(), Options(on_pulled=self._options.on_pulled)  # For `resolve`.
         return result
 

@@ -36,7 +36,7 @@ class LocalStore(Store):
     def __init__(self, root: str | os.PathLike[str], *, is_guest: bool = False) -> None:
         """A guest is not the game's own kind, so it needs better signs to take something for a save."""
         if not os.fspath(root).strip() or "\0" in os.fspath(root):
-            raise InvalidRequest("the save folder is blank, or is no path. Name one, such as user_dir('My Game').")
+            raise InvalidRequest("the save folder is blank, or is not a path. Name one, such as user_dir('My Game').")
         check_lasts(root)
         self._is_guest = is_guest
         self._layout = Layout(os.path.abspath(root), self._suffix)

@@ -93,7 +93,7 @@ class ZipSlots(LocalStore):
             raise stored.problem
         if stored.problem is None and any(map(is_metadata, stored.files)):
             return stored
-        # It stays a damaged save, and whoever tries to mend it has every byte.
+        # It stays a damaged save, and whoever tries to repair it has every byte.
         metadata = {name: raw for name, raw in stored.files.items() if is_metadata(name) and not name_problem(name)}
         return Stored({**(metadata or {"metadata.json": b""}), "damaged.zip": self._disk.read(path)}, stored.token)
 
@@ -134,7 +134,7 @@ class ZipSlots(LocalStore):
                 self._disk.rename(staged, current)
             except OSError:
                 with suppress(OSError):
-                    if self._disk.size(staged) is not None:  # Or it happened, and the copy is all there is.
+                    if self._disk.size(staged) is not None:  # If the rename happened, the copy must stay.
                         steps.undo(self._disk, renames, history)
                 raise
             try:
@@ -217,7 +217,7 @@ def _by_name(entries: list[ZipInfo]) -> dict[str, ZipInfo]:
     named = {name.replace("\\", "/"): entry for name, entry in named.items()}  # As PowerShell writes them.
     folders = {name[: name.rfind("/") + 1] for name in named if is_metadata(name.rpartition("/")[2])}
     outer = min(folders, key=len, default="")
-    if not all(folder.startswith(outer) for folder in folders):  # Several saves, and none is the one.
+    if not all(folder.startswith(outer) for folder in folders):  # It holds several saves, so none can be chosen.
         return named
     inner = {name.removeprefix(outer): entry for name, entry in named.items() if name.startswith(outer)}
     return {name: entry for name, entry in named.items() if not name.startswith(outer)} | inner

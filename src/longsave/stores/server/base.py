@@ -21,7 +21,7 @@ from longsave.stores.server.packing import Packed, pack
 T = TypeVar("T")
 
 Place: TypeAlias = int | str | None
-"""A `Copy` that a server can have: a commit is one step, so there are no leftovers."""
+"""A `Copy` that a server can have. A commit there is one step, so it cannot be left half done."""
 
 _DOUBTS_REMEMBERED = 100_000  # An outage leaves one for every player who is online. Each is about 300 bytes.
 _jitter = random.SystemRandom()  # The game may have seeded the shared generator.

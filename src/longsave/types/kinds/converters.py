@@ -65,7 +65,9 @@ def note_nesting(value: T, held: Iterable[Any]) -> T:
     known: dict[int, tuple[int, Any]] = current().once(note_nesting, dict)
     depth = 1 + max((known[key][0] for key in known.keys() & map(id, held)), default=0)
     if depth > _MAX_NESTING:
-        raise Invalid(f"more than {_MAX_NESTING:,} values such as a {type(value).__name__} lie directly in each other.")
+        raise Invalid(
+            f"more than {_MAX_NESTING:,} values such as a {type(value).__name__} are nested directly in each other."
+        )
     known[id(value)] = (depth, value)
     return value
 

@@ -31,7 +31,7 @@ class ContentTable:
     def __init__(self, name: object, given: Any) -> None:
         content = given if isinstance(given, Content) else Content(given)
         if not isinstance(name, str) or not name:
-            raise RegistrationsInvalid(f"content is a dict such as {{'items': ITEMS}}, and {name!r} is no name.")
+            raise RegistrationsInvalid(f"content is a dict such as {{'items': ITEMS}}, and {name!r} is not a name.")
         if not isinstance(content.table, Mapping | ModuleType) and not callable(content.table):
             raise RegistrationsInvalid(
                 f"the content table {name!r} is a {type(content.table).__name__}.",

@@ -172,7 +172,7 @@ def _attributes(state: Any) -> dict[str, Any]:
     """What pickle would assign where there is no `__setstate__`."""
     parts = state if type(state) is tuple and len(state) == 2 else (state, None)
     if not all(isinstance(part, dict | None) for part in parts):
-        raise Invalid(f"its state is {brief(state)}, which is no dict, and it has no __setstate__.")
+        raise Invalid(f"its state is {brief(state)}, which is not a dict, and it has no __setstate__.")
     return {**(parts[0] or {}), **(parts[1] or {})}
 
 
