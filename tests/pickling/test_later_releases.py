@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+from support.roundtrip import copies, loaded_as
 
 from longsave import Binary, Json, MemoryStore, SaveManager, Schema, Status, parse, to_data
 
@@ -21,6 +22,39 @@ def test_a_setstate_that_was_added_upgrades_an_old_save():
     old, new = (SaveManager(store) for store in [MemoryStore()] * 2)
     old.track("hero", Hero), new.track("hero", Later), old.save("slot")
     assert new.read("slot")["hero"].gold == 500
+
+
+class Purse:
+    def __init__(self):
+        self.gold, self.gems = 5, 2
+
+
+def test_both_hooks_are_added_and_tell_an_old_save_by_what_it_lacks():
+    class Later(Purse):
+        __save_name__ = "Purse"
+
+        def __getstate__(self):
+            return {**vars(self), "version": 2}
+
+        def __setstate__(self, state):
+            self.gold, self.gems = state["gold"] * (1 if "version" in state else 100), state["gems"]
+
+    for purse in loaded_as(Purse(), Schema(Purse), Schema(Later)):
+        assert vars(purse) == {"gold": 500, "gems": 2}
+
+
+def test_hooks_that_are_added_for_a_state_of_another_form_are_not_given_attributes():
+    class Later(Purse):
+        __save_name__ = "Purse"
+
+        def __getstate__(self):
+            return self.gold, self.gems
+
+        def __setstate__(self, state):
+            self.gold, self.gems = state
+
+    for purses in loaded_as([Purse(), Purse()], Schema(list[Purse]), Schema(list[Later])):
+        assert [vars(purse) for purse in purses] == [{"gold": 5, "gems": 2}] * 2
 
 
 class Monster:
@@ -69,3 +103,37 @@ def test_only_a_load_that_succeeds_changes_a_singleton(serializer):
     assert saves.validate("slot") and saves.upgrade("slot")
     assert (broken.try_load("slot").status, World().gold) == (Status.SCHEMA_MISMATCH, 999)
     assert saves.load("slot") and World().gold == 1
+
+
+@pytest.mark.parametrize("serializer", [Json(), Binary()])
+def test_reading_a_save_or_taking_a_snapshot_leaves_a_singleton_alone(serializer):
+    saves = SaveManager(MemoryStore(), serializer=serializer)
+    world = saves.track("world", World)
+    World().gold = 1
+    saves.save("slot")
+    World().gold = 2
+    assert (saves.read("slot")["world"].gold, World().gold) == (1, 2)
+    snapshot = saves.snapshot()
+    World().gold = 3
+    saves.restore(snapshot)
+    assert world.value is World() and World().gold == 2
+
+
+class Tile:
+    __transient__ = ("cached",)
+    cached = 0
+
+    def __init__(self, number):
+        self.number = number
+        self.__after_load__()
+
+    def __after_load__(self):
+        self.cached = hash(self.number)
+
+    def __hash__(self):
+        return self.cached
+
+
+def test_keys_whose_hash_is_set_after_the_load_are_found():
+    for keys, members in copies(({Tile(5): 1, Tile(6): 2}, {Tile(7)}), tuple[dict[Tile, int], set[Tile]]):
+        assert [keys[key] for key in keys] == [1, 2] and next(iter(members)) in members

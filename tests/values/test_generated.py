@@ -5,6 +5,7 @@ import os
 import warnings
 from fractions import Fraction
 from typing import Any
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -13,7 +14,8 @@ from support.roundtrip import by_reference, comes_back, loaded, saved
 from support.sameness import assert_same
 from support.typed import annotations, typed_values
 
-from longsave import Binary, Json, SaveError, Schema, Unknown, parse, to_data
+from longsave import Binary, Json, Migration, SaveError, Schema, Unknown, parse, to_data
+from longsave.codec.column_reader import NeedsReference
 
 EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "80"))
 seeded = settings(
@@ -39,6 +41,25 @@ def test_any_value_of_any_type_comes_back_in_every_format(example, naming):
 
 
 @seeded
+@given(typed_values(), st.booleans())
+def test_any_value_comes_back_after_its_annotation_is_loosened_to_any(example, migrates):
+    value, annotation, classes = example
+    later = {"version": 2, "migrations": [Migration(1)]} if migrates else {}
+    for serializer in (Json(), Binary()):
+        store = saved(value, Schema(annotation, types=classes), serializer)
+        assert_same(value, loaded(store, Schema(Any, types=classes, **later), serializer))
+
+
+@seeded
+@given(typed_values())
+def test_types_that_have_not_changed_are_read_without_the_note(example):
+    value, annotation, classes = example
+    store = saved(value, Schema(annotation, types=classes), Binary())
+    with mock.patch("longsave.codec.model.LoosenedReader", side_effect=AssertionError):
+        assert_same(value, loaded(store, Schema(annotation, types=classes), Binary()))
+
+
+@seeded
 @given(typed_values(depth=2), st.data())
 def test_old_data_under_a_changed_type_loads_alike_from_every_format(example, data):
     value, annotation, classes = example
@@ -47,7 +68,8 @@ def test_old_data_under_a_changed_type_loads_alike_from_every_format(example, da
     for changed, more in [(Any, []), *(data.draw(annotations()) for _ in range(2))]:
         declared = tuple[list[changed], ...]
         new = Schema(declared, types=[*classes, *more][: 2 if more else None], extra="ignore")
-        expected = outcome(lambda: by_reference(to_data(value, old), new))  # noqa: B023
+        with mock.patch("longsave.codec.model.ColumnReader.read", side_effect=NeedsReference):
+            expected = outcome(lambda: loaded(stores[0][0], new, Json(), on_warning=lambda _: None))  # noqa: B023
         for store, serializer in stores:
             found = outcome(lambda: loaded(store, new, serializer, on_warning=lambda _: None))  # noqa: B023
             assert_same(expected, found)

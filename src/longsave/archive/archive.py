@@ -20,7 +20,7 @@ from longsave.archive.format import (
     unrecognised,
     with_overhead,
 )
-from longsave.archive.manifest import Entry, Manifest, altered, from_tree, sealed_digest, to_tree
+from longsave.archive.manifest import Entry, Manifest, altered, from_tree, notes_of_types, sealed_digest, to_tree
 from longsave.archive.summary import SUMMARY_FILE, summary_file
 from longsave.data.document import Traits
 from longsave.errors import CorruptData, MissingProviderFile, SaveError, VersionTooNew, WrongKey
@@ -107,10 +107,12 @@ class Archive:
             except SaveError as error:
                 raise error.within(content.file_name) from error.__cause__
         is_sealed = sealer is not None or head.manifest.seal is not None
+        entries = tuple(each.entry() for each in contents)
         manifest = replace(
             head.manifest,
-            entries=tuple(each.entry() for each in contents),
+            entries=entries,
             notes={each.key: each.notes for each in contents if each.notes}
+            | notes_of_types(entries, head.manifest.menu)
             | ({} if is_sealed else spares_of(contents)),
             global_notes=global_notes_of(contents),
         )

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.archive.ancestry import MAX_ORDER, Lineage, Played, order_at
 from longsave.data.document import Traits
@@ -22,6 +23,10 @@ from longsave.stores.names import fold, is_metadata, name_problem
 FORMAT = 2
 """The newest that is read. A save is written in the lowest that can hold it."""
 
+TYPES = "longsave.types"
+"""Among the serializers' notes, which a seal covers in every format."""
+
+_MENU = ""
 _TRAITS = {
     "Mismatches": "has_mismatches",
     "Links": "has_links",
@@ -49,6 +54,7 @@ class Menu(Struct, frozen=True):
     tree: Any
     format: int = 1
     for_dotnet: tuple[Any, ...] = ()
+    types: str | None = None
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -119,6 +125,12 @@ def sealed_digest(manifest: Manifest) -> bytes:
         sorted((k, sorted(v.items())) for k, v in manifest.notes.items()),
     ]
     return _hash(["longsave manifest 1", manifest.version, entries, menu, notes])
+
+
+def notes_of_types(entries: tuple[Entry, ...], menu: Menu | None) -> dict[str, dict[str, str]]:
+    types = {entry.key: entry.traits.types for entry in entries} | {_MENU: menu and menu.types}
+    noted = {key: note for key, note in types.items() if note}
+    return {TYPES: noted} if noted else {}
 
 
 def to_tree(manifest: Manifest) -> dict[str, Any]:
@@ -209,16 +221,18 @@ def _manifest(tree: dict[str, Any], checksum: str, is_ours: bool) -> Manifest:
         lineage = Lineage.unrecorded(save_id, checksum.encode(), generation, order_at(written_at))
     else:
         lineage = Lineage(save_id, ancestry, _get(tree, "Saves", int), min(_get(tree, "Order", int), MAX_ORDER))
+    notes = {key: _notes(_get(notes, key, dict)) for key in notes}
+    types = notes.get(TYPES, {}) if is_ours else {}
     return Manifest(
         lineage=lineage,
         created_at=_moment(tree, "CreatedAtUtc"),
         written_at=written_at,
         generation=generation,
         version=None if tree.get("SaveVersion") is None else _version(tree, "SaveVersion"),
-        entries=_entries(listed) if listed or is_ours else None,
-        menu=None if menu is None else _menu(menu, is_ours),
+        entries=_entries(listed, types) if listed or is_ours else None,
+        menu=None if menu is None else replace(_menu(menu, is_ours), types=types.get(_MENU)),
         global_notes=_notes(_get(serializer, "Global", dict, None) or {}),
-        notes={key: _notes(_get(notes, key, dict)) for key in notes},
+        notes=notes,
         parent=_get(tree, "Parent", str, None),
         keeps=_get(tree, "Keeps", str, None),
         seal=None if seal is None else _seal(seal),
@@ -269,7 +283,7 @@ def _seal(node: dict[str, Any]) -> Seal:
         raise CorruptData(f"its Seal is malformed: {error}") from None
 
 
-def _entries(listed: list[Any]) -> tuple[Entry, ...]:
+def _entries(listed: list[Any], types: dict[str, str]) -> tuple[Entry, ...]:
     entries = tuple(
         Entry(
             _get(each, "SaveKey", str),
@@ -279,6 +293,7 @@ def _entries(listed: list[Any]) -> tuple[Entry, ...]:
             Traits(
                 _format(each),
                 chunks=_get(each, "Chunks", str, None),
+                types=types.get(_get(each, "SaveKey", str)),
                 **{name: _get(each, key, bool, False) for key, name in _TRAITS.items()},
             ),
         )

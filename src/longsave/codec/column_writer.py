@@ -33,7 +33,7 @@ from longsave.data.columns import (
     looked_up,
 )
 from longsave.data.plain import LINKS, MISMATCH, VALUE
-from longsave.types.base import Composite
+from longsave.types.base import Codec, Composite
 from longsave.types.context import Context
 from longsave.types.contracts import enforce
 from longsave.types.declared import DeclaredType, Dispatch
@@ -66,6 +66,7 @@ class ColumnWriter:
     def __init__(self, model: Model, context: Context, loose: Mapping[int, Any], flags_mismatches: bool) -> None:
         self.model, self.context, self.loose, self.flags_mismatches = model, context, loose, flags_mismatches
         self.pools: dict[Composite, _Pool] = {}
+        self.used: dict[Codec, None] = {}
         self.due: list[_Pool] = []
         self.tables: list[_Pool] = []
         self.to_check: list[tuple[Record, list[Any]]] = []
@@ -250,6 +251,7 @@ class _Composites:
     def __init__(self, site: _Site, entry: Dispatch, codec: Composite) -> None:
         self._entry, self._codec = entry, codec
         writer, inline = site.writer, site.inline
+        writer.used[entry.codec] = None
         holder = site.spot and site.spot[0]
         is_ours_alone = isinstance(holder, Converted) and holder.built_in and not isinstance(codec, Converted)
         self._is_inline = (is_ours_alone and codec.native is not None) or (not codec.identity and inline < _MAX_INLINE)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from longsave.codec.column_reader import ColumnReader, NeedsPlainData, NeedsReference
+from longsave.codec.loosened import LoosenedReader
 from longsave.codec.post_load import Findings, Options
 from longsave.codec.reader import Reader
+from longsave.codec.stored_types import StoredTypes, describe
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.outline import Outline
 from longsave.errors import MigrationFailed
-from longsave.types.base import Invalid
+from longsave.types.base import Codec, Invalid
 from longsave.types.compiler import Compiler, Settings
 from longsave.types.context import Context
 from longsave.types.declared import DeclaredType
@@ -31,6 +33,8 @@ class Model:
         # What the last save found out, so that the next need not start again to learn it. Neither changes a result.
         self.counts_references = True
         self.had_mismatches = False
+        self.note_of_types = lru_cache(maxsize=64)(self._note_of_types)
+        self.loosened = lru_cache(maxsize=64)(self._loosened)
 
     @cached_property
     def compiler(self) -> Compiler:
@@ -48,10 +52,17 @@ class Model:
 
         return outline_of(self.root)
 
+    def _note_of_types(self, used: tuple[Codec, ...]) -> str | None:
+        return describe(self.root, dict.fromkeys(used))
+
+    def _loosened(self, note: str, renames: tuple[tuple[str, str], ...]) -> StoredTypes | None:
+        stored = StoredTypes.parse(note, renames)
+        return stored if stored.is_loosened(self.root) else None
+
     def read(self, document: Document, options: Options) -> Any:
         with _loading(options):
             column = document.draft if document.columns is None else document.columns.root
-            if column is None:
+            if column is None or options.loosened is not None:
                 return self._from_plain(document.plain(), options)
             tables = () if document.columns is None else document.columns.tables
             try:
@@ -72,7 +83,7 @@ class Model:
             return self._from_plain(data, options, by_columns)
 
     def _from_plain(self, data: Any, options: Options, by_columns: bool = True) -> Any:
-        if by_columns:
+        if by_columns and options.loosened is None:
             try:
                 findings, top = self._by_columns(options, lambda f: ColumnReader(f, is_plain=True), [data])
             except _REFUSALS:
@@ -80,8 +91,9 @@ class Model:
             else:
                 return findings.finish(self.root, top)
         findings = Findings(options)
+        reader = Reader(findings) if options.loosened is None else LoosenedReader(findings, options.loosened)
         try:
-            return findings.finish(self.root, Reader(findings).read(self.root, data))
+            return findings.finish(self.root, reader.read(self.root, data))
         finally:
             findings.builder.close()
 

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from msgspec import Struct
 
 from longsave.codec.batches import Pending, resolved
 from longsave.codec.builder import Builder
+from longsave.codec.stored_types import StoredTypes
 from longsave.errors import SaveError, Warn
 from longsave.limits import Budget
 from longsave.types.base import Composite, Invalid, brief
 from longsave.types.contracts import enforce
 from longsave.types.declared import Contracts, DeclaredType
 from longsave.types.kinds.converters import Converted
-from longsave.types.paths import PathStep
+from longsave.types.kinds.hashing import are_steady, rehash
+from longsave.types.paths import PathStep, mismatch
 from longsave.types.records.record import Record
 from longsave.types.walker import Walk, check, fits, hook_failed
 
@@ -25,7 +27,8 @@ class Options(Struct, frozen=True, kw_only=True):
 
     `linked` has the objects that other providers have loaded, by their link ids, and gets this one's. `links` has
     the link id for the `id` of each linked list or dict. `on_migrate` is told if a record's `__migrate__` runs.
-    `knew_hooks` says that the data is not from longsave 1, which ignored pickling hooks.
+    `knew_hooks` says that the data is not from longsave 1, which ignored pickling hooks. `loosened` has the types that
+    the data was written under, if today's would take some of it for other classes.
     """
 
     budget: Budget
@@ -34,6 +37,8 @@ class Options(Struct, frozen=True, kw_only=True):
     runs_hooks: bool = True
     lenient: bool = False
     knew_hooks: bool = False
+    loosened: StoredTypes | None = None
+    was_migrated: bool = False
     tolerated: frozenset[type] = frozenset()
     linked: dict[str, Any] = {}
     links: dict[int, str] = {}
@@ -109,18 +114,31 @@ class Findings:
     def _run_hooks(self, root: DeclaredType, value: Any, hooked: list[tuple[Record, Any]]) -> None:
         values = resolved([node for _, node in hooked])
         records = {id(made): (codec, node, made) for (codec, node), made in zip(hooked, values, strict=True)}
-        for name in ("__after_load__", "__check__"):
-            for codec, node, record in records.values():
-                hook = codec.after_load if name == "__after_load__" else codec.check
-                if hook is not None and isinstance(record, codec.cls):
-                    try:
-                        hook(record)
-                    except Exception as error:
-                        raise hook_failed(codec, name, error, self.builder.steps_to(node), record) from error
+        self._run_each("__after_load__", records.values())
+        if any(codec.after_load and not are_steady([record]) for codec, _, record in records.values()):
+            self._rehash()
+        self._run_each("__check__", records.values())
         given = {id(held): None for each in self.ready for held, _, _ in Walk().visits(*each)}
         for held, entry, at in Walk(lenient=True).visits(root, value) if given else ():
             if id(held) in given and id(held) not in records:
                 _run_check(entry.codec, held, at)
+
+    def _run_each(self, name: str, records: Iterable[tuple[Record, Any, Any]]) -> None:
+        for codec, node, record in records:
+            hook = codec.after_load if name == "__after_load__" else codec.check
+            if hook is not None and isinstance(record, codec.cls):
+                try:
+                    hook(record)
+                except Exception as error:
+                    raise hook_failed(codec, name, error, self.builder.steps_to(node), record) from error
+
+    def _rehash(self) -> None:
+        """`__after_load__` may have set what a `__hash__` uses, such as a cached hash."""
+        batches = [batch for batch in self.builder.batches if batch.stages.hashes and batch.stages.fills]
+        try:
+            rehash([holder for batch in batches for holder in resolved(batch.values) if type(holder) is not Pending])
+        except Invalid as invalid:
+            raise mismatch(invalid, None, None) from invalid.__cause__
 
 
 def _run_check(codec: Any, record: Any, at: PathStep | None) -> None:

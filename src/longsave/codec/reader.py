@@ -68,7 +68,7 @@ class Reader:
         return self._bound(value, () if value is None else declared.contracts_for_mismatches)
 
     def _as_declared(self, node: Any, declared: DeclaredType, at: PathStep | None) -> Any:
-        entry, node = self._entry(node, declared)
+        entry, node = self._entry(node, declared, at)
         if entry is None:
             return node
         if isinstance(entry.codec, Leaf):
@@ -82,7 +82,7 @@ class Reader:
             self._findings.contracts.append((contracts, [value]))
         return value
 
-    def _entry(self, node: Any, declared: DeclaredType) -> tuple[Dispatch | None, Any]:
+    def _entry(self, node: Any, declared: DeclaredType, at: PathStep | None) -> tuple[Dispatch | None, Any]:
         """How to read the node, and what to read. No entry means that it is a value already."""
         cls = type(node)
         if cls is dict:
@@ -196,12 +196,15 @@ class Reader:
             if declared is None:
                 column[0], self._findings.dropped[str(codec), block.keys[number]] = None, None
                 continue
-            verbatim = declared.verbatim
+            verbatim = self._verbatim(declared)
             for index, node in enumerate(column):
                 if type(node) not in verbatim:
                     tasks.append((node, declared, PathStep(at, codec, block, number, index), column, index))
         self._waiting += reversed(tasks)
         return columns
+
+    def _verbatim(self, declared: DeclaredType) -> frozenset[type]:
+        return declared.verbatim
 
     def _fill_unknowns(self) -> None:
         # A converted value and its content have one node, which stands for the outer of the two.

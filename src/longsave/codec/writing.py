@@ -165,8 +165,9 @@ class _Attempt:
         with self._explained():
             columns, linked = writer.finish(links)
         self.job.model.had_mismatches = bool(writer.mismatches)
+        types = self.job.model.note_of_types(tuple(writer.used))
         is_new = self._format > 1 or writer.mismatches or linked or columns.repeats_text
-        traits = Traits(2 if is_new else 1, bool(writer.mismatches), bool(linked))
+        traits = Traits(2 if is_new else 1, bool(writer.mismatches), bool(linked), types=types)
         warnings = partial(_warnings, self.job, self._context)
         mismatches = frozenset(writer.mismatches)
         return Written(columns, traits, lambda: behind | writer.held(), mismatches, warnings, writer.memory, linked)

@@ -18,7 +18,7 @@ class Traits(Struct, frozen=True):
     `format` is the lowest that can hold it. `has_links` says that it shares objects with another provider's data.
     `is_carried` says that its provider was absent when the save was made, so its copies of those may be out of date.
     `for_dotnet` says that the file is as .NET reads it, and `in_dotnet` that a .NET game has written this provider.
-    `chunks` is the root of the world that it describes.
+    `chunks` is the root of the world that it describes. `types` is the note of the classes that it does not name.
     """
 
     format: int = 1
@@ -28,6 +28,7 @@ class Traits(Struct, frozen=True):
     for_dotnet: bool = False
     in_dotnet: bool = False
     chunks: str | None = None
+    types: str | None = None
 
 
 class Document(Struct, frozen=True, eq=False):

@@ -20,11 +20,12 @@ from longsave.saves.slots.writing import Draft, Request
 from longsave.saves.snapshot import Snapshot, entries_of, origin_of
 from longsave.saves.state.encoding import as_chunks, write_states
 from longsave.saves.state.upgrading import Carried, Upgraded
+from longsave.types.records.singletons import singletons_copied
 
 
 def read_snapshot(parts: Parts, load: Load) -> Snapshot:
     """`load` has been fetched. A provider that the save lacks has its default state, if it has one."""
-    snapshot = snapshot_of(load, load.build())
+    snapshot = built_snapshot(load)
     for entry in parts.registry.in_order():
         if entry.key not in snapshot:
             if default := entry.default():
@@ -32,6 +33,11 @@ def read_snapshot(parts: Parts, load: Load) -> Snapshot:
             else:
                 origin_of(snapshot).absent.add(entry.key)
     return snapshot
+
+
+def built_snapshot(load: Load) -> Snapshot:
+    with singletons_copied():
+        return snapshot_of(load, load.build())
 
 
 def snapshot_of(load: Load, upgraded: Upgraded) -> Snapshot:

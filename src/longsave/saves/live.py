@@ -28,7 +28,7 @@ from longsave.saves.state.provider import Provider
 from longsave.saves.state.registry import Registration
 from longsave.saves.state.restoring import restore_all
 from longsave.saves.state.upgrading import Carried, Part
-from longsave.types.records.singletons import singletons_restored
+from longsave.types.records.singletons import singletons_copied, singletons_restored
 
 
 class _Game(Struct, kw_only=True):
@@ -191,10 +191,11 @@ class LiveState:
         for entry in self._registry.in_order(memory_too=True):
             entry.call("before_save")
             states[entry] = entry.call("capture")
-        copies, carried = copy_states(states, self._game.carried, lenient=self._is_lenient)
-        snapshot = Snapshot({entry.key: state for entry, state in copies.items()})
-        if menu is not None:
-            snapshot.menu = self._copied(menu, menu.call("capture"))
+        with singletons_copied():
+            copies, carried = copy_states(states, self._game.carried, lenient=self._is_lenient)
+            snapshot = Snapshot({entry.key: state for entry, state in copies.items()})
+            if menu is not None:
+                snapshot.menu = self._copied(menu, menu.call("capture"))
         origin = origin_of(snapshot)
         origin.priorities = {entry.key: entry.priority for entry in states}
         origin.playthrough, origin.carried = copy(self._game.playthrough), carried

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -174,6 +174,15 @@ def each(name: str | tuple[str, ...], *actions: Action) -> Action:
         return top[0]
 
     return ReadyAction(f"each({name!r}, ...)", apply, names[0], actions, names)
+
+
+def renames_in(actions: Iterable[Action]) -> Iterator[tuple[str, str]]:
+    """The old and the new name of each field that these are known to rename."""
+    for action in actions:
+        if isinstance(action, ReadyAction):
+            if action.verb == "rename":
+                yield _field_path(action.path or "")[1], action.argument
+            yield from renames_in(action.inner)
 
 
 def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:

@@ -20,6 +20,7 @@ from longsave.data.expand import expand
 from longsave.data.links import split_links
 from longsave.errors import RegistrationsInvalid, SchemaMismatch, Warn
 from longsave.limits import Budget, Limits
+from longsave.schema.actions import renames_in
 from longsave.schema.columns import migrate_columns
 from longsave.schema.edits import unflag_numbers
 from longsave.schema.migration import Chain, Migration, Step, check_version, listed, run_step
@@ -198,6 +199,7 @@ def load_with(schema: Schema[T], document: Document, version: int, options: Opti
     value: T
     with collector_paused():
         steps = chain_of(schema).route(version)
+        options = with_stored_types(schema, document, version, options)
         try:
             if traits.has_links or (steps and (traits.has_mismatches or document.columns is None)):
                 value = model.parse(*_migrated(document, steps, options))
@@ -213,6 +215,15 @@ def load_with(schema: Schema[T], document: Document, version: int, options: Opti
                 error.within(f"after migrating from version {version}")
             raise
     return value
+
+
+def with_stored_types(schema: Schema[Any], document: Document, version: int, options: Options) -> Options:
+    if document.traits is None or document.traits.types is None:
+        return options
+    steps = chain_of(schema).route(version)
+    renames = tuple(each for step in steps for each in renames_in(step.actions))
+    loosened = model_of(schema).loosened(document.traits.types, renames)
+    return replace(options, loosened=loosened, was_migrated=options.was_migrated or bool(steps), knew_hooks=True)
 
 
 def _migrated(document: Document, steps: Sequence[Step], options: Options) -> tuple[Any, Options]:

@@ -18,8 +18,10 @@ from msgspec.structs import replace
 
 from longsave.archive.chunks.pins import Pin
 from longsave.data.columns import group
+from longsave.data.document import Document, Traits
 from longsave.data.plain import TYPE
 from longsave.errors import CorruptData, SaveError, TooLarge
+from longsave.formats.blob import read_blob, write_blob
 from longsave.formats.encryption import Encrypt
 from longsave.formats.transforms import Zstd
 from longsave.limits import Limits, too_many_bytes
@@ -86,6 +88,17 @@ class Change(Struct, frozen=True, eq=False):
 
     entry: Entry
     data: Callable[[], bytes]
+
+
+def write_chunk(document: Document, version: int, limits: Limits) -> bytes:
+    """Chunks are written at different times, so each has its own note of types."""
+    return write_blob(document, version, limits, document.traits and document.traits.types)
+
+
+def read_chunk(raw: bytes, limits: Limits) -> tuple[int, Document]:
+    unpacked = read_blob(raw, limits)
+    traits = replace(unpacked.document.traits or Traits(), types=unpacked.note if type(unpacked.note) is str else None)
+    return unpacked.version, replace(unpacked.document, traits=traits)
 
 
 class Tree:

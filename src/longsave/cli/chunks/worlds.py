@@ -14,12 +14,11 @@ import click
 from longsave.archive.chunks.copying import Source
 from longsave.archive.chunks.pins import Pin
 from longsave.archive.chunks.survey import Damage, Survey, Surveyor
-from longsave.archive.chunks.tree import Description
+from longsave.archive.chunks.tree import Description, read_chunk
 from longsave.archive.content import Content
 from longsave.cli.storage.access import Access
 from longsave.data.document import Document
 from longsave.errors import Conflict, CorruptData, NotFound, SaveError
-from longsave.formats.blob import read_blob
 from longsave.guard.text import count, in_natural_order
 from longsave.saves.chunks.trying import source_of
 from longsave.stores.chunks.protocol import Address, Blob, ChunkStorage, Root, roots_in
@@ -53,10 +52,9 @@ class World:
     def chunk(self, key: str, id: bytes | None = None) -> tuple[int, Document]:
         """Its version and its data."""
         try:
-            unpacked = read_blob(self.tree.read(key, id or self.tree.id_of(key) or b""), self.tree.limits)
+            return read_chunk(self.tree.read(key, id or self.tree.id_of(key) or b""), self.tree.limits)
         except SaveError as error:
             raise error.within(name_of_chunk(self.content.key, key)) from None
-        return unpacked.version, unpacked.document
 
 
 class DamagedChunks(CorruptData):

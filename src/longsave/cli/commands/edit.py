@@ -11,7 +11,7 @@ from typing import IO, Any
 import click
 from msgspec.structs import replace
 
-from longsave.archive.chunks.tree import Change
+from longsave.archive.chunks.tree import Change, write_chunk
 from longsave.archive.content import Content, free_name
 from longsave.archive.manifest import Menu
 from longsave.cli.changes import compare_part, print_changes
@@ -32,7 +32,7 @@ from longsave.data.flat import flatten
 from longsave.data.links import split_links
 from longsave.data.plain import escape, is_mark, unescape
 from longsave.errors import CorruptData, InvalidRequest, SaveError
-from longsave.formats.blob import read_blob, write_blob
+from longsave.formats.blob import read_blob
 from longsave.guard.text import count
 from longsave.limits import MAX_VERSION, Limits
 from longsave.saves.slots.history import Reason
@@ -153,7 +153,7 @@ def _chunk(save: Save, provider: str | None, typed: str, access: Access) -> _Edi
     version, document = world.chunk(key)
 
     def write(after: Parts, changed: Container[str]) -> object:
-        raw = write_blob(Document.of_plain(after[""][1], document.traits), version, access.limits)
+        raw = write_chunk(Document.of_plain(after[""][1], document.traits), version, access.limits)
         read_blob(raw, access.limits)  # What is written must load.
         entry, data = world.tree.sealed(key, version, raw, encrypts=mend.encrypts)
         mend.changes[key] = Change(entry, lambda: data)
@@ -207,7 +207,7 @@ def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Lim
     for written, (version, data) in after.items():
         key = unescape(written)
         if written == MENU:
-            menu = Menu(version, flatten(data), draft.menu.format if draft.menu else 1)
+            menu = replace(draft.menu or Menu(1, None), version=version, tree=flatten(data), for_dotnet=())
         elif is_mark(written) or not key.strip():
             raise CorruptData(f"{written!r} cannot be a provider's key.")
         elif key in old and written not in changed:
@@ -218,7 +218,7 @@ def _with_parts(draft: Draft, after: Parts, changed: Container[str], limits: Lim
             # Data may have been moved here from any other provider.
             has_links, is_carried = bool(split_links(data)[1]), key in old and old[key].traits.is_carried
             traits = Traits(2 if has_links else format, has_mismatches, has_links, is_carried and has_links)
-            document = Document.of_plain(data, traits)
+            document = Document.of_plain(data, replace(traits, types=old[key].traits.types if key in old else None))
             content = Content.encode(key, version, name, document, draft.format, limits)
             content.document(limits)  # What is written must load.
             if key in old:

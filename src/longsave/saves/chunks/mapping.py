@@ -7,6 +7,8 @@ from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
 
+from msgspec.structs import replace
+
 from longsave.archive.chunks.pins import Pin
 from longsave.archive.chunks.tree import Description, Tree
 from longsave.data.document import Document
@@ -219,6 +221,7 @@ class ChunkProvider(Provider[Chunks[Any, Any]]):
         listed = {PAIRS: [[key, number] for number, (key, _) in enumerate(pairs)]} if pairs else {}
         world = World(self.spec, setting, None, document.traits is not None and document.traits.has_mismatches)
         annotation: Any = dict
+        traits = document.traits and replace(document.traits, types=None)  # The note is of the dict, not of a value.
         for key, number in parse({**listed, **numbered}, annotation[self.key_type, int]).items():
-            world.put_encoded(key, version, Document.of_plain(values[number], document.traits))
+            world.put_encoded(key, version, Document.of_plain(values[number], traits))
         return world

@@ -16,13 +16,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.archive.chunks.copying import copy_world
-from longsave.archive.chunks.tree import Change, Description, Entry, Tree
+from longsave.archive.chunks.tree import Change, Description, Entry, Tree, read_chunk, write_chunk
 from longsave.codec.post_load import Options
 from longsave.codec.sharing import mutability_test
 from longsave.codec.writing import Job, Written, write_together
 from longsave.data.document import Document, Traits
 from longsave.errors import CorruptData, SaveError, Warn
-from longsave.formats.blob import read_blob, write_blob
 from longsave.limits import Budget, Limits
 from longsave.saves.chunks.holding import held_from_outside, weak_references
 from longsave.saves.chunks.keys import Keys
@@ -157,7 +156,7 @@ class World:
 
     def put_encoded(self, key: Any, version: int, document: Document) -> None:
         self.size += not self.has(key)
-        self._record(self.spec.keys.text_of(key), version, write_blob(document, version, self.setting.limits), False)
+        self._record(self.spec.keys.text_of(key), version, write_chunk(document, version, self.setting.limits), False)
 
     def remove(self, key: Any) -> None:
         text = self.spec.keys.text_of(key)
@@ -221,7 +220,7 @@ class World:
         spec, setting = self.spec, self.setting
         with job.in_errors():
             Budget(setting.limits).spend(written.memory)
-            raw = write_blob(written.document, spec.schema.version, setting.limits)
+            raw = write_chunk(written.document, spec.schema.version, setting.limits)
             if (digest := _digest(raw)) != chunk.digest:
                 self._record(chunk.text, spec.schema.version, raw, spills)
                 chunk.digest = digest
@@ -269,10 +268,10 @@ class World:
 
     def _decode(self, key: Any, raw: bytes) -> Any:
         spec, setting = self.spec, self.setting
-        unpacked, warn = read_blob(raw, setting.limits), partial(self.warn_once, key)
-        document = replace(unpacked.document, traits=Traits(2, has_mismatches=self.has_mismatches))
-        options = Options(budget=Budget(setting.limits), warn=warn, lenient=setting.is_lenient, knew_hooks=True)
-        return load_with(spec.schema, document, unpacked.version, options)
+        version, document = read_chunk(raw, setting.limits)
+        traits = replace(document.traits or Traits(), format=2, has_mismatches=self.has_mismatches)
+        options = Options(budget=Budget(setting.limits), warn=partial(self.warn_once, key), lenient=setting.is_lenient)
+        return load_with(spec.schema, replace(document, traits=traits), version, options)
 
     def _record(self, text: str, version: int, raw: bytes, spills: bool) -> None:
         entry, data = self.tree.sealed(text, version, raw, encrypts=self.setting.encrypts)

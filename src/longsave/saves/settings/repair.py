@@ -17,7 +17,7 @@ from longsave.errors import MigrationFailed, ProviderFailed, SaveError, SchemaMi
 from longsave.limits import Budget
 from longsave.saves.settings.wording import allowed, objection, spelled, suggestion, typed_text
 from longsave.saves.state.registry import Registration
-from longsave.schema.schema import load_with, migrate, model_of
+from longsave.schema.schema import load_with, migrate, model_of, with_stored_types
 from longsave.types.base import Codec, Invalid
 from longsave.types.context import Context
 from longsave.types.declared import DeclaredType
@@ -51,8 +51,9 @@ def load_repairing(entry: Registration, document: Document, version: int, option
             data = repair.value(data, model_of(schema).root, _default_of(entry), "")
             if data is not _ABSENT:
                 linked = {id(node): link for link, node in links.items()}
-                value = model_of(schema).parse(data, replace(options, links=linked, keeps_alive=links))
-                return value, repair.sentences
+                options = with_stored_types(schema, document, version, options)
+                options = replace(options, links=linked, keeps_alive=links, was_migrated=True)
+                return model_of(schema).parse(data, options), repair.sentences
         raise error from error.__cause__
 
 

@@ -169,7 +169,7 @@ class Encoder:
         written = write_states({known: value}, Carried(), lenient=lenient)[known]
         self._warn_of_mismatches(known, written, warn)
         data = written.document.plain()
-        menu = Menu(known.schema.version, flatten(data), written.traits.format)
+        menu = Menu(known.schema.version, flatten(data), written.traits.format, types=written.traits.types)
         if is_shared(known.schema, self._format):
             with known.named_in_errors():
                 check_classes(known.schema, data)

@@ -206,7 +206,7 @@ class Upgrader:
             warn=warn,
             on_migrate=partial(hooked.add, True),
             lenient=self._is_lenient,
-            knew_hooks=head.manifest.lineage.is_recorded,
+            was_migrated=(head.manifest.version or self.assumed_version) != self.chain.version,
         )
         options.budget.spend(sum(part.size for part in parts.values()))
         with collector_paused():
@@ -261,7 +261,7 @@ class Upgrader:
         if stored is None or known is None:
             return []
         with known.named_in_errors():
-            traits = Traits(stored.format, has_mismatches=stored.format > 1)
+            traits = Traits(stored.format, has_mismatches=stored.format > 1, types=stored.types)
             document = Document.of_plain(link(copy_plain(stored.tree), self._limits), traits)
             options = Options(budget=Budget(self._limits), warn=warn, on_migrate=on_migrate, lenient=self._is_lenient)
             return [load_with(known.schema, document, stored.version, options)]
@@ -284,6 +284,7 @@ class Upgrader:
                 for name, node in own.items():
                     links.setdefault(name, []).append(node)
             save = {key: save[key] for key in parts}
+            origins = {id(each): (each, parts[key]) for key, each in save.items()}
             for step in steps:
                 self._meet_needs(step, save, links)
                 save = _checked(step, run_step(step, save))
@@ -297,7 +298,8 @@ class Upgrader:
             data, old = with_links(each["data"], links), parts.get(key)
             traits, world = Traits() if old is None else old.traits, Description.from_data(data)
             traits = replace(traits, format=format, has_mismatches=has_mismatches, has_links=data is not each["data"])
-            traits = replace(traits, chunks=world and str(world.as_root()))
+            origin = origins[id(each)][1] if id(each) in origins else old
+            traits = replace(traits, chunks=world and str(world.as_root()), types=origin and origin.traits.types)
             moved[key] = Part(each["version"], Document.of_plain(data, traits), key if old is None else old.name)
         return moved
 
@@ -320,7 +322,7 @@ class Upgrader:
                 data, copies = split_links(copy_plain(with_links(save[key]["data"], links)))
                 for name, node in copies.items():
                     links[name].append(node)
-                save[key] = {"version": target, "data": migrate(schema, data, stored, target)}
+                save[key].update(version=target, data=migrate(schema, data, stored, target))
             except SaveError as error:
                 raise error.within(f"provider {key!r}") from error.__cause__
 

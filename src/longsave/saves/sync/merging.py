@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from longsave.archive.archive import Head
 from longsave.archive.manifest import Manifest
 from longsave.errors import ProviderFailed
-from longsave.saves.detached import SnapshotWrite, draft_of, snapshot_of
+from longsave.saves.detached import SnapshotWrite, built_snapshot, draft_of
 from longsave.saves.loading import Load
 from longsave.saves.parts import Parts
 from longsave.saves.slots.decisions import Log
@@ -71,7 +71,7 @@ def merge(parts: Parts, remote: Store, slot: str, log: Log) -> bool:
 def _read(parts: Parts, slot: str) -> tuple[Snapshot, Head]:
     load = Load(parts, slot, None)
     load.fetch(repair=False)
-    return snapshot_of(load, load.build()), load.fetched.head
+    return built_snapshot(load), load.fetched.head
 
 
 def _fingerprints(parts: Parts, snapshot: Snapshot) -> dict[str, tuple[int, str]]:

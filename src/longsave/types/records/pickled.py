@@ -37,7 +37,7 @@ from longsave.types.records.protocol import (
     reduce,
 )
 from longsave.types.records.record import Record
-from longsave.types.records.singletons import noted
+from longsave.types.records.singletons import are_copied, is_one_object, noted
 
 if TYPE_CHECKING:
     from longsave.types.declared import DeclaredType
@@ -77,6 +77,8 @@ class PickledRecord(Record):
         self._has_only_attributes = has_only_attributes
         self._readings = lru_cache(maxsize=256)(self._make_reading)
         self.drops_state = False
+        self._is_singleton: bool | None = None
+        self._state_is_dict: bool | None = None
 
     @cached_property
     def _types(self) -> dict[str, DeclaredType]:
@@ -195,8 +197,9 @@ class PickledRecord(Record):
         Data that may be longsave 1's loads as it did then, unless its attributes no longer fit.
         """
         hooks = self.hooks
-        takes_attributes = hooks.sets_state and not (hooks.gets_state or hooks.reduces or self.migrate)
-        return takes_attributes and (current().knew_hooks or self.differs(fields))
+        if not hooks.sets_state or self.migrate:
+            return False
+        return current().knew_hooks or (not (hooks.gets_state or hooks.reduces) and self.differs(fields))
 
     def is_outdated(self, block: Block) -> bool:
         reading = self._reading(block.keys, block.marks)
@@ -227,12 +230,23 @@ class PickledRecord(Record):
         if reading.stages.creation is None:
             return super().build(block, columns)
         given = [columns[reading.parts[key]] if key in reading.parts else [None] * block.size for key in _CREATION]
+        has_state = bool(reading.attributes or reading.parts.keys() & {STATE, ITEMS})
+        create = self._create_apart if has_state and are_copied() else self._create
         try:
-            return [noted(self._create(reading.how, *each)) for each in zip(*given, strict=True)]
+            return [noted(create(reading.how, *each)) for each in zip(*given, strict=True)]
         except (Invalid, TooLarge, MemoryError):
             raise
         except Exception as error:
             raise Invalid(f"making a {self} raised {describe(error)}", code=Code.HOOK_FAILED) from error
+
+    def _create_apart(self, how: str | None, name: Any, function: Any, arguments: Any, keywords: Any) -> Any:
+        """Never the game's own singleton. What is found by its arguments, as a flyweight is, stays that very object."""
+        made = self._create(how, name, function, arguments, keywords)
+        if arguments or keywords or type(made) is not self.cls:
+            return made
+        if self._is_singleton is None:
+            self._is_singleton = is_one_object(made, self._create(how, name, function, arguments, keywords))
+        return self.allocate(1)[0] if self._is_singleton else made
 
     def _create(self, how: str | None, name: Any, function: Any, arguments: Any, keywords: Any) -> Any:
         cls: Any = self.cls
@@ -288,8 +302,25 @@ class PickledRecord(Record):
             if not self.hooks.sets_state:
                 if state:
                     self._run("setting its state", self._assign, instance, state)
+            elif not reading.is_raw and not self._takes_attributes(state):
+                super().open(reading.fields)
+                super().fill([instance], reading.fields, [[column[row]] for column in attributes])
+                super().finish([instance], reading.fields, ())
             elif (given := columns[reading.parts[STATE]][row] if STATE in reading.parts else state) is not None:
                 self._run("__setstate__", lambda made, given: made.__setstate__(given), instance, given)
+
+    def _takes_attributes(self, attributes: dict[str, Any]) -> bool:
+        """Whether today's state is a dict. A `__setstate__` that expects a tuple, say, would misread an older save."""
+        if not (self.hooks.gets_state or self.hooks.reduces):
+            return True
+        if self._state_is_dict is None:
+            (sample,) = self.allocate(1)
+            self._assign(sample, attributes)
+            try:
+                self._state_is_dict = STATE not in reduce(sample, self.hooks, self.access).parts
+            except Invalid:  # It needs an attribute that the older save lacks, and that `__setstate__` may add.
+                return True
+        return self._state_is_dict
 
     def _assign(self, instance: Any, state: dict[str, Any]) -> None:
         if type(instance) is self.cls:

@@ -1,6 +1,7 @@
 """A class's `__new__` or `__reduce__` may hand a load an object that the running game holds, such as a singleton.
 
-The load then sets its attributes, as pickle would. One that fails, or that is only a trial, must put them back.
+The load then sets its attributes, as pickle would. One that fails, or that is only a trial, must put them back, and
+a snapshot gets a copy in its place.
 """
 
 from __future__ import annotations
@@ -13,6 +14,22 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 _earlier: ContextVar[list[tuple[Any, dict[str, Any]]] | None] = ContextVar("earlier attributes", default=None)
+_are_copied = ContextVar("singletons are copied", default=False)
+
+are_copied = _are_copied.get
+
+
+@contextmanager
+def singletons_copied() -> Iterator[None]:
+    token = _are_copied.set(True)
+    try:
+        yield
+    finally:
+        _are_copied.reset(token)
+
+
+def is_one_object(one: Any, other: Any) -> bool:
+    return one is other or getattr(one, "__dict__", one) is getattr(other, "__dict__", other)
 
 
 def noted(made: T) -> T:
