@@ -15,6 +15,7 @@ from support.roundtrip import loaded_as, refused_at_load
 
 from longsave import (
     Migration,
+    MigrationFailed,
     SaveManager,
     SaveMigration,
     Schema,
@@ -22,6 +23,7 @@ from longsave import (
     Status,
     Verifier,
     convert,
+    each,
     rename,
     signing,
 )
@@ -121,6 +123,22 @@ def test_a_record_that_a_migration_has_moved():
 
     new = Schema(Later, version=2, migrations=[Migration(1, lambda data: data[0])])
     assert loaded_as([Item()], Schema(list[Item]), new) == [Later(Job.MAGE)] * 4
+
+
+def test_each_is_refused_where_it_would_pass_records_by():
+    @dataclass
+    class Coin:
+        worth: int
+
+    old, value = Schema(tuple[Coin, Any]), (Coin(1), Coin(2))
+    steps = [each("Coin", convert("worth", lambda worth: worth * 10))]
+    with pytest.raises(MigrationFailed, match="Coin records that carry none"):
+        loaded_as(value, old, Schema(old.type, version=2, migrations=[Migration(1, *steps)]))
+    steps.append(convert("[0].worth", lambda worth: worth * 10))
+    assert loaded_as(value, old, Schema(old.type, version=2, migrations=[Migration(1, *steps)]))[0] == (
+        Coin(10),
+        Coin(20),
+    )
 
 
 def game(root, annotation, key="bag", **options):

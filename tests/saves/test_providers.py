@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from support.games import Player, Recorder, files_in, game, refused, registered, save_levels, write_save
 
-from longsave import MemoryStore, Provider, SaveManager, Schema, Status, Transient
+from longsave import MemoryStore, Provider, RegistrationsInvalid, SaveManager, Schema, Status, Transient
 
 
 def test_a_cell_is_saved_in_its_own_file_and_loaded_by_another_manager(tmp_path):
@@ -299,3 +299,8 @@ def test_warnings_go_to_the_logger_unless_the_game_takes_them(tmp_path, caplog):
     registered(tmp_path, Recorder("a")).load("slot")
     assert [(record.name, record.message) for record in caplog.records] == [("longsave", taken[0])]
     assert registered(tmp_path, Recorder("a"), on_warning=lambda _: 1 / 0).load("slot").ok
+
+
+def test_a_value_in_place_of_a_type_is_named_as_the_mistake():
+    with pytest.raises(RegistrationsInvalid, match="is not a type"):
+        _ = SaveManager(MemoryStore()).track("hero", {"hp": 3}).value

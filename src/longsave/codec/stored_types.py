@@ -74,6 +74,10 @@ class StoredTypes(Struct, frozen=True, array_like=True):
             named.setdefault(each.name, []).append(each)
         return {name: found[0] for name, found in named.items() if len(found) == 1}
 
+    def unnamed(self) -> set[str]:
+        """The classes of the objects that carry no `$type`."""
+        return {self.classes[each[FORMS[dict]]].name for each in self.types if FORMS[dict] in each} - {"dict"}
+
     def held_at(self, holder: StoredClass, block: Block, column: int, index: int) -> StoredType:
         """The type of one value in a block. Its holder may have been another kind of container then."""
         if block.form is Form.OBJECT:

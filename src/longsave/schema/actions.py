@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -183,6 +183,35 @@ def renames_in(actions: Iterable[Action]) -> Iterator[tuple[str, str]]:
             if action.verb == "rename":
                 yield _field_path(action.path or "")[1], action.argument
             yield from renames_in(action.inner)
+
+
+def check_reach(actions: Sequence[Action], unnamed: Callable[[], set[str]]) -> None:
+    """Refuse an `each` that would pass by records without `$type`, unless another action may be meant for those."""
+    for number, action in enumerate(actions):
+        if isinstance(action, ReadyAction) and action.names:
+            own, others = (
+                set(_fields_edited([action])),
+                set(_fields_edited([*actions[:number], *actions[number + 1 :]])),
+            )
+            if None in others or own & others or (others and None in own):
+                continue
+            for name in unnamed().intersection(action.names):
+                raise MigrationFailed(
+                    f"{action!r} finds objects by their {TYPE}, and this save has {name} records that carry none.",
+                    hint=f'Reach those by a path, such as "items[*].price", or give {name} a __migrate__.',
+                )
+
+
+def _fields_edited(actions: Iterable[Action]) -> Iterator[Step]:
+    """None stands for what cannot be told, as of a function."""
+    for action in actions:
+        if not isinstance(action, ReadyAction):
+            yield None
+        elif action.names:
+            yield from _fields_edited(action.inner)
+        else:
+            last = parse_path(action.path or "")[-1:]
+            yield last[0] if last and isinstance(last[0], str) else None
 
 
 def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from longsave.codec.model import Model
 from longsave.codec.post_load import Options
+from longsave.codec.stored_types import StoredTypes
 from longsave.codec.writing import write
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document, Traits
@@ -20,7 +21,7 @@ from longsave.data.expand import expand
 from longsave.data.links import split_links
 from longsave.errors import RegistrationsInvalid, SchemaMismatch, Warn
 from longsave.limits import Budget, Limits
-from longsave.schema.actions import renames_in
+from longsave.schema.actions import check_reach, renames_in
 from longsave.schema.columns import migrate_columns
 from longsave.schema.edits import unflag_numbers
 from longsave.schema.migration import Chain, Migration, Step, check_version, listed, run_step
@@ -220,9 +221,11 @@ def load_with(schema: Schema[T], document: Document, version: int, options: Opti
 def with_stored_types(schema: Schema[Any], document: Document, version: int, options: Options) -> Options:
     if document.traits is None or document.traits.types is None:
         return options
-    steps = chain_of(schema).route(version)
+    note, steps = document.traits.types, chain_of(schema).route(version)
+    for step in steps:
+        check_reach(step.actions, lambda: StoredTypes.parse(note, ()).unnamed())
     renames = tuple(each for step in steps for each in renames_in(step.actions))
-    loosened = model_of(schema).loosened(document.traits.types, renames)
+    loosened = model_of(schema).loosened(note, renames)
     return replace(options, loosened=loosened, was_migrated=options.was_migrated or bool(steps), knew_hooks=True)
 
 

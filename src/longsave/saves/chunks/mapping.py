@@ -6,7 +6,6 @@ from collections.abc import ItemsView, Iterator, KeysView, Mapping, MutableMappi
 from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
-
 from msgspec.structs import replace
 
 from longsave.archive.chunks.pins import Pin

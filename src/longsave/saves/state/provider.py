@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from longsave.errors import RegistrationsInvalid, describe
-from longsave.schema.schema import Schema
+from longsave.schema.schema import Schema, model_of
 
 T = TypeVar("T")
 
@@ -137,6 +137,8 @@ class Cell(Provider[T]):
         try:
             made: T = self.schema.type()
         except (TypeError, ValueError) as error:  # pydantic raises the second for a missing field.
+            if not callable(self.schema.type):
+                _ = model_of(self.schema).root  # It says so if a value was given in place of a type.
             raise NoDefault(
                 f"{self.key!r} needs a value, and calling its type gave {describe(error)}. Set the cell's value "
                 "first, or give track() a default=."
