@@ -119,7 +119,10 @@ def test_the_metadata_has_every_member_that_dotnet_needs(tmp_path):
     assert data["SaveId"] == str(UUID(data["SaveId"]))
     for name in ("CreatedAtUtc", "LastWrittenAtUtc"):
         assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,7})?\+00:00", data[name])
-    assert data["SerializerMetadata"] == {"Global": {}, "Providers": {}}
+    notes = data["SerializerMetadata"]
+    assert notes["Global"] == {} and {type(text) for each in notes["Providers"].values() for text in each.values()} == {
+        str
+    }
     assert data["ApplicationMetadata"] == {"SchemaVersion": 2, "Data": {"MaxCharge": 3, "IsCursed": False}}
     (entry,) = data["ProviderManifest"]
     assert (entry["SaveKey"], entry["SchemaVersion"], entry["FileName"]) == ("wizard", 3, "my-wizard.json")

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from longsave.archive.ancestry import MAX_ORDER, Lineage, Played, order_at
 from longsave.data.document import Traits
+from longsave.data.plain import escape
 from longsave.errors import CorruptData, InvalidRequest, SaveError, VersionTooNew
 from longsave.formats.dotnet import OURS, tree_from_dotnet
 from longsave.formats.json import member
@@ -26,7 +27,7 @@ FORMAT = 2
 TYPES = "longsave.types"
 """Among the serializers' notes, which a seal covers in every format."""
 
-_MENU = ""
+_MENU = "$menu"
 _TRAITS = {
     "Mismatches": "has_mismatches",
     "Links": "has_links",
@@ -128,7 +129,7 @@ def sealed_digest(manifest: Manifest) -> bytes:
 
 
 def notes_of_types(entries: tuple[Entry, ...], menu: Menu | None) -> dict[str, dict[str, str]]:
-    types = {entry.key: entry.traits.types for entry in entries} | {_MENU: menu and menu.types}
+    types = {escape(entry.key): entry.traits.types for entry in entries} | {_MENU: menu and menu.types}
     noted = {key: note for key, note in types.items() if note}
     return {TYPES: noted} if noted else {}
 
@@ -293,7 +294,7 @@ def _entries(listed: list[Any], types: dict[str, str]) -> tuple[Entry, ...]:
             Traits(
                 _format(each),
                 chunks=_get(each, "Chunks", str, None),
-                types=types.get(_get(each, "SaveKey", str)),
+                types=types.get(escape(_get(each, "SaveKey", str))),
                 **{name: _get(each, key, bool, False) for key, name in _TRAITS.items()},
             ),
         )
