@@ -393,3 +393,30 @@ def test_contracts_hold_and_another_root_is_refused():
     for other in (None, [1], Hero()):
         with pytest.raises(SchemaMismatch, match="expected Loose"):
             imported(pickle.dumps(other), Schema(Loose, types=[Hero]))
+
+
+class Place(NamedTuple):
+    x: int
+    height: int = 0
+    y: int = 0
+
+
+def test_a_new_field_does_not_shift_those_that_were_pickled_by_position():
+    raw = pickled_by("class Place(NamedTuple):\n x: int\n y: int = 0\nstate = Place(1, 2)")
+    with pytest.raises(SchemaMismatch, match=r"2 values for the 3 fields.*add_default"):
+        imported(raw, Place)
+    assert imported(raw, step(Place, add_default("height", 0))) == Place(1, 0, 2)
+    assert imported(pickled_by("class Place(NamedTuple):\n x: int\nstate = Place(1)"), Place) == Place(1)
+
+
+def test_a_class_that_is_not_listed_is_not_taken_for_its_namesake():
+    with release("class Item: ...", "shop") as shop, release("class Item: ...", "menu") as menu:
+        for value in (menu.Item(), menu.Item):
+            with pytest.raises(SchemaMismatch, match=r"menu\.Item"):
+                imported(pickle.dumps([value]), Schema(Any, types=[shop]))
+
+
+@pytest.mark.parametrize("schema", [Schema(list[bytes]), step(list[bytes])])
+def test_text_where_bytes_are_declared_is_not_read_as_base64(schema):
+    assert imported(b"\x80\x02]U\x04abcda.", schema) == [b"abcd"]  # From Python 2.
+    assert imported(pickle.dumps(["abcd", b"abcd"]), schema) == ["abcd", b"abcd"]

@@ -254,3 +254,63 @@ def test_encodings_damage_and_limits():
     for text in ("[" * 100_000, "[" * 300 + "]" * 300, json.dumps([[]] * 50_000)):
         with pytest.raises(TooLarge):
             read(text, Any, limits=Limits(max_memory=1 << 20))
+
+
+def test_a_tuple_key_keeps_its_quotes_brackets_and_escapes():
+    keys = [("it's", 1), ("a\\b\n\x00é", 2), ("a, b", 3), ("'\"", 4), (" ", 5)]
+    assert list(read({str(key): 0 for key in keys}, dict[tuple[str, int], int])) == keys
+    assert read({"(a) b,'c'": 0, "d,": 1}, dict[tuple[str, str], int]) == {("(a) b", "'c'"): 0, ("d", ""): 1}
+
+
+def test_hexadecimal_is_not_taken_for_base64():
+    with pytest.raises(SchemaMismatch, match="hexadecimal or Base64"):
+        read(["deadbeef"], list[bytes])
+    assert read(["deadbeef"], step(list[bytes], lambda old: [*map(bytes.fromhex, old)])) == [b"\xde\xad\xbe\xef"]
+    assert read(["AAAAAAAA"], list[bytes]) == [bytes(6)]
+
+
+Hex = Annotated[
+    bytes,
+    pydantic.PlainSerializer(bytes.hex),
+    pydantic.BeforeValidator(lambda given: bytes.fromhex(given) if isinstance(given, str) else given),
+]
+
+
+class Cell(pydantic.BaseModel):
+    x: int
+    y: int
+
+    @pydantic.model_serializer
+    def _write(self):
+        return f"{self.x}:{self.y}"
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _read(cls, given):
+        return dict(zip("xy", given.split(":"), strict=True)) if isinstance(given, str) else given
+
+
+class Shop(pydantic.BaseModel):
+    price: float = pydantic.Field(alias="Price")
+    logo: pydantic.Base64Bytes
+    motto: pydantic.Base64Str
+    stock: dict[int, Hex]
+    cells: list[Cell]
+
+    @pydantic.field_serializer("price")
+    def _in_cents(self, price):
+        return price * 100
+
+    @pydantic.field_validator("price", mode="before")
+    @classmethod
+    def _from_cents(cls, price, info):
+        return price / 100 if info.mode == "json" else price
+
+
+@pytest.mark.parametrize("by_alias", [False, True])
+def test_what_a_models_own_serializers_wrote_is_read_by_its_validators(by_alias):
+    shop = Shop(Price=5, logo=b"aGk=", motto="aGk=", stock={1: b"hi"}, cells=[Cell(x=1, y=2)])
+    text = shop.model_dump_json(by_alias=by_alias)
+    assert read(text, Shop, strict=True) == read(text, step(Shop), strict=True) == shop
+    with pytest.raises(SchemaMismatch, match="its validators do not read"):
+        read(text.replace("6869", "zz"), Shop)

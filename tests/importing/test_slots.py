@@ -169,3 +169,26 @@ def test_the_command(kind, monkeypatch):
     assert cli.run(*command, "all", "b", "--json").json == {"slot": "b", "providers": {"bag": 1}, "warnings": []}
     assert "version 2" in cli.run(*command, "all", "c", "--version", "2", exits=1).err
     assert manager("s")[0].read("b")["bag"] == [2]
+
+
+def test_a_version_under_a_misspelt_key_is_refused(kind):
+    saves, _ = manager()
+    with pytest.raises(InvalidRequest, match="'bga'"):
+        bring(saves, kind, DUMPS[kind]({"bag": [1]}), "slot", None, version={"bga": 2})
+
+
+@dataclass(frozen=True)
+class Tile:
+    gold: int
+
+
+@pytest.mark.parametrize(("version", "gold"), [(1, 300), (2, 3)])
+def test_a_dict_becomes_a_world_whose_chunks_are_each_migrated(kind, version, gold):
+    saves = SaveManager(SqliteStore("saves"))
+    schema = Schema(Tile, version=2, migrations=[Migration(1, convert("gold", lambda gold: gold * 100))])
+    saves.track_chunks("world", tuple[int, int], schema)
+    old = {(1, 2): Tile(3), (0, 0): Tile(0)} if kind == "pickle" else {"1,2": {"gold": 3}, "0,0": {"gold": 0}}
+    bring(saves, kind, DUMPS[kind](old), "slot", "world", version=version)
+    assert dict(saves.read("slot")["world"]) == {(1, 2): Tile(gold), (0, 0): Tile(0)}
+    with pytest.raises(SchemaMismatch, match="share an object"):
+        saves.import_pickle(pickle.dumps(dict.fromkeys([(1, 2), (0, 0)], Tile(3))), "shared", "world")

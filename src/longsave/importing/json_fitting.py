@@ -8,6 +8,7 @@ from typing import Any
 from longsave.data.plain import EXTRA, NODES, PAIRS, SCALARS, TYPE, VALUE, is_mark, unescape
 from longsave.importing.attributes import mark_attributes
 from longsave.importing.changes import Changes
+from longsave.importing.json_models import specially_written, validated, validated_fields, writes_itself
 from longsave.importing.json_values import by_value, key_from, respelled
 from longsave.importing.walk import Walk, codec_for, flagged, is_gone, is_wrapper, tag_of
 from longsave.types.base import Invalid, Leaf
@@ -173,13 +174,15 @@ class JsonFitting(_JsonWalk):
                 holder, key = (node, VALUE) if is_wrapper(node) else (holder, key)
                 waiting += [(holder, key, codec.stored, bytes_as, conversions + 1)] if conversions < 8 else []
             elif self.enter(node, codec):
+                ready: set[str] = set()
                 if isinstance(codec, Record) and type(node) is dict and not is_wrapper(node):
                     self._fit_record(node, codec)
+                    ready = self._read_special_fields(node, codec)
                     if (config := getattr(codec.cls, "model_config", None)) is not None:
                         bytes_as = config.get("ser_json_bytes", "utf8")
                 elif isinstance(codec, DictCodec) and type(node) is dict and tag_of(node) is None:
                     self._fit_keys(node, codec)
-                waiting += ((*spot, bytes_as, 0) for spot in self.inside(node, codec, None))
+                waiting += ((*spot, bytes_as, 0) for spot in self.inside(node, codec, None) if spot[1] not in ready)
 
     def _has_drifted(self, node: Any, declared: DeclaredType) -> bool:
         """None, or a number of another kind, as a game stores where its annotation is a little off."""
@@ -196,14 +199,27 @@ class JsonFitting(_JsonWalk):
         records = [record for record in self._records_of(declared) if record.cls in declared.members]
         if len(records) == 1 and node is not None and tag_of(node) is None:
             cls: Any = records[0].cls
+            if writes_itself(cls) and type(node) in SCALARS | NODES and type(node) not in declared.members:
+                return validated(cls, node)
             if getattr(cls, "__pydantic_root_model__", False) and type(node) not in declared.members:
                 return {TYPE: records[0].name, "root": node}
             if isinstance(records[0], NamedTupleRecord) and type(node) is list and list not in declared.natural:
                 keys = [records[0].fields.saved[name].key for name in cls._fields]
                 return {keys[index] if index < len(keys) else f"_{index}": item for index, item in enumerate(node)}
         if (record := self._record_for(node, declared)) is not None:
+            if writes_itself(record.cls):
+                return validated(record.cls, node)
             node[TYPE] = record.name
         return node
+
+    def _read_special_fields(self, node: dict[str, Any], record: Record) -> set[str]:
+        """Gives the keys that now hold ready values."""
+        names = {field.key: name for name, field in record.fields.saved.items()}
+        keys = {key for key in node if names.get(key) in specially_written(record.cls)}
+        if keys:
+            model = validated_fields(record.cls, {names.get(key, key): child for key, child in node.items()})
+            node.update((key, getattr(model, names[key])) for key in keys)
+        return keys
 
     def _fit_record(self, node: dict[str, Any], record: Record) -> None:
         cls: Any = record.cls

@@ -12,14 +12,16 @@ from itertools import cycle
 from typing import Any
 
 from longsave.data.plain import SCALARS, Exact
+from longsave.errors import SchemaMismatch
 from longsave.importing.walk import tagged
-from longsave.types.base import Leaf
+from longsave.types.base import Leaf, brief
 from longsave.types.declared import DeclaredType
 from longsave.types.kinds.enums import EnumCodec, FlagCodec
 
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?)"
 _ISO_SPAN = rf"(-)?P(?:{_NUMBER}Y)?(?:{_NUMBER}D)?(?:T(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?)?"
 _PRINTED_SPAN = rf"(?:(-?[0-9]+) days?, )?([0-9]{{1,2}}):([0-9]{{2}}):{_NUMBER}"
+_QUOTED = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*+{quote}" for quote in "'\"")
 _WORDS = {"True": True, "False": False, "None": None}
 
 
@@ -54,6 +56,11 @@ def respelled(node: Any, declared: DeclaredType, bytes_as: str) -> Any:
         return int(exact)
     if cls is int and bool in members and node in (0, 1):
         return bool(node)
+    if bytes in members and cls is str and not bytes_as and re.fullmatch("(?:[0-9a-f]{4})+", node):
+        raise SchemaMismatch(
+            f"{brief(node)} stands for bytes, and may be hexadecimal or Base64.",
+            hint="Have a Migration decode it, and return the bytes.",
+        )
     with suppress(ValueError, OverflowError):
         if timedelta in members and cls in (str, int, float) and (span := _span(node)) is not None:
             leaf = members[timedelta].codec
@@ -86,13 +93,25 @@ def key_from(text: str, declared: DeclaredType, may_split: bool = True) -> Any:
     if by_value(text, declared) or (str in members and declared.accepts(text) and (may_split or not declared.is_open)):
         return text
     for entry in (entry for cls, entry in members.items() if issubclass(cls, tuple) and may_split):
-        parts, held = [part.strip().strip("'") for part in text.strip("()[]").split(",")], entry.codec.held_types
-        parts = parts if parts[-1] else parts[:-1]
+        parts, held = _parts_of(text), entry.codec.held_types
         return [key_from(part, each, False) for part, each in zip(parts, cycle(held), strict=False)] if held else parts
     value = _literal(text)
     is_flag = type(value) is int and any(isinstance(entry.codec, FlagCodec) for entry in members.values())
     is_declared = type(value) in members or (type(value) is float and int in members)
     return value if is_declared or is_flag or by_value(value, declared) else text
+
+
+def _parts_of(text: str) -> list[str]:
+    """The items of a tuple that was joined with commas, or printed with its brackets and quotes."""
+    if text[:1] + text[-1:] not in ("()", "[]"):
+        return [part.strip() for part in text.split(",")] if text else []
+    parts = [part.strip() for part in re.findall(rf"\s*+(?:{_QUOTED})|[^,]+", text[1:-1])]
+    return [_unquoted(part) if re.fullmatch(_QUOTED, part) else part for part in parts if part]
+
+
+def _unquoted(text: str) -> str:
+    escape = r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4}|[nrt\\'\"])"
+    return re.sub(escape, lambda found: found[0].encode().decode("unicode_escape"), text[1:-1])
 
 
 def _literal(text: str) -> Any:

@@ -19,14 +19,16 @@ from longsave.importing.changes import Changes
 from longsave.importing.old_file import OldFile, Target
 from longsave.importing.source import Source, read_source
 from longsave.limits import MAX_VERSION, Budget
+from longsave.saves.chunks.mapping import ChunkProvider, chunks_in
 from longsave.saves.detached import SnapshotWrite
 from longsave.saves.parts import Parts
 from longsave.saves.results import SaveInfo
 from longsave.saves.slots import listing
 from longsave.saves.snapshot import Snapshot
+from longsave.saves.state.registry import Registration
 from longsave.saves.state.upgrading import Part
 from longsave.schema.migration import Step
-from longsave.schema.schema import Schema, chain_of, migrate
+from longsave.schema.schema import Schema, as_schema, chain_of, dict_of, migrate
 from longsave.types.base import brief
 
 Versions = int | Mapping[str, int]
@@ -89,10 +91,14 @@ def _states(parts: Parts, file: OldFile, key: str | None, version: Versions, bud
     whole_save_steps = chain.route(oldest)
     if not whole_save_steps:
         _check_keys(parts, values)
+    known = {*values, *(entry.key for entry in parts.registry.in_order())}
+    if isinstance(version, Mapping) and (strays := [name for name in version if name not in known]):
+        raise InvalidRequest(f"version has the key {brief(strays[0])}, which is not one of {brief(sorted(known))}.")
+    schemas = {entry.key: _schema_in_file(entry) for entry in parts.registry.in_order()}
     stored = {}
     for name, value in values.items():
         number = version.get(name, 1) if isinstance(version, Mapping) else version
-        data, links = file.plain(value, _target(parts, name, number, [*whole_save_steps]))
+        data, links = file.plain(value, _target(schemas, name, number, [*whole_save_steps]))
         stored[name] = Part(number, Document(partial(dict, {LINKS: links, VALUE: data})), name)
     stored = parts.upgrader.whole_save_steps(oldest, stored)
     _check_keys(parts, stored)
@@ -105,10 +111,24 @@ def _states(parts: Parts, file: OldFile, key: str | None, version: Versions, bud
         part = stored[entry.key]
         with entry.named_in_errors():
             data, links = split_links(part.document.plain())
-            data = migrate(entry.schema, data, part.version)
+            is_world = isinstance(entry.provider, ChunkProvider)
+            data = (_migrate_chunks if is_world else migrate)(entry.schema, data, part.version)
             is_migrated = bool(whole_save_steps) or part.version < entry.schema.version
-            states[entry.key] = file.load(entry.schema, data, links, options, is_migrated)
+            states[entry.key] = file.load(schemas[entry.key], data, links, options, is_migrated)
     return states
+
+
+def _schema_in_file(entry: Registration) -> Schema[Any]:
+    """An old file has a world of chunks as one dict."""
+    if isinstance(entry.provider, ChunkProvider):
+        return dict_of(as_schema(entry.provider.key_type).type, entry.schema)
+    return entry.schema
+
+
+def _migrate_chunks(schema: Schema[Any], data: Any, version: int) -> Any:
+    for holder, key in chunks_in(data) if chain_of(schema).route(version) else ():
+        holder[key] = migrate(schema, holder[key], version)
+    return data
 
 
 def _check_keys(parts: Parts, entries: Mapping[str, Any]) -> None:
@@ -120,11 +140,10 @@ def _check_keys(parts: Parts, entries: Mapping[str, Any]) -> None:
         )
 
 
-def _target(parts: Parts, key: str, version: int, steps: list[Step]) -> Target:
+def _target(by_key: Mapping[str, Schema[Any]], key: str, version: int, steps: list[Step]) -> Target:
     """Where the whole save is migrated, data may end up in any provider, by way of schemas that are gone."""
-    own = parts.registry.saved(key)
-    schemas = [entry.schema for entry in parts.registry.in_order() if entry is not own]
+    own, schemas = by_key.get(key), [schema for name, schema in by_key.items() if name != key]
     needed = [need for step in steps for need in getattr(step, "needs", {}).values() if isinstance(need, Schema)]
-    for schema in [*needed, *([own.schema] if own else []), *(schemas if steps else ())]:
+    for schema in [*needed, *([own] if own else []), *(schemas if steps else ())]:
         steps += [step for number, step in sorted(chain_of(schema).steps.items()) if number >= version]
-    return Target(None if own is None else own.schema, schemas, Changes(steps))
+    return Target(own, schemas, Changes(steps))

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from types import ModuleType
+from types import GenericAlias, ModuleType
 from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, Generic, Literal, TypeVar, get_args, get_origin, overload
 
 from msgspec.structs import replace
@@ -147,6 +148,15 @@ def model_of(schema: Schema[Any]) -> Model:
 
 def chain_of(schema: Schema[Any]) -> Chain[Migration]:
     return schema._chain
+
+
+def dict_of(key_type: Any, values: Schema[Any]) -> Schema[Any]:
+    """A dict of that schema's values, with its settings. The migrations are still those of one value."""
+    annotation: Any = GenericAlias(dict, (key_type, values.type))
+    schema = copy.copy(values)
+    schema._model = Model(replace(values._model.settings, annotation=annotation))
+    schema._settings = (annotation, *values._settings[1:])
+    return schema
 
 
 def as_schema(given: Any) -> Schema[Any]:

@@ -62,7 +62,7 @@ def _described(value: Any) -> Any:
     if type(value) in SCALARS:
         return value
     try:
-        return read_graph(pickle.dumps(value, 4), Budget(Limits()))
+        return read_graph(pickle.dumps(value, 4), Budget(Limits()))[0]
     except Exception:
         return object()
 

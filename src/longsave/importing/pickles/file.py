@@ -24,7 +24,7 @@ from longsave.types.paths import shown
 
 class PickleFile:
     def __init__(self, raw: bytes, budget: Budget) -> None:
-        self.root, self._budget = read_graph(raw, budget), budget
+        (self.root, self._is_python_2), self._budget = read_graph(raw, budget), budget
         self._tags = Tags()
         self._translations: list[Translation] = []
         self._unconverted: dict[Schema[Any], Model] = {}
@@ -60,7 +60,7 @@ class PickleFile:
         model, unconverted = model_of(schema), self._without_converters(schema).root.anything
         guessed_keys = {key: name for each in self._translations for key, name in each.guessed_keys.items()}
         top, by_id = [data], _by_id(links)
-        fitting = Fitting(self._tags, by_id, guessed_keys, model.root.anything, unconverted)
+        fitting = Fitting(self._tags, by_id, guessed_keys, model.root.anything, unconverted, self._is_python_2)
         fitting.run(top, model.root, not is_migrated)
         if fitting.converted or len(self._translations) > 1 or is_migrated:
             options = replace(options, links=by_id, keeps_alive=links)
@@ -86,7 +86,10 @@ class PickleFile:
             return error
         if error.name.startswith("pickle:"):
             problem = f"the pickle has {foreign[error.name]}, which cannot be imported."
-            hint = "Make its attribute transient, or take it out with a Migration."
+            hint = (
+                "If it is a class of the game's, list it in Schema(types=[...]). Otherwise make its attribute "
+                "transient, or take it out with a Migration."
+            )
         else:
             problem = f"the pickle names {foreign[error.name]!r}, which the schema does not have."
             hint = (

@@ -7,6 +7,7 @@ and `"FIRE"` for an enum's member. So tags are taken off before they run, and pu
 from __future__ import annotations
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator
 from typing import Any
 
@@ -143,10 +144,11 @@ class Fitting(Walk):
         guessed_keys: dict[tuple[type, str], str],
         anything: DeclaredType,
         unconverted: DeclaredType,
+        is_python_2: bool,
     ) -> None:
         super().__init__()
         self._tags, self._links, self._guessed_keys = tags, links, guessed_keys
-        self._anything, self._unconverted = anything, unconverted
+        self._anything, self._unconverted, self._is_python_2 = anything, unconverted, is_python_2
         self._untagging = Untagging(tags, links, Changes(()), anything)
         self._migrated: set[int] = set()
         self.converted: list[tuple[Any, Any]] = []
@@ -158,6 +160,10 @@ class Fitting(Walk):
             if is_gone(holder, key):
                 continue
             if type(holder[key]) in declared.verbatim and id(holder[key]) not in self._tags.of_texts:
+                continue
+            if self._is_text_for_bytes(node := holder[key], declared, is_exact):  # It must not be read as Base64.
+                raw = b64encode(node.encode(errors="surrogatepass")).decode()
+                holder[key] = tagged("bytes", raw) if self._is_python_2 else flagged(node)
                 continue
             node = holder[key] = self._retagged(holder[key], declared, holder is top)
             own = self._unconverted_codec(node)
@@ -175,6 +181,11 @@ class Fitting(Walk):
                 is_exact &= self._prepare(node, codec, is_exact)
                 inside = self.inside(node, codec, declared.anything)
                 waiting += ((each, at, held or declared.anything, is_exact) for each, at, held in inside)
+
+    def _is_text_for_bytes(self, node: Any, declared: DeclaredType, is_exact: bool) -> bool:
+        if type(node) is not str or id(node) in self._tags.of_texts or not (is_exact or id(node) in self._tags.texts):
+            return False
+        return bytes in declared.members and str not in declared.members
 
     def _unconverted_codec(self, node: Any) -> Codec | None:
         """How to build the object as pickle would, if the game has a Converter for its class."""

@@ -8,6 +8,7 @@ from random import Random
 from typing import TYPE_CHECKING, Any
 
 from longsave.data.plain import DEFAULTED, ITEMS, PICKLED, SCALARS, TYPE, escape
+from longsave.errors import SchemaMismatch
 from longsave.importing.attributes import is_named_by
 from longsave.importing.pickles.enums import member_name
 from longsave.importing.pickles.graph import Call, Entries, Global, Members, Unsupported, attributes_in
@@ -161,6 +162,15 @@ def _by_position(into: Translation, record: Record, names: Sequence[str], values
     saved = record.fields.saved
     keys = {saved[name].key if name in saved else name: name for name in names}
     old = into.changes.old_fields(list(keys), len(values))
+    fields = {field.key: field for field in saved.values()}
+    # Where a value is missing, any field that has a default may be the new one.
+    if len(values) < len(old) and any(
+        today in fields and fields[today].default is not None for today in list(old.values())[: len(values)]
+    ):
+        raise SchemaMismatch(
+            f"the pickle has {len(values)} values for the {len(old)} fields of {record.name}, and no names for them.",
+            hint="Say which fields are new, with add_default in a Migration.",
+        )
     into.guessed_keys.update(((record.cls, key), today) for key, today in old.items() if key != today)
     known = [keys.get(key, key) for key in old]
     return {known[index] if index < len(known) else f"_{index}": value for index, value in enumerate(values)}

@@ -62,6 +62,9 @@ class Names:
             return exact
         today = self._changes.class_today(short)
         by_name = self._named(today)
+        is_namesake = by_name is not None and by_name.cls.__name__ == short and name.module != "__main__"
+        if is_namesake and exact is None and issubclass(type(there), type):  # It has not moved, and is not listed.
+            return Known(there, name.path, None)
         if by_name is not None and (exact is None or by_name.cls.__name__ != short):
             return Known(by_name.cls, short, by_name.codec)
         if exact is not None:

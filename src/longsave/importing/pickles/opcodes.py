@@ -17,19 +17,22 @@ from longsave.limits import Budget, too_deep
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _OLD_TEXT = ("STRING", "BINSTRING", "SHORT_BINSTRING")
+_OLD_TEXT_CODES = {opcode.code.encode() for opcode in pickletools.opcodes if opcode.name in _OLD_TEXT}
 _LITERALS = ("INT", "BININT", "LONG", "FLOAT", "BINFLOAT", "UNICODE", "BINUNICODE", "SHORT_BINUNICODE", "BINBYTES")
 _HIGHEST_PROTOCOL = 5
 _CALL_SIZE = 4 * CONTAINER
 
 
-def read_graph(raw: bytes, budget: Budget) -> Any:
+def read_graph(raw: bytes, budget: Budget) -> tuple[Any, bool]:
+    """The root, and whether it has Python 2's strings, which may be text or bytes."""
     stream = io.BytesIO(raw)
-    machine, start = _Machine(budget), 0
+    machine, start, is_old = _Machine(budget), 0, False
     try:
         while (code := stream.read(1)) != b".":
             if code not in _OPCODES:
                 raise ValueError(f"{code!r} is no opcode" if code else "it ends too soon")
             read, run = _OPCODES[code]
+            is_old = is_old or code in _OLD_TEXT_CODES
             run(machine, read(stream))
             budget.spend(CONTAINER // 2)
             start = stream.tell()
@@ -42,7 +45,7 @@ def read_graph(raw: bytes, budget: Budget) -> Any:
             f"it goes on after its first pickle, which ends at byte {stream.tell():,}.",
             hint="If the game called pickle.dump several times on one file, only one call's bytes can be imported.",
         )
-    return root
+    return root, is_old
 
 
 def _unsupported(what: str) -> SchemaMismatch:

@@ -168,6 +168,17 @@ def world_of(chunks: Chunks[Any, Any]) -> World:
     return chunks._world
 
 
+def chunks_in(data: Any) -> list[tuple[Any, Any]]:
+    """Where each value is in the plain data of a world that is one dict: a list or a dict, and its index or key."""
+    if type(data) is not dict or any(is_mark(key) for key in data.keys() - {PAIRS}):
+        raise SchemaMismatch("it was not saved as chunks, nor as a dict of them.", hint="Use a SaveMigration.")
+    spots = [*((pair, 1) for pair in data.get(PAIRS, ())), *((data, key) for key in data if key != PAIRS)]
+    values = [holder[key] for holder, key in spots]
+    if sum(len(nodes(value)) for value in values) != len(nodes(values)) - 1:
+        raise SchemaMismatch("two of its values share an object, which chunks cannot.", hint="Use a SaveMigration.")
+    return spots
+
+
 class ChunkProvider(Provider[Chunks[Any, Any]]):
     """Its `schema` is that of one chunk."""
 
@@ -210,12 +221,7 @@ class ChunkProvider(Provider[Chunks[Any, Any]]):
 
     def _split(self, data: Any, version: int, document: Document, setting: Setting) -> World:
         """From when the game kept its world in one dict. Each value is migrated when it is visited."""
-        if type(data) is not dict or any(is_mark(key) for key in data.keys() - {PAIRS}):
-            raise SchemaMismatch("it was not saved as chunks, nor as a dict of them.", hint="Use a SaveMigration.")
-        pairs = data.get(PAIRS, [])
-        values = [*(value for _, value in pairs), *(value for key, value in data.items() if key != PAIRS)]
-        if sum(len(nodes(value)) for value in values) != len(nodes(values)) - 1:
-            raise SchemaMismatch("two of its values share an object, which chunks cannot.", hint="Use a SaveMigration.")
+        values, pairs = [holder[key] for holder, key in chunks_in(data)], data.get(PAIRS, [])
         numbered = {key: number for number, key in enumerate((key for key in data if key != PAIRS), len(pairs))}
         listed = {PAIRS: [[key, number] for number, (key, _) in enumerate(pairs)]} if pairs else {}
         world = World(self.spec, setting, None, document.traits is not None and document.traits.has_mismatches)
