@@ -52,8 +52,8 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm, TypeVar
 
     from longsave.importing.source import Source
+    from longsave.saves.sync.pair import OnProgress
     from longsave.saves.sync.results import SyncResult
-    from longsave.saves.sync.syncing import OnProgress
 
     Remote = Store | str | os.PathLike[str]
     S = TypeVar("S", default=str)
