@@ -128,7 +128,7 @@ def test_live_state_is_saved_and_loaded_under_asyncio(server_store):
 
 def test_memory_does_not_grow_with_the_slots_touched(saves, monkeypatch):
     if type(saves.store).__name__ == "S3Store":  # Its cache has a fixed size, which would take long to reach.
-        monkeypatch.setattr("longsave.stores.server.s3_bucket._REMEMBERED_OBJECTS", 8)
+        monkeypatch.setattr("longsave.stores.server.s3.bucket._REMEMBERED_OBJECTS", 8)
 
     def held_after(numbers):
         for number in numbers:

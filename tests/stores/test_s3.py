@@ -83,7 +83,7 @@ def test_an_object_written_from_the_documentation_is_read_and_continued(store, b
 
 
 def test_no_size_of_save_is_taken_for_a_deleted_one():
-    from longsave.stores.server.s3_object import Entry, Index, assemble, has_current_save
+    from longsave.stores.server.s3.object import Entry, Index, assemble, has_current_save
 
     for size in range(2100):
         entry = Entry("a" * 32, 0, size)

@@ -27,7 +27,7 @@ from longsave.service.layout import key_of
 from longsave.service.limits import PlayerLimits, TooFast, Visitors
 from longsave.service.slots import PlayerSlots
 from longsave.stores.protocol import Store
-from longsave.stores.server import http_messages as messages
+from longsave.stores.server.http import messages
 
 Authenticate = Callable[[str], str | int | Awaitable[str | int | None] | None]
 

@@ -9,7 +9,7 @@ from longsave.errors import Code, CorruptData, InvalidRequest, TooLarge
 from longsave.service.account import Account, Ledger, size_of_blobs
 from longsave.service.layout import private_name
 from longsave.stores.chunks.protocol import PIN_SECONDS, Address, Blob, ChunkStorage, Root, no_chunks, roots_in
-from longsave.stores.server import http_messages as messages
+from longsave.stores.server.http import messages
 
 _UPLOAD_SECONDS = 24 * 3600  # How long a store keeps blobs that no commit has claimed.
 _MAX_UPLOADING_WORLDS = 100

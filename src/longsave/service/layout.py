@@ -25,7 +25,7 @@ from msgspec import Struct
 from longsave.errors import InvalidRequest
 from longsave.stores.chunks.protocol import ROOTS_FILE, Root
 from longsave.stores.protocol import Leftover, Store, Stored
-from longsave.stores.server.http_messages import Save
+from longsave.stores.server.http.messages import Save
 
 RECORD, METADATA, PAYLOAD = "metadata.record", "metadata.files", "payload.files"
 

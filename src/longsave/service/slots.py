@@ -14,9 +14,9 @@ from longsave.service.chunks import PlayerChunks
 from longsave.service.limits import PlayerLimits
 from longsave.stores.names import KEPT_LABEL, MAX_BACKUPS, check_slot
 from longsave.stores.protocol import Commit, Store
-from longsave.stores.server import http_messages as messages
 from longsave.stores.server.base import Place
 from longsave.stores.server.commit_ids import noted
+from longsave.stores.server.http import messages
 
 _MAX_SLOT_BYTES = 750  # Stores take 800, and the player's folder needs some.
 _MAX_LABEL = 40

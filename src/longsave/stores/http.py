@@ -18,15 +18,15 @@ from longsave.limits import too_many_bytes
 from longsave.stores.chunks.protocol import roots_in
 from longsave.stores.names import check_commits, check_slot
 from longsave.stores.protocol import Commit, Stored, changed_meanwhile, no_leases
-from longsave.stores.server import http_messages as messages
 from longsave.stores.server.base import Failure, Interrupted, NotApplied, Place, Refused, ServerStore, Write
-from longsave.stores.server.http_chunks import HttpChunks
+from longsave.stores.server.http import messages
+from longsave.stores.server.http.chunks import HttpChunks
 from longsave.stores.server.packing import Packed, damaged, unpack
 
 if sys.platform == "emscripten":
     from longsave.stores.browser.http_link import Link
 else:
-    from longsave.stores.server.http_link import Link
+    from longsave.stores.server.http.link import Link
 
 __all__ = ["HttpStore"]
 

@@ -22,7 +22,7 @@ This is a stored format. The store's schema has:
 `longsave_blobs`, `longsave_roots`, `longsave_garbage`
     The chunks of worlds, as `longsave.stores.chunks.in_postgres` describes.
 
-Slots and copies are changed only by the functions in `longsave.stores.server.postgres_functions`.
+Slots and copies are changed only by the functions in `longsave.stores.server.postgres.functions`.
 """
 
 from __future__ import annotations
@@ -46,13 +46,13 @@ from longsave.stores.chunks.protocol import ROOTS_FILE, roots_in
 from longsave.stores.chunks.tables import ChunkTables
 from longsave.stores.names import collision, fold
 from longsave.stores.protocol import Stored, changed_meanwhile
-from longsave.stores.server import postgres_tables
 from longsave.stores.server.base import Failure, NotApplied, Overtaken, Place, Refused, ServerStore, Write
 from longsave.stores.server.packing import Packed, unpack
-from longsave.stores.server.postgres_functions import Refusal
-from longsave.stores.server.postgres_link import OwnPool, Pool, ReadOnly, Rejected, Row, Value, array, parse_url, run
-from longsave.stores.server.postgres_pipeline import Pipeline, run_together
-from longsave.stores.server.postgres_schema import SURROUNDINGS, check_schema, default_schema, quoted, split_schema
+from longsave.stores.server.postgres.functions import Refusal
+from longsave.stores.server.postgres.link import OwnPool, Pool, ReadOnly, Rejected, Row, Value, array, parse_url, run
+from longsave.stores.server.postgres.pipeline import Pipeline, run_together
+from longsave.stores.server.postgres.schema import SURROUNDINGS, check_schema, default_schema, quoted, split_schema
+from longsave.stores.server.postgres.tables import REVISION, VERSION, set_up
 
 __all__ = ["PostgresStore"]
 
@@ -334,9 +334,9 @@ class PostgresStore(ServerStore):
             self._schema = default_schema(self._address, self._options, *map(_text, self._run(SURROUNDINGS)[0]))
         # Looking first lets a role that may not create tables use those that are there.
         revision = self._revision()
-        if revision is None or (to_write and revision < postgres_tables.REVISION):
+        if revision is None or (to_write and revision < REVISION):
             self._set_up(is_new=revision is None)
-        elif revision < postgres_tables.REVISION:
+        elif revision < REVISION:
             with suppress(Failure):  # A standby, or a role that only reads, can read the tables as they are.
                 self._set_up(is_new=False)
         else:
@@ -354,16 +354,16 @@ class PostgresStore(ServerStore):
         if not rows:
             raise Refused("the table longsave_version has lost its row")
         version, revision, *_ = [*(int.from_bytes(column or b"") for column in rows[0]), 0]
-        if version > postgres_tables.VERSION:
+        if version > VERSION:
             raise VersionTooNew(
                 f"the tables in {self._address} are version {version}, and this release of longsave knows "
-                f"only version {postgres_tables.VERSION}. Upgrade longsave."
+                f"only version {VERSION}. Upgrade longsave."
             )
         return revision
 
     def _set_up(self, *, is_new: bool) -> None:
         try:
-            self._run(postgres_tables.set_up(self._schema, is_new=is_new))
+            self._run(set_up(self._schema, is_new=is_new))
         except Rejected as error:
             if error.state in _ALREADY_MADE:
                 raise Overtaken(str(error)) from None

@@ -62,8 +62,8 @@ from longsave.stores.protocol import Commit, Copy, Store, Stored, changed_meanwh
 from longsave.stores.server.base import NotApplied, Overtaken, Place, Refused, ServerStore, Write
 from longsave.stores.server.commit_ids import ID, noted
 from longsave.stores.server.packing import Packed, damaged, unpack
-from longsave.stores.server.s3_bucket import Bucket, check_not_forked
-from longsave.stores.server.s3_object import Entry, Fetched, Index, Lease, has_current_save
+from longsave.stores.server.s3.bucket import Bucket, check_not_forked
+from longsave.stores.server.s3.object import Entry, Fetched, Index, Lease, has_current_save
 
 if TYPE_CHECKING:
     from obstore.store import S3CredentialProvider

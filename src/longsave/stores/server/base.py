@@ -1,4 +1,4 @@
-"""What the two server stores share: trying again, and finding out what became of a lost answer."""
+"""What the stores behind a network share: trying again, and finding out what became of a lost answer."""
 
 from __future__ import annotations
 

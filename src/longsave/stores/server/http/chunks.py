@@ -7,7 +7,7 @@ from typing import Any
 
 from longsave.errors import Code, Conflict, CorruptData, TooLarge
 from longsave.stores.chunks.protocol import Address, Blob, ChunkStorage, Root, Upload
-from longsave.stores.server import http_messages as messages
+from longsave.stores.server.http import messages
 
 _BATCH_BYTES = 1 << 22
 _TRIES = 3

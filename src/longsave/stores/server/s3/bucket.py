@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, cast
 from longsave._extras import needs_extra
 from longsave.errors import InvalidRequest, TooLarge
 from longsave.stores.server.base import Failure, Interrupted, Overtaken, Refused
-from longsave.stores.server.s3_object import Entry, Fetched, Index, assemble, parse
+from longsave.stores.server.s3.object import Entry, Fetched, Index, assemble, parse
 
 with needs_extra("s3", "S3Store"):
     from obstore import exceptions, store

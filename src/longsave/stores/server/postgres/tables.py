@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from longsave.stores.chunks.in_postgres import TABLES as CHUNK_TABLES
-from longsave.stores.server.postgres_functions import FUNCTIONS
+from longsave.stores.server.postgres.functions import FUNCTIONS
 
 VERSION = 1
 REVISION = 1

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from longsave.errors import SaveError
-from longsave.stores.server.postgres_link import BINARY, TYPE_OIDS, Pool, binary, borrowed, last_result, rows_of, send
+from longsave.stores.server.postgres.link import BINARY, TYPE_OIDS, Pool, binary, borrowed, last_result, rows_of, send
 
 if TYPE_CHECKING:
     from psycopg.pq.abc import PGconn, PGresult
