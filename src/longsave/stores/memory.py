@@ -13,10 +13,10 @@ from longsave.stores.chunks.protocol import ROOTS_FILE
 from longsave.stores.chunks.tables import ChunkTables
 from longsave.stores.leases import LiveLease, check_fence, check_lease, refusal
 from longsave.stores.names import check_commits, check_no_collision, check_slot, is_metadata
-from longsave.stores.protocol import Commit, Copy, Store, Stored, changed_meanwhile
+from longsave.stores.protocol import BatchingStore, Commit, Copy, Stored, changed_meanwhile
 
 
-class MemoryStore(Store):
+class MemoryStore(BatchingStore):
     """A store that lasts as long as the process. For tests."""
 
     def __init__(self) -> None:
@@ -49,17 +49,6 @@ class MemoryStore(Store):
         check_slot(slot)
         with self._mutex:
             return [copy for copy in self._slots.get(slot, {}) if isinstance(copy, int | str)]
-
-    def commit(
-        self,
-        slot: str,
-        files: Mapping[str, bytes],
-        *,
-        expected: str | None,
-        backups: int,
-        keep_as: str | None = None,
-    ) -> str:
-        return self.commit_all([Commit(slot, files, expected, backups, keep_as)])[0]
 
     def commit_all(self, commits: Sequence[Commit]) -> list[str]:
         check_commits(commits)

@@ -180,6 +180,21 @@ class Store(Protocol):
         raise NotFound(f"slot {slot!r} has no interrupted save to recover.")
 
 
+class BatchingStore(Store):
+    """A store that writes its own `commit_all`, of which one commit is a special case."""
+
+    def commit(
+        self,
+        slot: str,
+        files: Mapping[str, bytes],
+        *,
+        expected: str | None,
+        backups: int,
+        keep_as: str | None = None,
+    ) -> str:
+        return self.commit_all([Commit(slot, files, expected, backups, keep_as)])[0]
+
+
 def no_leases(store: Store) -> InvalidRequest:
     return InvalidRequest(
         f"{type(store).__name__} has no leases. Use PostgresStore, S3Store, SqliteStore or MemoryStore."

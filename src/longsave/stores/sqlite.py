@@ -40,7 +40,7 @@ from longsave.stores.local.database import Database
 from longsave.stores.local.folder import FolderSlots
 from longsave.stores.local.takeover import TakingOver
 from longsave.stores.names import check_commits, check_name, check_no_collision, check_slot, fold, is_metadata, is_text
-from longsave.stores.protocol import Commit, Copy, Leftover, Store, Stored, changed_meanwhile
+from longsave.stores.protocol import BatchingStore, Commit, Copy, Leftover, Stored, changed_meanwhile
 
 __all__ = ["SqliteStore"]
 
@@ -82,7 +82,7 @@ class _Chunks(SqlChunks):
         self._database.transaction("write chunks", lambda _: SqlChunks.add(self, world, blobs), write=True)
 
 
-class SqliteSlots(Store):
+class SqliteSlots(BatchingStore):
     """The slots in the database."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
@@ -146,17 +146,6 @@ class SqliteSlots(Store):
         check_slot(slot)
         query = f"SELECT place FROM copies WHERE slot = ? AND {_IS_OLD}"
         return self._read(slot, lambda db: [place for (place,) in db.execute(query, [slot])])
-
-    def commit(
-        self,
-        slot: str,
-        files: Mapping[str, bytes],
-        *,
-        expected: str | None,
-        backups: int,
-        keep_as: str | None = None,
-    ) -> str:
-        return self.commit_all([Commit(slot, files, expected, backups, keep_as)])[0]
 
     def commit_all(self, commits: Sequence[Commit]) -> list[str]:
         check_commits(commits)

@@ -19,13 +19,13 @@ from longsave.stores.local.disk import Disk
 from longsave.stores.local.handover import Holder, copy_slot, drain
 from longsave.stores.local.layout import Layout, Reporting
 from longsave.stores.names import DATABASE_FILE, check_commits, check_slot
-from longsave.stores.protocol import Commit, Copy, Leftover, Store, Stored, changed_meanwhile
+from longsave.stores.protocol import BatchingStore, Commit, Copy, Leftover, Stored, changed_meanwhile
 
 if TYPE_CHECKING:
     from longsave.stores.sqlite import SqliteSlots
 
 
-class TakingOver(Store):
+class TakingOver(BatchingStore):
     """Goes before a `Holder` in a store's bases, and lets that store reach the slots of the other kinds."""
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
@@ -117,17 +117,6 @@ class TakingOver(Store):
 
     def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
         self._sole_holder(slot).remove_if(slot, expected, lease=lease)
-
-    def commit(
-        self,
-        slot: str,
-        files: Mapping[str, bytes],
-        *,
-        expected: str | None,
-        backups: int,
-        keep_as: str | None = None,
-    ) -> str:
-        return self.commit_all([Commit(slot, files, expected, backups, keep_as)])[0]
 
     def commit_all(self, commits: Sequence[Commit]) -> list[str]:
         check_commits(commits)

@@ -14,7 +14,7 @@ from typing import NamedTuple, Self, TypeAlias, TypeVar
 from longsave.errors import InvalidRequest, LeaseConflict, SaveError, StoreFailed
 from longsave.stores.leases import check_lease
 from longsave.stores.names import check_commits, check_name, check_slot, is_text
-from longsave.stores.protocol import Commit, Copy, Leftover, Store, Stored, changed_meanwhile
+from longsave.stores.protocol import BatchingStore, Commit, Copy, Leftover, Stored, changed_meanwhile
 from longsave.stores.server.commit_ids import Writers, new_id, reaches_back
 from longsave.stores.server.packing import Packed, pack
 
@@ -59,7 +59,7 @@ class NotApplied(NamedTuple):
     recent: Mapping[str, Sequence[str]]
 
 
-class ServerStore(Store):
+class ServerStore(BatchingStore):
     """A store behind a network. A subclass makes single attempts, each of which is safe to repeat."""
 
     is_remote = True
@@ -158,17 +158,6 @@ class ServerStore(Store):
         check_slot(slot)
         ids, _ = self._persist(f"read slot {slot!r}", lambda: self._ids(slot))
         return [place for place in ids if place is not None]
-
-    def commit(
-        self,
-        slot: str,
-        files: Mapping[str, bytes],
-        *,
-        expected: str | None,
-        backups: int,
-        keep_as: str | None = None,
-    ) -> str:
-        return self.commit_all([Commit(slot, files, expected, backups, keep_as)])[0]
 
     def commit_all(self, commits: Sequence[Commit]) -> list[str]:
         check_commits(commits)
