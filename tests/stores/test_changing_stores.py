@@ -147,3 +147,15 @@ def test_a_mods_folder_and_an_old_pickle_are_no_slots_of_another_kind(kind, root
         ["old"] * (kind is ZipStore),
         False,
     )
+
+
+@pytest.mark.parametrize("kind", [FolderStore, ZipStore])
+def test_continue_passes_over_the_settings_even_with_a_migration_of_the_whole_save(tmp_path, kind):
+    old = SaveManager(kind(tmp_path))
+    old.track("hero", int).value = 9
+    old.save("slot-1")
+    settings = SaveManager(tmp_path)
+    settings.track("volume", int), settings.save("settings")
+    game = SaveManager(kind(tmp_path), version=2, migrations=[SaveMigration(1, rename("hero", "player"))])
+    player = game.track("player", int)
+    assert (game.resume().slot, player.value) == ("slot-1", 9)

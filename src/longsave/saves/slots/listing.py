@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from longsave.archive.archive import is_damage
+from longsave.archive.manifest import Manifest
 from longsave.errors import SaveError, StoreFailed, Warn
 from longsave.saves.slots.decisions import is_passed_over
 from longsave.saves.slots.fallback import earlier_saves
@@ -49,11 +50,11 @@ def exists(reader: SlotReader, slot: str, copy: int | str | None) -> bool:
 
 def latest(reader: SlotReader, slots: Sequence[str], warn: Warn, *, refuses_doubt: bool = False) -> str | None:
     """With `refuses_doubt`, a damaged save of unknown age raises if the store has counted a later save."""
-    played, lineages, unreadable = {}, {}, {}
+    played, manifests, unreadable = {}, {}, {}
     for slot in slots:
         try:
             if (head := reader.head(slot)) is not None:
-                played[slot], lineages[slot] = head.manifest.played, head.manifest.lineage
+                played[slot], manifests[slot] = head.manifest.played, head.manifest
         except StoreFailed:
             raise
         except SaveError as error:
@@ -61,7 +62,7 @@ def latest(reader: SlotReader, slots: Sequence[str], warn: Warn, *, refuses_doub
             if is_damage(error) and (earlier := earlier_saves(reader.history.entries(slot))):
                 played[slot] = earlier[0].played
     ranked = sorted(played, key=played.__getitem__, reverse=True)
-    wanted = (slot for slot in ranked if slot not in lineages or not is_passed_over(reader.store, slot, lineages[slot]))
+    wanted = (slot for slot in ranked if slot not in manifests or _can_continue(reader, slot, manifests[slot]))
     newest = next(chain(wanted if len(ranked) > 1 else (), ranked), None)
     undated = [error for slot, error in unreadable.items() if slot not in played and is_damage(error)]
     if refuses_doubt and undated and ranked and reader.store.next_order(0) > played[ranked[0]].order + _ASKINGS:
@@ -72,6 +73,12 @@ def latest(reader: SlotReader, slots: Sequence[str], warn: Warn, *, refuses_doub
     for slot in sorted(unreadable.keys() - {newest}):
         warn(f"latest() skipped a save that may be later, but cannot be read: {unreadable[slot]}")
     return newest
+
+
+def _can_continue(reader: SlotReader, slot: str, manifest: Manifest) -> bool:
+    """Another manager's slot, such as the settings, is no game to go on with. One from a later release may be."""
+    is_anothers = reader.is_unrelated(manifest) and (manifest.version or 1) == 1
+    return not is_anothers and not is_passed_over(reader.store, slot, manifest.lineage)
 
 
 def newest_good_saves(reader: SlotReader) -> dict[str, tuple[str, Entry]]:

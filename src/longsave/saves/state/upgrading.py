@@ -36,8 +36,9 @@ from longsave.saves.chunks.mapping import ChunkProvider
 from longsave.saves.chunks.world import Setting, World
 from longsave.saves.settings.repair import load_repairing
 from longsave.saves.state.registry import Registration, Registry
+from longsave.schema.actions import renames_in
 from longsave.schema.migration import Chain, Step, check_version, run_step
-from longsave.schema.running import Action
+from longsave.schema.running import Action, ReadyAction
 from longsave.schema.schema import Schema, chain_of, load_with, migrate, model_of
 from longsave.stores.chunks.protocol import ChunkStorage, Root
 
@@ -139,9 +140,13 @@ class Upgrader:
 
     def is_unrelated(self, manifest: Manifest) -> bool:
         """Whether it has data for none of the providers, and no migration of the whole save could give it any."""
-        if not manifest.entries or (manifest.version or self.assumed_version or 0) < self.chain.version:
-            return False
-        return bool(self._registry.in_order()) and not any(self._registry.saved(each.key) for each in manifest.entries)
+        keys, version = {each.key for each in manifest.entries or ()}, manifest.version or self.assumed_version or 0
+        for start, step in sorted(self.chain.steps.items()):
+            for action in step.actions if start >= version else ():
+                if not isinstance(action, ReadyAction) or action.verb in ("move", "add_default", "set_value"):
+                    return False
+                keys |= {new for old, new in renames_in([action]) if old in keys}
+        return bool(keys and self._registry.in_order()) and not any(map(self._registry.saved, keys))
 
     def is_older(self, manifest: Manifest) -> bool:
         """Whether a load would migrate any of it. Raises `VersionTooNew` if any of it is from a later game."""
