@@ -280,11 +280,17 @@ def test_without_cookies_a_race_keeps_both_saves(tabs):
             tab.page.evaluate("delete document.cookie")
 
 
-def test_a_save_that_the_browser_drops_afterwards_for_want_of_room_falls_back(tabs):
+def test_a_save_that_the_browser_drops_afterwards_for_want_of_room_falls_back(tabs, context, site):
     load_in_both(tabs)
+    witness = context.new_page()
+    witness.goto(f"{site.url}start.mjs")
     tabs[0].start("meet(), meet(); state.value['noise'] = os.urandom(2_000_000).hex(); status(saves.save, 'a')")
-    tabs[1].start("meet(); js.localStorage.other = '\\u4e00' * 5_000_000; time.sleep(0.5); meet()")
-    assert [tab.result() for tab in tabs] == ["OK", None]
+    site.barrier.wait()
+    tabs[1].run("js.localStorage.other = '\\u4e00' * 5_000_000")
+    witness.wait_for_function("'other' in localStorage", polling=10)  # The browser has taken it.
+    site.barrier.wait()
+    witness.close()
+    assert tabs[0].result() == "OK"
     wait_until_alike(tabs)
     assert tabs[0].run("saves.resume('a').backup, state.value, status(saves.save, 'a')") == [1, {}, "OK"]
 

@@ -6,10 +6,10 @@ import random
 import pytest
 from support import servers
 from support.proxy import Proxy
-from support.stored import at_once, persistently
+from support.stored import at_once, failing, persistently
 from support.worlds import Game, query, resumed, stored_chunks
 
-from longsave import Encrypt, SaveManager, StoreFailed
+from longsave import Encrypt, SaveManager
 from longsave.stores.postgres import PostgresStore
 
 
@@ -99,11 +99,7 @@ def test_a_snapshot_written_again_after_an_outage_is_applied_once(address, proxy
     near.save("slot")
     far = Game(opened(address.through(proxy), timeout=0.25), transforms=transforms).saves
     add_gold(snapshot := persistently(lambda: far.read("slot")))
-    proxy.lose_answer(rb"COMMIT\0", then=proxy.refuse)
-    while not proxy.sprung:
-        with pytest.raises(StoreFailed):
-            far.write("slot", snapshot)
-    proxy.mend()
+    proxy.outage_at(rb"COMMIT\0", "lose_answer", lambda: failing(lambda: far.write("slot", snapshot)))
     near.update("slot", add_gold)
     persistently(lambda: far.write("slot", snapshot))
     assert near.read("slot")["world"][0, 0].gold == 2

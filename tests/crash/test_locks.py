@@ -142,10 +142,10 @@ def test_a_lock_file_goes_with_its_slot(kind, tmp_path):
 
 @posix_only
 @both_stores
-def test_a_process_that_is_forked_during_a_save_does_not_keep_the_lock(kind, tmp_path, impatient):
+def test_a_process_that_is_forked_during_a_save_does_not_keep_the_lock(kind, tmp_path):
     game = Game(STORES[kind](tmp_path)).save(1)
     with game.saves.store.lock("slot", write=True):
-        child = forked(time.sleep, 60)
+        child = forked(time.sleep, 600)
     try:
         assert game.save(2).load() == 2
     finally:

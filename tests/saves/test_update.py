@@ -1,6 +1,7 @@
 """`update`, `write_all` and `lease`, as far as the manager decides them."""
 
 import asyncio
+import queue
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -135,15 +136,28 @@ def test_only_the_holder_of_a_lease_writes_or_deletes(store):
     assert not lease.held and theirs.save("ann")
 
 
-def test_a_lease_renews_itself_and_a_robbed_holder_cannot_write(store):
+def test_a_lease_renews_itself_and_a_robbed_holder_cannot_write(store, monkeypatch):
     ours, theirs = bank(store, ann=0), bank(store)
+    now, renew, renewals = 1000, store.renew_lease, queue.SimpleQueue()
+    for clock in ("time", "monotonic"):  # The lease runs out only as this test lets time pass.
+        monkeypatch.setattr(time, clock, lambda: now)
+
+    def noted(*arguments, **options):
+        asked_at, is_held = now, renew(*arguments, **options)
+        renewals.put(asked_at)
+        return is_held
+
+    store.renew_lease = noted
 
     async def rob():
         async with theirs.lease("ann", steal=True):
             await theirs.aupdate("ann", earn)
 
-    with ours.lease("ann", seconds=1) as lease:
-        time.sleep(1.2)
+    with ours.lease("ann", seconds=0.06) as lease:
+        for _ in range(3):
+            now += 0.04
+            while renewals.get(timeout=30) != now:
+                pass
         ours.update("ann", earn)
         asyncio.run(rob())
         assert not lease.held

@@ -12,7 +12,7 @@ import pytest
 from support import servers
 from support.players import Player, environment, game, gold
 from support.proxy import Proxy
-from support.stored import at_once, copies, read, save
+from support.stored import at_once, copies, failing, read, save
 
 from longsave import InvalidRequest, Snapshot, StoreFailed
 
@@ -103,8 +103,7 @@ def test_after_a_failover_writes_find_the_new_primary(postgres_server, started, 
         url, name.target = address.through(name).location, demoted.port
         store = postgres(url)
         assert at_once(lambda _: copies(store, "a"), range(4)) == [{None: "1"}] * 4
-        with pytest.raises(StoreFailed, match="read-only"):
-            save(postgres(url, timeout=0.3), "a", 9)
+        failing(lambda: save(postgres(url, timeout=0.3), "a", 9), "read-only")
         name.target = postgres_server.port  # The connections that are open stay with the demoted server.
         save(store, "a", 2)
     save(postgres(address.location.replace("@", f"@{servers.HOST}:{demoted.port},")), "a", 3)

@@ -148,9 +148,10 @@ def test_a_hunt_whose_write_failed_pays_once_when_it_is_sent_again(server_addres
         def insist(type, **fields):  # The timeout is short, and the machine may be busy.
             return next(reply for _ in range(50) if "error" not in (reply := ask(type, **fields)))
 
+        def hunt_in_vain():
+            assert ask("Hunt", id="second") == {"error": "STORE_FAILED: try again."}
+
         insist("Join", name="rook")
         insist("Hunt", id="first")
-        proxy.lose_answer(commit_marker, then=proxy.refuse)
-        assert ask("Hunt", id="second") == {"error": "STORE_FAILED: try again."}
-        proxy.mend()
+        proxy.outage_at(commit_marker, "lose_answer", hunt_in_vain)
         assert insist("Hunt", id="second") == {"gold": 20, "kills": 2}

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 from support.players import earn, game, gold, gold_in_every_copy, read_or_new
-from support.stored import persistently
+from support.stored import failing, persistently
 
 from longsave import Conflict, StoreFailed
 from longsave.stores.server.commit_ids import RECENT_COMMITS
@@ -20,11 +20,7 @@ def failed_write(impatient, proxy, commit_marker):
         snapshot = persistently(lambda: read_or_new(impatient, "rook"))
         snapshot["player"].gold += 100
         snapshot["player"].orders.append("order-1")
-        getattr(proxy, loss)(commit_marker, then=proxy.refuse)
-        while not proxy.sprung:  # On a busy machine, the first try may give up before it has sent anything.
-            with pytest.raises(StoreFailed):
-                impatient.write("rook", snapshot)
-        proxy.mend()
+        proxy.outage_at(commit_marker, loss, lambda: failing(lambda: impatient.write("rook", snapshot)))
         return snapshot
 
     return write

@@ -9,7 +9,7 @@ import pytest
 from starlette.responses import Response
 from support.proxy import Proxy
 from support.service import serving
-from support.stored import copies, files, read, save
+from support.stored import copies, files, persistently, read, save
 from support.worlds import Game
 
 from longsave import Conflict, CorruptData, InvalidRequest, SaveManager, StoreFailed, TooLarge
@@ -99,8 +99,8 @@ def test_a_game_starts_in_an_outage_which_never_looks_like_an_empty_store(site, 
         with pytest.raises(StoreFailed):
             call()
     proxy.mend()
-    saves.save("a")
-    assert saves.read("a")["gold"] == 5
+    persistently(lambda: saves.save("a"))
+    assert persistently(lambda: saves.read("a"))["gold"] == 5
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from support.service import post, raw_save, request
-from support.stored import copies, files, read, save
+from support.stored import copies, failing, files, read, save
 from support.worlds import Game
 
 from longsave import Conflict, CorruptData, InvalidRequest, MemoryStore, SqliteStore, StoreFailed
@@ -176,9 +176,8 @@ def test_a_failing_store_is_an_outage_whose_details_stay_in_the_log(start, caplo
             raise kind("/srv/private is unreadable.")
 
     site = start(Failing())
-    with pytest.raises(StoreFailed, match="store failed") as caught:
-        site.player("ann", timeout=0.2).history("a")
-    assert "private" not in str(caught.value) and "/srv/private" in caplog.text
+    error = failing(lambda: site.player("ann", timeout=0.2).history("a"), "store failed")
+    assert "private" not in str(error) and "/srv/private" in caplog.text
     assert request(site.url, "GET", "/health")[0] == 503
 
 

@@ -8,10 +8,10 @@ import socket
 
 import pytest
 from support.service import raw_save, request
-from support.stored import at_once, copies, read, save
+from support.stored import at_once, copies, failing, read, save
 from support.worlds import Game
 
-from longsave import CorruptData, InvalidRequest, MemoryStore, SaveManager, StoreFailed, TooLarge
+from longsave import CorruptData, InvalidRequest, MemoryStore, SaveManager, TooLarge
 from longsave.errors import Code
 from longsave.service import PlayerLimits
 from longsave.stores.chunks.protocol import Blob, Root
@@ -169,8 +169,7 @@ def test_requests_are_paced_for_each_player(start):
     assert [site.post("ann", "slots")[0] for _ in range(4)] == [200, 200, 200, 429]
     _, headers, _ = request(site.url, "POST", "/v1/slots", b"\x80", {"Authorization": "Bearer of-ann"})
     assert 1 <= int(headers["Retry-After"]) <= 20
-    with pytest.raises(StoreFailed, match="3 requests a minute"):
-        site.player("ann", timeout=0.2).slots()
+    failing(site.player("ann", timeout=0.2).slots, "3 requests a minute")
     assert site.player("bob").slots() == []
 
 

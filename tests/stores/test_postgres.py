@@ -1,6 +1,7 @@
 """What only PostgresStore has: tables, pools and libpq's URLs."""
 
 import os
+import time
 import traceback
 
 import pytest
@@ -129,6 +130,10 @@ def test_a_row_that_stays_locked_fails_the_commit(store, sql, address, opened, b
     sql("SELECT FROM longsave_slots FOR UPDATE")
     with pytest.raises(StoreFailed):
         opened(address, timeout=0.5).commit("a", files(2), expected=token, backups=backups)
+    # On a busy machine, the client may give up on a statement before the server does.
+    running = "SELECT FROM pg_stat_activity WHERE application_name = 'longsave' AND state = 'active'"
+    while sql("SELECT pg_stat_clear_snapshot()") and sql(running).rowcount:
+        time.sleep(0.01)
     sql("COMMIT")
     assert copies(store, "a") == {None: "1"}
 

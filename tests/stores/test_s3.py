@@ -13,7 +13,7 @@ from dataclasses import replace
 import pytest
 from support import servers
 from support.proxy import Proxy
-from support.stored import copies, files, read, save, value_in
+from support.stored import copies, failing, files, read, save, value_in
 
 from longsave.errors import Conflict, CorruptData, InvalidRequest, StoreFailed, VersionTooNew
 from longsave.stores.urls import open_store
@@ -258,13 +258,13 @@ def test_an_error_that_repeats_the_request_shows_no_token(server_address, opened
     with http.server.HTTPServer((servers.HOST, 0), Echo) as echo:
         threading.Thread(target=echo.serve_forever, args=(0.01,), daemon=True).start()
         endpoint = f"http://{servers.HOST}:{echo.server_port}"
-        store = opened(server_address, endpoint=endpoint, credential_provider=credentials, timeout=0.5)
-        with pytest.raises(StoreFailed, match=rf"{status} \(Nope\)") as caught:
-            read(store, "a")
+        timeout = 60 if requests == "one" else 0.5
+        store = opened(server_address, endpoint=endpoint, credential_provider=credentials, timeout=timeout)
+        error = failing(lambda: read(store, "a"), f"{status} (Nope)")
         echo.shutdown()
     assert "t0k3n" in seen[0]
     assert requests == ("one" if len(seen) == 1 else "several")
-    assert "t0k3n" not in "".join(traceback.format_exception(caught.value))
+    assert "t0k3n" not in "".join(traceback.format_exception(error))
 
 
 @pytest.mark.parametrize(

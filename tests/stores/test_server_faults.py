@@ -3,10 +3,11 @@
 import logging
 import time
 import traceback
+from functools import partial
 
 import pytest
 from support import servers
-from support.stored import at_once, copies, files, persistently, read, save
+from support.stored import at_once, copies, failing, files, persistently, read, save
 
 from longsave.errors import Conflict, InvalidRequest, StoreFailed
 from longsave.stores.server.commit_ids import RECENT_COMMITS
@@ -122,13 +123,11 @@ def test_refused_commits_do_not_make_a_store_count_as_many_writers(far, server_s
 def test_a_commit_in_doubt_is_still_known_after_its_own_store_writes_on(impatient, server_store, proxy, commit_marker):
     token, saved = save(server_store, "a", 1), files(2)
     persistently(lambda: read(impatient, "a"))
-    proxy.lose_answer(commit_marker, then=proxy.refuse)
-    with pytest.raises(StoreFailed):
-        impatient.commit("a", saved, expected=token, backups=2)
+    commit = partial(impatient.commit, "a", saved, expected=token, backups=2)
+    proxy.outage_at(commit_marker, "lose_answer", lambda: failing(commit))
     applied = read(server_store, "a").token
-    proxy.mend()
     persistently(lambda: save(impatient, "a", 3, 4, 5))
-    assert persistently(lambda: impatient.commit("a", saved, expected=token, backups=2)) == applied
+    assert persistently(commit) == applied
     assert copies(server_store, "a") == {None: "5", 1: "4", 2: "3"}
 
 
@@ -150,11 +149,9 @@ def test_an_outcome_that_cannot_be_known_is_not_called_a_conflict(
 def test_repeating_a_commit_that_failed_but_was_applied_succeeds(impatient, server_store, proxy, commit_marker):
     token, saved = save(server_store, "a", 1), files(2)
     persistently(lambda: read(impatient, "a"))
-    proxy.lose_answer(commit_marker, then=proxy.refuse)
-    with pytest.raises(StoreFailed):
-        impatient.commit("a", saved, expected=token, backups=2)
-    proxy.mend()
-    token = persistently(lambda: impatient.commit("a", saved, expected=token, backups=2))
+    commit = partial(impatient.commit, "a", saved, expected=token, backups=2)
+    proxy.outage_at(commit_marker, "lose_answer", lambda: failing(commit))
+    token = persistently(commit)
     assert read(server_store, "a").token == token
     assert copies(server_store, "a") == {None: "2", 1: "1"}
 

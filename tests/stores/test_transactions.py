@@ -5,7 +5,7 @@ import random
 
 import pytest
 from support.proxy import Proxy
-from support.stored import at_once, copies, files, persistently, read, save, value_in
+from support.stored import at_once, copies, failing, files, persistently, read, save, value_in
 
 from longsave import Conflict, InvalidRequest, LeaseConflict, MemoryStore, StoreFailed
 from longsave.stores import Commit
@@ -143,11 +143,8 @@ class TestOnPostgres:
     def test_repeating_it_after_a_failure_finds_out(self, store, address, proxy, opened, trade, lost):
         impatient = opened(address.through(proxy), timeout=0.3)
         persistently(impatient.slots)
-        getattr(proxy, lost)(MARKER, then=proxy.refuse)
-        with pytest.raises(StoreFailed):
-            impatient.commit_all(trade)
+        proxy.outage_at(MARKER, lost, lambda: failing(lambda: impatient.commit_all(trade)))
         save(store, "a", 3, 4, 5)
-        proxy.mend()
         if lost == "lose_answer":
             assert persistently(lambda: impatient.commit_all(trade))[1] == read(store, "b").token
         else:

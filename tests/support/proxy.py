@@ -4,6 +4,7 @@ import contextlib
 import re
 import socket
 import threading
+import time
 from dataclasses import dataclass
 
 from support.servers import HOST
@@ -15,6 +16,7 @@ class _Trap:
     skip: int
     delivered: bool
     then: object
+    starts_outage: bool = False
 
 
 class Proxy:
@@ -71,6 +73,19 @@ class Proxy:
         """Like `lose_answer`, but the server never sees the request."""
         self._trap = _Trap(marker, skip, False, then)
 
+    def outage_at(self, marker, loss, call):
+        """Run `call`, which must fail, with the network down from the request that matches `marker` until it ends.
+
+        `loss` is "lose_answer" or "lose_request". On a busy machine, a call with a short timeout may give up before
+        it has sent that request, so it is repeated, or before the server has acted on it, so that is waited for.
+        """
+        sprung, deadline = self.sprung, time.monotonic() + 60
+        self._trap = _Trap(marker, 0, loss == "lose_answer", None, starts_outage=True)
+        while self.sprung == sprung:
+            assert time.monotonic() < deadline, f"no request matched {marker}, or it got no answer"
+            call() if self._trap else time.sleep(0.01)
+        self.mend()
+
     def reset_counts(self):
         self.sent, self.received = bytearray(), 0
 
@@ -95,16 +110,22 @@ class Proxy:
             self._links.discard(link)
 
     def _requests(self, link):
-        with contextlib.closing(link), contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):
             while data := link.client.recv(1 << 16):
                 self.sent += data
                 if trap := self._caught_by(data):
+                    if trap.starts_outage:
+                        self._mode = "refuse"
+                        for other in self._links - {link}:
+                            other.close()
                     if not trap.delivered:
-                        return self._spring(trap)
+                        self._spring(trap)
+                        break
                     link.trap = trap
                 if not link.silent:
                     link.server.sendall(data)
-        return None
+        if not link.trap:  # Otherwise the server's answer is awaited, even if the client has given up.
+            link.close()
 
     def _answers(self, link):
         with contextlib.suppress(OSError):

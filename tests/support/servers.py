@@ -74,15 +74,26 @@ class Address:
         return cls(**json.loads(text))
 
 
-def free_ports(count):
+def _ports_of_this_worker():
+    """A port looks free while its server starts or is down, so no two workers share one and none is given twice."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     # Below the range that outgoing connections draw from, so that a restarted server finds its port free.
-    ports = set()
+    ports = range(10_000 + worker % workers, 32_000, workers)
+    yield from random.SystemRandom().sample(ports, len(ports))
+
+
+_unused_ports = _ports_of_this_worker()
+
+
+def free_ports(count):
+    ports = []
     while len(ports) < count:
-        port = random.SystemRandom().randrange(10_000, 32_000)
+        port = next(_unused_ports)
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind((HOST, port))
-            ports.add(port)
-    return list(ports)
+            ports.append(port)
+    return ports
 
 
 class Server:

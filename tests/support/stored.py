@@ -69,6 +69,21 @@ def at_once(function, arguments):
         return list(threads.map(call, arguments))
 
 
+def failing(call, words=""):
+    """The `StoreFailed` that `call` raises. It is repeated while a busy machine makes it fail for other reasons."""
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            call()
+        except StoreFailed as error:
+            if words in str(error):
+                return error
+            if time.monotonic() > deadline:
+                raise
+        else:
+            raise AssertionError("the call did not fail")
+
+
 def persistently(call):
     """For a store with a short timeout, on a machine that may be busy."""
     deadline = time.monotonic() + 60
