@@ -5,7 +5,9 @@
 `shared_address` is each of the five that processes can share.
 """
 
-from contextlib import AbstractContextManager, ExitStack
+import compileall
+import gc
+from contextlib import AbstractContextManager, ExitStack, suppress
 
 import pytest
 from support import servers
@@ -13,6 +15,19 @@ from support.proxy import Proxy
 from support.service import Service
 
 pytest.register_assert_rewrite("support.stored")
+
+
+def pytest_configure(config):
+    # Under PYTHONDONTWRITEBYTECODE, as in many containers, each process that a test starts would compile these anew.
+    if not hasattr(config, "workerinput"):
+        for folder in ("src", "tests/support"):
+            compileall.compile_dir(config.rootpath / folder, quiet=2)
+
+
+def pytest_collection_finish():
+    # Or each full collection would go through every test and every library that they import.
+    gc.collect()
+    gc.freeze()
 
 
 def _running(make):
@@ -29,9 +44,25 @@ def postgres_server():
     yield from _running(servers.Postgres)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def launched_s3_server(request):
+    """SeaweedFS idles for 15 seconds before it takes writes, so it is launched while other tests run."""
+    server = None
+    if any("s3" in item.name for item in request.session.items):
+        with suppress(servers.Unavailable):
+            server = servers.s3_server()
+    if server is None:
+        yield None
+        return
+    try:
+        yield server.launch()
+    finally:
+        server.close()
+
+
 @pytest.fixture(scope="session")
-def s3_server():
-    yield from _running(servers.s3_server)
+def s3_server(launched_s3_server):
+    yield from _running(lambda: launched_s3_server or servers.s3_server())
 
 
 @pytest.fixture(scope="session")

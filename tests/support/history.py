@@ -1,5 +1,6 @@
 """The real longsave 1.0.0, taken from this repository's history."""
 
+import compileall
 import io
 import os
 import subprocess
@@ -21,6 +22,7 @@ def first_release(folder):
         pytest.skip("1.0.0 comes from the git history, which is not here.")
     with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
         files.extractall(folder, filter="data")
+    compileall.compile_dir(folder / "src", quiet=2)
 
     def run(*arguments, cwd=None):
         paths = os.pathsep.join([str(folder / "src"), str(ROOT / "tests")])

@@ -100,26 +100,35 @@ class Server:
     """A context manager. After `kill`, `start` brings it back on the same port with the same files."""
 
     survives_a_kill = True
-    _process = None
+    folder = _process = None
 
     def __enter__(self):
-        # Not pytest's temporary folder, which another user cannot enter.
-        self.folder = Path(tempfile.mkdtemp(prefix="longsave-"))
         try:
-            self._set_up()
             self.start()
         except BaseException:
-            self.__exit__()
+            self.close()
             raise
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self._stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
+    def launch(self):
+        """Start the server's process, and do not wait for it."""
+        if self.folder is None:
+            # Not pytest's temporary folder, which another user cannot enter.
+            self.folder = Path(tempfile.mkdtemp(prefix="longsave-"))
+            self._set_up()
+        with (self.folder / "server.log").open("ab") as output:
+            self._process = self._launch(stdout=output, stderr=output, cwd=self.folder)
+        return self
+
     def start(self):
         """Start the server unless it is running, and wait until it works."""
-        log = self.folder / "server.log"
         deadline = time.monotonic() + 90
         launches = 0
         while time.monotonic() < deadline:
@@ -127,12 +136,12 @@ class Server:
                 # Just after a kill, the old processes may still hold the port or the shared memory.
                 if (launches := launches + 1) > 10:
                     break
-                with log.open("ab") as output:
-                    self._process = self._launch(stdout=output, stderr=output, cwd=self.folder)
+                self.launch()
             if self._works():
                 return
             time.sleep(0.1)
-        raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text(errors='replace')[-3000:]}")
+        log = (self.folder / "server.log").read_text(errors="replace")
+        raise RuntimeError(f"{type(self).__name__} did not start:\n{log[-3000:]}")
 
     def kill(self):
         """End the server with no chance to tidy up."""
