@@ -112,8 +112,9 @@ def with_checksum(metadata):
     return metadata
 
 
-def with_provider(extension, raw):
+def with_provider(extension, raw, types=None):
     envelope = json.loads(SMALL[".json"]["metadata.json"])
+    envelope["Data"]["SerializerMetadata"]["Providers"] = {"longsave.types": {"state": types}} if types else {}
     envelope["Data"]["ProviderManifest"][0].update(FileName="state" + extension, Sha256=hashlib.sha256(raw).hexdigest())
     metadata = with_checksum(json.dumps(envelope).encode())
     if extension == ".bin":
@@ -138,6 +139,16 @@ def blob(data, schema):
 
 def json_file(data, schema):
     read_save(with_provider(".json", data), schema, editable=True)
+
+
+def json_with_types(data, schema):
+    """The input is a file's envelope, with its note of types in it."""
+    try:
+        envelope = json.loads(data)
+        types, raw = json.dumps(envelope.pop("Types")), json.dumps(envelope).encode()
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return
+    read_save(with_provider(".json", raw, types), schema or LISTING)
 
 
 def binary_file(data, schema):
@@ -166,6 +177,7 @@ def hand_made_json(data, schema):
 
 
 TARGETS = [blob, json_file, binary_file, json_metadata, binary_metadata, compressed, pickle_file, hand_made_json]
+TARGETS += [json_with_types]
 TARGETS = [each for each in TARGETS if each.__name__ in os.environ.get("ONLY", each.__name__).split(",")]
 VERIFIER = signing.Verifier(signing.keypair(SECRET).public, subject="wren")
 METADATA_CONTEXT = SerializerContext("metadata", 1)
@@ -199,6 +211,11 @@ def seeds():
     typed = [(specimens.hero(), hero), (specimens.hero(), MIGRATING), (specimens.rooms(3), room)]
     for value, schema in [*typed, ([specimens.Sword()], items), *((value, None) for value in pickles.values())]:
         yield from ((pickle_file, schema, raw) for raw in pickles.dumps(value))
+    for value, schema in typed[::2]:
+        files = files_of(value, schema, serializer=Json(None))
+        types = json.loads(files["metadata.json"])["Data"]["SerializerMetadata"]["Providers"]["longsave.types"]["state"]
+        text = json.dumps({**json.loads(files["state.json"]), "Types": json.loads(types)}).encode()
+        yield from ((json_with_types, reader, text) for reader in (None, schema, MIGRATING))
     for reader in SCHEMAS[:3]:
         yield json_metadata, reader, SMALL[".json"]["metadata.json"]
         yield binary_metadata, reader, SMALL[".bin"]["metadata.bin"][9:]
@@ -216,7 +233,7 @@ def mutate(data, max_size, seed):
     dice = random.Random(seed)
     if len(data) > 2 and dice.random() < 0.7:
         target = TARGETS[data[0] % len(TARGETS)]
-        codec = json if target in (json_file, json_metadata, hand_made_json) else msgpack
+        codec = json if target in (json_file, json_metadata, hand_made_json, json_with_types) else msgpack
         with contextlib.suppress(ValueError, TypeError, OverflowError, RecursionError):
             if target is pickle_file:
                 return (data[:2] + pickles.change_an_opcode(data[2:], dice))[:max_size]
