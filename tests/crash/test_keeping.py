@@ -21,7 +21,9 @@ class Reversed:
 
 
 @dataclass
-class RicherHero(Hero):
+class RicherHero:
+    name: str = "Rook"
+    level: int = 0
     gold: int = 5
 
 

@@ -340,7 +340,7 @@ def test_as_many_attributes_under_other_names_are_not_mixed_up():
         ([bytearray(b"a")], list[bytearray], list[bytes], [b"a"]),
         ([Pair(1)], list[Pair], list[dict[str, int]], [{"held": 1}]),
         ([{"held": 1}], list[dict[str, int]], list[Slotted], [Slotted(1)]),
-        ([Slotted(1)], list[Slotted], Any, [{"held": 1, "other": None}]),
+        ([Slotted(1)], list[Slotted], list[dict], [{"held": 1, "other": None}]),
         ([(1,)], Any, list[tuple[int]], [(1,)]),
         (deque([1]), deque[int], list[int], [1]),
     ],

@@ -186,32 +186,32 @@ def renames_in(actions: Iterable[Action]) -> Iterator[tuple[str, str]]:
 
 
 def check_reach(actions: Sequence[Action], unnamed: Callable[[], set[str]]) -> None:
-    """Refuse an `each` that would pass by records without `$type`, unless another action may be meant for those."""
+    """Refuse an `each` that would silently leave a field's old value in the records that carry no `$type`.
+
+    Another action that may edit the same field is taken to be meant for those.
+    """
     for number, action in enumerate(actions):
         if isinstance(action, ReadyAction) and action.names:
-            own, others = (
-                set(_fields_edited([action])),
-                set(_fields_edited([*actions[:number], *actions[number + 1 :]])),
-            )
-            if None in others or own & others or (others and None in own):
-                continue
-            for name in unnamed().intersection(action.names):
-                raise MigrationFailed(
-                    f"{action!r} finds objects by their {TYPE}, and this save has {name} records that carry none.",
-                    hint=f'Reach those by a path, such as "items[*].price", or give {name} a __migrate__.',
-                )
+            changed = {field for verb, field in _edits(action.inner) if verb in ("convert", "remap", "set_value")}
+            others = {field for _, field in _edits([*actions[:number], *actions[number + 1 :]])}
+            if None not in others and changed - others - {None, TYPE}:
+                for name in unnamed().intersection(action.names):
+                    raise MigrationFailed(
+                        f"{action!r} finds objects by their {TYPE}, and this save has {name} records that carry none.",
+                        hint='Reach those by a path, such as "items[*].price".',
+                    )
 
 
-def _fields_edited(actions: Iterable[Action]) -> Iterator[Step]:
-    """None stands for what cannot be told, as of a function."""
+def _edits(actions: Iterable[Action]) -> Iterator[tuple[str, str | None]]:
+    """Each action's verb, and the last name in its path. None stands for what cannot be told, as of a function."""
     for action in actions:
         if not isinstance(action, ReadyAction):
-            yield None
+            yield "", None
         elif action.names:
-            yield from _fields_edited(action.inner)
+            yield from _edits(action.inner)
         else:
-            last = parse_path(action.path or "")[-1:]
-            yield last[0] if last and isinstance(last[0], str) else None
+            names = [step for step in parse_path(action.path or "") if isinstance(step, str)]
+            yield action.verb, names[-1] if names else None
 
 
 def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:
