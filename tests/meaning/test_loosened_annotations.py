@@ -3,6 +3,7 @@
 import enum
 import json
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,12 +20,15 @@ from longsave import (
     SaveManager,
     SaveMigration,
     Schema,
+    SchemaMismatch,
     SqliteStore,
     Status,
     Verifier,
     convert,
     each,
+    move,
     rename,
+    set_value,
     signing,
 )
 
@@ -64,6 +68,9 @@ def comes_back_under(value, old, new, **settings):
         ({Job.MAGE: b"ab"}, dict[Job, bytes], dict),
         ([math.inf], list[float], list[float | str]),
         (pygame.Vector2(1, 2), pygame.Vector2, Any),
+        (defaultdict(int, a=1), defaultdict[str, int], Any),
+        (defaultdict(int, a=1), defaultdict[str, int], defaultdict[str, int | None]),
+        (defaultdict(Wand), defaultdict[str, Wand], defaultdict[str, Item]),
     ],
 )
 def test_a_value_keeps_its_class(value, old, new):
@@ -125,6 +132,44 @@ def test_a_record_that_a_migration_has_moved():
     assert loaded_as([Item()], Schema(list[Item]), new) == [Later(Job.MAGE)] * 4
 
 
+@dataclass
+class Hero:
+    bag: list[Item]
+    job: Job
+    rooms: dict[int, tuple[int, int]]
+
+
+def pack_up(data):
+    return {"all": {name: data[name] for name in ("bag", "job", "rooms")}}
+
+
+@dataclass
+class Packed:
+    all: dict[str, Any]
+
+
+class Repacking(Packed):
+    __save_name__ = "Hero"
+    __migrate__ = staticmethod(pack_up)
+
+
+@pytest.mark.parametrize(
+    ("cls", "actions"),
+    [(Packed, [move(name, f"all.{name}") for name in ("bag", "job", "rooms")]), (Packed, [pack_up]), (Repacking, None)],
+)
+def test_values_keep_their_classes_wherever_a_migration_moves_them(cls, actions):
+    hero = Hero([Item()], Job.MAGE, {7: (1, 2)})
+    steps = {} if actions is None else {"version": 2, "migrations": [Migration(1, *actions)]}
+    for copy in loaded_as(hero, Schema(Hero), Schema(cls, types=[Item, Job], **steps)):
+        assert copy.all == vars(hero)
+
+
+def test_a_value_that_a_migration_has_replaced_is_not_forced_into_the_old_class():
+    steps = [Migration(1, set_value("[0]", {"id": "rope"}), set_value("[1]", [1, 1]))]
+    new = Schema(list[Any], types=[Item], version=2, migrations=steps)
+    assert loaded_as((Item(), {1}), Schema(tuple[Item, set[int]]), new) == [[{"id": "rope"}, [1, 1]]] * 4
+
+
 def test_each_is_refused_where_it_would_pass_records_by():
     @dataclass
     class Coin:
@@ -181,6 +226,23 @@ def test_each_chunk_keeps_the_types_that_it_was_written_under(tmp_path):
     world[2] = {"job": "MAGE"}
     saves.save("a")
     assert dict(world_of(Any)[1]) == {1: Item(), 2: {"job": "MAGE"}}
+
+
+def test_a_dict_that_becomes_chunks(tmp_path):
+    old, new = SaveManager(SqliteStore(tmp_path)), SaveManager(SqliteStore(tmp_path))
+    old.track("world", dict[int, dict[str, Item]]).value = {1: {"2": Item()}}
+    old.save("a")
+    world = new.track_chunks("world", int, Schema(Any, types=[Item]))
+    assert new.load("a") and dict(world) == {1: {"2": Item()}}
+
+
+def test_a_loosened_key_that_would_not_find_its_chunk_is_refused(tmp_path):
+    old, new = SaveManager(SqliteStore(tmp_path)), SaveManager(SqliteStore(tmp_path))
+    old.track_chunks("world", Job, str)[Job.MAGE] = "built"
+    old.save("a")
+    new.track_chunks("world", Job | str, str)
+    with pytest.raises(SchemaMismatch, match="would not find"):
+        new.load("a")
 
 
 def with_note(path, change):

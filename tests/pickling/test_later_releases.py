@@ -57,6 +57,19 @@ def test_hooks_that_are_added_for_a_state_of_another_form_are_not_given_attribut
         assert [vars(purse) for purse in purses] == [{"gold": 5, "gems": 2}] * 2
 
 
+def test_hooks_that_are_added_to_pack_a_field_are_not_given_it_unpacked():
+    class Later(Purse):
+        __save_name__ = "Purse"
+
+        def __getstate__(self):
+            return {"gold": hex(self.gold), "gems": self.gems}
+
+        def __setstate__(self, state):
+            self.gold, self.gems = int(state["gold"], 16), state["gems"]
+
+    assert vars(loaded_as(Purse(), Schema(Purse), Schema(Later))[0]) == {"gold": 5, "gems": 2}
+
+
 class Monster:
     def attack(self):
         return "bite"

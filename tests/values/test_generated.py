@@ -55,7 +55,7 @@ def test_any_value_comes_back_after_its_annotation_is_loosened_to_any(example, m
 def test_types_that_have_not_changed_are_read_without_the_note(example):
     value, annotation, classes = example
     store = saved(value, Schema(annotation, types=classes), Binary())
-    with mock.patch("longsave.codec.model.LoosenedReader", side_effect=AssertionError):
+    with mock.patch("longsave.codec.model.NotedReader", side_effect=AssertionError):
         assert_same(value, loaded(store, Schema(annotation, types=classes), Binary()))
 
 

@@ -8,10 +8,12 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from longsave.codec.column_reader import ColumnReader, NeedsPlainData, NeedsReference
-from longsave.codec.loosened import LoosenedReader
+from longsave.codec.noted.comparing import Comparison
+from longsave.codec.noted.describing import describe
+from longsave.codec.noted.note import Note
+from longsave.codec.noted.reader import NotedReader
 from longsave.codec.post_load import Findings, Options
 from longsave.codec.reader import Reader
-from longsave.codec.stored_types import StoredTypes, describe
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.outline import Outline
@@ -55,14 +57,15 @@ class Model:
     def _note_of_types(self, used: tuple[Codec, ...]) -> str | None:
         return describe(self.root, dict.fromkeys(used))
 
-    def _loosened(self, note: str, renames: tuple[tuple[str, str], ...]) -> StoredTypes | None:
-        stored = StoredTypes.parse(note, renames)
-        return stored if stored.is_loosened(self.root) else None
+    def _loosened(self, text: str, renames: tuple[tuple[str, str], ...], may_move: bool) -> Note | None:
+        """The note, if a load needs it."""
+        note, today = Note.parse(text, renames), list(self.compiler.reachable_types([self.root]))
+        return note if Comparison(note, today, may_move).finds_loosening() else None
 
     def read(self, document: Document, options: Options) -> Any:
         with _loading(options):
             column = document.draft if document.columns is None else document.columns.root
-            if column is None or options.loosened is not None:
+            if column is None:
                 return self._from_plain(document.plain(), options)
             tables = () if document.columns is None else document.columns.tables
             try:
@@ -83,7 +86,7 @@ class Model:
             return self._from_plain(data, options, by_columns)
 
     def _from_plain(self, data: Any, options: Options, by_columns: bool = True) -> Any:
-        if by_columns and options.loosened is None:
+        if by_columns and options.origins is None:
             try:
                 findings, top = self._by_columns(options, lambda f: ColumnReader(f, is_plain=True), [data])
             except _REFUSALS:
@@ -91,7 +94,7 @@ class Model:
             else:
                 return findings.finish(self.root, top)
         findings = Findings(options)
-        reader = Reader(findings) if options.loosened is None else LoosenedReader(findings, options.loosened)
+        reader = Reader(findings) if options.origins is None else NotedReader(findings, options.origins)
         try:
             return findings.finish(self.root, reader.read(self.root, data))
         finally:

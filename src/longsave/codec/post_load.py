@@ -9,7 +9,8 @@ from msgspec import Struct
 
 from longsave.codec.batches import Pending, resolved
 from longsave.codec.builder import Builder
-from longsave.codec.stored_types import StoredTypes
+from longsave.codec.noted.note import Note
+from longsave.codec.noted.origins import Origins
 from longsave.errors import SaveError, Warn
 from longsave.limits import Budget
 from longsave.types.base import Composite, Invalid, brief
@@ -27,8 +28,8 @@ class Options(Struct, frozen=True, kw_only=True):
 
     `linked` has the objects that other providers have loaded, by their link ids, and gets this one's. `links` has
     the link id for the `id` of each linked list or dict. `on_migrate` is told if a record's `__migrate__` runs.
-    `knew_hooks` says that the data is not from longsave 1, which ignored pickling hooks. `loosened` has the types that
-    the data was written under, if today's would take some of it for other classes.
+    `knew_hooks` says that the data is not from longsave 1, which ignored pickling hooks. `note` is the data's note
+    of types, if today's types would take some of it for other classes. Only its `origins` have any effect.
     """
 
     budget: Budget
@@ -37,7 +38,8 @@ class Options(Struct, frozen=True, kw_only=True):
     runs_hooks: bool = True
     lenient: bool = False
     knew_hooks: bool = False
-    loosened: StoredTypes | None = None
+    note: Note | None = None
+    origins: Origins | None = None
     was_migrated: bool = False
     tolerated: frozenset[type] = frozenset()
     linked: dict[str, Any] = {}

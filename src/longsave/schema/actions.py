@@ -185,15 +185,21 @@ def renames_in(actions: Iterable[Action]) -> Iterator[tuple[str, str]]:
             yield from renames_in(action.inner)
 
 
+def may_move(actions: Iterable[Action]) -> bool:
+    """Whether they may put a value somewhere else than under a new name in its record."""
+    return any(verb in ("", "move", "convert") for verb, _ in _edits(actions))
+
+
 def check_reach(actions: Sequence[Action], unnamed: Callable[[], set[str]]) -> None:
     """Refuse an `each` that would silently leave a field's old value in the records that carry no `$type`.
 
-    Another action that may edit the same field is taken to be meant for those.
+    Another action that may edit the same field, or remove them, is taken to be meant for those.
     """
     for number, action in enumerate(actions):
         if isinstance(action, ReadyAction) and action.names:
             changed = {field for verb, field in _edits(action.inner) if verb in ("convert", "remap", "set_value")}
-            others = {field for _, field in _edits([*actions[:number], *actions[number + 1 :]])}
+            edits = _edits([*actions[:number], *actions[number + 1 :]])
+            others = {None if verb == "remove" else field for verb, field in edits}
             if None not in others and changed - others - {None, TYPE}:
                 for name in unnamed().intersection(action.names):
                     raise MigrationFailed(

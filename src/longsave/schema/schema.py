@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, Generic, Literal, 
 from msgspec.structs import replace
 
 from longsave.codec.model import Model
+from longsave.codec.noted.note import Note
+from longsave.codec.noted.origins import Origins
 from longsave.codec.post_load import Options
-from longsave.codec.stored_types import StoredTypes
 from longsave.codec.writing import write
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document, Traits
@@ -22,7 +23,7 @@ from longsave.data.expand import expand
 from longsave.data.links import split_links
 from longsave.errors import RegistrationsInvalid, SchemaMismatch, Warn
 from longsave.limits import Budget, Limits
-from longsave.schema.actions import check_reach, renames_in
+from longsave.schema.actions import check_reach, may_move, renames_in
 from longsave.schema.columns import migrate_columns
 from longsave.schema.edits import unflag_numbers
 from longsave.schema.migration import Chain, Migration, Step, check_version, listed, run_step
@@ -212,7 +213,7 @@ def load_with(schema: Schema[T], document: Document, version: int, options: Opti
         steps = chain_of(schema).route(version)
         options = with_stored_types(schema, document, version, options)
         try:
-            if traits.has_links or (steps and (traits.has_mismatches or document.columns is None)):
+            if options.note or traits.has_links or (steps and (traits.has_mismatches or document.columns is None)):
                 value = model.parse(*_migrated(document, steps, options))
             elif not steps:
                 value = model.read(document, options)
@@ -232,15 +233,15 @@ def with_stored_types(schema: Schema[Any], document: Document, version: int, opt
     if document.traits is None or document.traits.types is None:
         return options
     note, steps = document.traits.types, chain_of(schema).route(version)
-    for step in steps:
-        check_reach(step.actions, lambda: StoredTypes.parse(note, ()).unnamed())
-    renames = tuple(each for step in steps for each in renames_in(step.actions))
-    loosened = model_of(schema).loosened(note, renames)
-    return replace(options, loosened=loosened, was_migrated=options.was_migrated or bool(steps), knew_hooks=True)
+    actions = [action for step in steps for action in step.actions]
+    check_reach(actions, lambda: Note.parse(note).unnamed_records())
+    needed = model_of(schema).loosened(note, tuple(renames_in(actions)), options.was_migrated or may_move(actions))
+    return replace(options, note=needed, was_migrated=options.was_migrated or bool(steps), knew_hooks=True)
 
 
 def _migrated(document: Document, steps: Sequence[Step], options: Options) -> tuple[Any, Options]:
     data, links = split_links(document.plain())
+    options = replace(options, origins=options.note and Origins(options.note, data))
     if steps and options.lenient and document.traits is not None and document.traits.has_mismatches:
         data, tolerated = unflag_numbers(data)
         options = replace(options, tolerated=tolerated)

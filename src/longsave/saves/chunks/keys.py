@@ -11,8 +11,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from longsave.codec.noted.describing import describe
+from longsave.data.document import Document, Traits
 from longsave.errors import CorruptData, RegistrationsInvalid, SchemaMismatch
-from longsave.schema.schema import as_schema, model_of, parse, to_data
+from longsave.limits import Limits
+from longsave.schema.schema import as_schema, load, log_warning, model_of, parse, to_data
 from longsave.types.base import Codec
 from longsave.types.kinds.enums import EnumCodec
 from longsave.types.records.record import Record
@@ -24,7 +27,7 @@ _EQUAL_IN_MANY_SPELLINGS = {"decimal.Decimal", "datetime.datetime", "datetime.ti
 
 
 class Keys:
-    """`digest` changes with the key type."""
+    """`digest` changes with the key type. After a space it has the keys' note of types, if they need one."""
 
     def __init__(self, key_type: Any) -> None:
         self._schema = as_schema(key_type)
@@ -43,12 +46,16 @@ class Keys:
             _check_fields(codec)
         shape = [[_shape(codec, reached) for codec in members] for members in codecs]
         self.digest = hashlib.sha256(_spelled(shape).encode()).hexdigest()[:16]
+        if note := describe(model.root, [codec for members in codecs for codec in members]):
+            self.digest += f" {note}"
 
-    def check_all_found(self, texts: Iterable[str]) -> None:
+    def check_all_found(self, texts: Iterable[str], old_digest: str | None) -> None:
         """A chunk whose key is spelled in another way today would seem absent, and be generated afresh."""
+        traits = Traits(types=(old_digest or "").partition(" ")[2] or None)
         for text in {_NUMBER.sub("0", text): text for text in texts}.values():
+            document = Document.of_plain(_data_of(text), traits)
             try:
-                today = self.text_of(self.key_of(text))
+                today = self.text_of(load(self._schema, document, self._schema.version, Limits(), log_warning))
             except SchemaMismatch:
                 today = None
             if today != text:
@@ -75,15 +82,19 @@ class Keys:
         return text
 
     def key_of(self, text: str) -> Any:
-        try:
-            data = json.loads(text)
-        except ValueError:
-            raise CorruptData(f"{text[:80]!r} is not a chunk's key.") from None
+        data = _data_of(text)
         key = tuple(data) if type(data) is list else data
         if (tuple(map(type, key)) if type(key) is tuple else type(key)) in self._known_forms:
             return key
         self.text_of(key := parse(data, self._schema))
         return key
+
+
+def _data_of(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise CorruptData(f"{text[:80]!r} is not a chunk's key.") from None
 
 
 def _has_no_steady_text(cls: Any) -> bool:

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from longsave.archive.chunks.pins import Pin
 from longsave.archive.chunks.tree import Description, Tree
-from longsave.data.document import Document
+from longsave.codec.noted.note import Note
+from longsave.data.document import Document, Traits
 from longsave.data.links import split_links
 from longsave.data.plain import PAIRS, is_mark, nodes
 from longsave.errors import InvalidRequest, SchemaMismatch
@@ -226,7 +227,8 @@ class ChunkProvider(Provider[Chunks[Any, Any]]):
         listed = {PAIRS: [[key, number] for number, (key, _) in enumerate(pairs)]} if pairs else {}
         world = World(self.spec, setting, None, document.traits is not None and document.traits.has_mismatches)
         annotation: Any = dict
-        traits = document.traits and replace(document.traits, types=None)  # The note is of the dict, not of a value.
+        traits = document.traits or Traits()
+        traits = replace(traits, types=traits.types and str(Note.parse(traits.types).of_values()))
         for key, number in parse({**listed, **numbered}, annotation[self.key_type, int]).items():
             world.put_encoded(key, version, Document.of_plain(values[number], traits))
         return world

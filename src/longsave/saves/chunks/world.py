@@ -80,7 +80,7 @@ class World:
         self.spec, self.setting, self.has_mismatches = spec, setting, has_mismatches
         tree = Tree(None, Description.of_new_world(), setting.limits) if tree is None else tree
         if tree.description.key_type != spec.keys.digest:
-            spec.keys.check_all_found(entry.key for entry in tree.entries(lambda _: None))
+            spec.keys.check_all_found((entry.key for entry in tree.entries(lambda _: None)), tree.description.key_type)
             tree = tree.described(key_type=spec.keys.digest)
         self.tree = tree.with_key() if setting.encrypts else tree
         self.size = len(tree)
@@ -98,7 +98,8 @@ class World:
             other = World(spec or self.spec, setting or self.setting, self.tree, self.has_mismatches)
             other._changes, other.size = dict(self._changes), self.size
         if other.spec.keys.digest != self.spec.keys.digest:
-            other.spec.keys.check_all_found(text for text, each in other._changes.items() if isinstance(each, Change))
+            unsaved = (text for text, each in other._changes.items() if isinstance(each, Change))
+            other.spec.keys.check_all_found(unsaved, self.spec.keys.digest)
         return other
 
     def encrypted(self) -> World:

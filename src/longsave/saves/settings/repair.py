@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from longsave.codec.noted.origins import Origins
 from longsave.codec.post_load import Findings, Options
 from longsave.codec.reader import Reader
 from longsave.codec.writing import write
@@ -46,13 +47,14 @@ def load_repairing(entry: Registration, document: Document, version: int, option
     except _MISFITS as error:
         options.budget.left = unspent
         (data, links), repair = split_links(document.plain()), _Repair(options)
+        options = with_stored_types(schema, document, version, options)
+        options = replace(options, origins=options.note and Origins(options.note, data), was_migrated=True)
         data = migrate(schema, data, version)
         with suppress(_BeyondRepair), Context().active():
             data = repair.value(data, model_of(schema).root, _default_of(entry), "")
             if data is not _ABSENT:
                 linked = {id(node): link for link, node in links.items()}
-                options = with_stored_types(schema, document, version, options)
-                options = replace(options, links=linked, keeps_alive=links, was_migrated=True)
+                options = replace(options, links=linked, keeps_alive=links)
                 return model_of(schema).parse(data, options), repair.sentences
         raise error from error.__cause__
 

@@ -20,7 +20,7 @@ from longsave.data.document import Document, Traits
 from longsave.data.flat import link
 from longsave.data.links import split_links, with_links
 from longsave.data.outline import Outline
-from longsave.data.plain import copy_plain
+from longsave.data.plain import NODES, copy_plain
 from longsave.errors import (
     CorruptData,
     MigrationFailed,
@@ -289,7 +289,9 @@ class Upgrader:
                 for name, node in own.items():
                     links.setdefault(name, []).append(node)
             save = {key: save[key] for key in parts}
-            origins = {id(each): (each, parts[key]) for key, each in save.items()}
+            # A step may give a provider's entry, or just its data, another key.
+            held = [(node, parts[key]) for key, each in save.items() for node in (each, each["data"])]
+            origins = {id(node): part for node, part in held if type(node) in NODES}
             for step in steps:
                 self._meet_needs(step, save, links)
                 save = _checked(step, run_step(step, save))
@@ -303,7 +305,7 @@ class Upgrader:
             data, old = with_links(each["data"], links), parts.get(key)
             traits, world = Traits() if old is None else old.traits, Description.from_data(data)
             traits = replace(traits, format=format, has_mismatches=has_mismatches, has_links=data is not each["data"])
-            origin = origins[id(each)][1] if id(each) in origins else old
+            origin = origins.get(id(each["data"]), origins.get(id(each), old))
             traits = replace(traits, chunks=world and str(world.as_root()), types=origin and origin.traits.types)
             moved[key] = Part(each["version"], Document.of_plain(data, traits), key if old is None else old.name)
         return moved

@@ -200,7 +200,7 @@ class DefaultDictCodec(DictCodec):
         self._plain = plain
 
     @cached_property
-    def _usual_factory(self) -> type | None:
+    def usual_factory(self) -> type | None:
         classes = [entry.codec.cls for entry in self.value.members.values()]
         return classes[0] if len(classes) == 1 or classes == [float, int] else None
 
@@ -219,7 +219,7 @@ class DefaultDictCodec(DictCodec):
         factory: Any = value.default_factory
         if factory is None:
             return ((FACTORY, None),)
-        return () if factory is self._usual_factory else ((FACTORY, self.value.name_of_class(factory)),)
+        return () if factory is self.usual_factory else ((FACTORY, self.value.name_of_class(factory)),)
 
     def unpack(self, nodes: list[Any]) -> Block | None:
         if type(nodes[0]) is dict and nodes[0].keys() == set(_WITH_FACTORY):
@@ -238,7 +238,7 @@ class DefaultDictCodec(DictCodec):
 
     def _factory(self, block: Block) -> type | None:
         if not block.marks:
-            return self._usual_factory
+            return self.usual_factory
         name = block.marks[0][1]
         if name is not None and type(name) is not str:
             raise Invalid(f"{FACTORY} must be the name of a class, not {brief(name)}.")

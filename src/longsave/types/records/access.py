@@ -230,7 +230,7 @@ class PydanticAccess(Access):
 
     def __init__(self, cls: Any) -> None:
         super().__init__(cls)
-        self._fields, self._private = cls.model_fields, cls.__private_attributes__
+        self._fields, self._private = cls.model_fields, getattr(cls, "__private_attributes__", {})
         self._allows_extra = cls.model_config.get("extra") == "allow"
 
     def state(self, value: Any) -> dict[str, Any]:

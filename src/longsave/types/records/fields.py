@@ -258,7 +258,7 @@ def _pydantic_default(field: Any) -> Default | None:
 
 
 def _pydantic_fields(cls: Any) -> Iterator[tuple[str, Declaration]]:
-    for name, field in {**cls.model_fields, **cls.__private_attributes__}.items():
+    for name, field in {**cls.model_fields, **getattr(cls, "__private_attributes__", {})}.items():
         owner = next((base for base in cls.__mro__ if name in own_annotations(base)), cls)
         hint = field.annotation if name in cls.model_fields else own_annotations(owner).get(name, Any)
         metadata = getattr(field, "metadata", None)

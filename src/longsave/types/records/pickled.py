@@ -9,6 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -78,7 +79,7 @@ class PickledRecord(Record):
         self._readings = lru_cache(maxsize=256)(self._make_reading)
         self.drops_state = False
         self._is_singleton: bool | None = None
-        self._state_is_dict: bool | None = None
+        self._state_is_attributes: bool | None = None
 
     @cached_property
     def _types(self) -> dict[str, DeclaredType]:
@@ -310,17 +311,20 @@ class PickledRecord(Record):
                 self._run("__setstate__", lambda made, given: made.__setstate__(given), instance, given)
 
     def _takes_attributes(self, attributes: dict[str, Any]) -> bool:
-        """Whether today's state is a dict. A `__setstate__` that expects a tuple, say, would misread an older save."""
+        """Whether today's state is a dict of attributes. A hook that expects a packed one would misread these."""
         if not (self.hooks.gets_state or self.hooks.reduces):
             return True
-        if self._state_is_dict is None:
+        if self._state_is_attributes is None:
             (sample,) = self.allocate(1)
             self._assign(sample, attributes)
             try:
-                self._state_is_dict = STATE not in reduce(sample, self.hooks, self.access).parts
+                today = reduce(sample, self.hooks, self.access)
             except Invalid:  # It needs an attribute that the older save lacks, and that `__setstate__` may add.
                 return True
-        return self._state_is_dict
+            common = today.attributes.keys() & attributes.keys()
+            are_alike = all(type(today.attributes[name]) in (type(attributes[name]), NoneType) for name in common)
+            self._state_is_attributes = STATE not in today.parts and are_alike and bool(common or not today.attributes)
+        return self._state_is_attributes
 
     def _assign(self, instance: Any, state: dict[str, Any]) -> None:
         if type(instance) is self.cls:
