@@ -1,7 +1,7 @@
 """Run longsave from a checkout. Needs only Python 3.11 or later, and makes its own .venv.
 
 python dev.py demo     a short story on real files
-python dev.py test     the test suite; further arguments go to pytest
+python dev.py test     the tests, and with `-m slow` the slow ones; further arguments go to pytest
 python dev.py lint     ruff, mypy and import-linter
 python dev.py docs     the manual as a web site, in build/site
 python dev.py bench    the benchmark; rewrites the table and the plot in docs/
@@ -24,7 +24,7 @@ EXTRAS = "[crypto,postgres,s3,service]"
 # For each command: the extras and the dependency group that it needs, and what it runs.
 COMMANDS = {
     "demo": ("", None, [[PYTHON, "examples/demo.py"]]),
-    "test": (EXTRAS, "test", [[PYTHON, "-m", "pytest", "-n", "auto"]]),
+    "test": (EXTRAS, "test", [[PYTHON, "-m", "pytest", "-n", "auto", "--dist", "worksteal"]]),
     "lint": (
         EXTRAS,
         "lint",

@@ -24,8 +24,18 @@ def pytest_configure(config):
             compileall.compile_dir(config.rootpath / folder, quiet=2)
 
 
-def pytest_collection_finish():
-    # Or each full collection would go through every test and every library that they import.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        for quick in item.iter_markers("slow_unless"):
+            if any(name in given and given[name] not in values for name, values in quick.kwargs.items()):
+                item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_heap():
+    """Or each full collection would go through every test, every library, and all that earlier tests have left."""
     gc.collect()
     gc.freeze()
 

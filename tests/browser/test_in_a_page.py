@@ -9,6 +9,8 @@ import pytest
 from support.browser import REFUSED, builder
 from support.docs import ROOT
 
+pytestmark = pytest.mark.slow
+
 SUITES = ["stores/test_conformance.py", "playthroughs/test_continue.py", "playthroughs/test_keeping_progress.py"]
 
 # A page has no threads, so the cases that start writers at once get them in turn.

@@ -5,6 +5,7 @@ import re
 import subprocess
 import tomllib
 
+import pytest
 from packaging.requirements import Requirement
 from support.browser import REFUSED, Tab, browser, builder
 from support.docs import ROOT
@@ -26,6 +27,7 @@ def block_site_data(profile, is_blocked):
     path.write_text(json.dumps(preferences), encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_readme_survives_a_reload_a_closed_tab_blocked_storage_and_a_restart(playwright, site, tmp_path):
     with browser(playwright, tmp_path) as context:
         tab = Tab(context, site)
@@ -42,6 +44,7 @@ def test_the_readme_survives_a_reload_a_closed_tab_blocked_storage_and_a_restart
         assert Tab(context, site).run(PLAY + "levels, saves.backups('slot-1')") == [[4, 4], [1, 2]]
 
 
+@pytest.mark.slow
 def test_under_node_a_mounted_folder_is_a_folder_and_any_other_fails(site, tmp_path):
     code = REFUSED + "import os; os.chdir('/real')\n" + README + "print(outcome[:2])"
     script = f"""

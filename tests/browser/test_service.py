@@ -10,6 +10,8 @@ from longsave import SaveManager
 
 responses = pytest.importorskip("starlette.responses")
 
+pytestmark = pytest.mark.slow
+
 EVERY_BYTE = """
 from longsave.stores.http import HttpStore
 store, saved = HttpStore({url!r}, "of-ann"), {{"metadata.bin": b"\\xfe\\xff", "all.bin": bytes(range(256)) * 8000}}

@@ -12,7 +12,7 @@ from support.cli import command, editor, install_game, process, replacing
 
 from longsave import Binary, SaveManager, Zstd, durable
 
-pytestmark = pytest.mark.usefixtures("temp")
+pytestmark = [pytest.mark.usefixtures("temp"), pytest.mark.slow_unless(saves=["folder"])]
 needs_terminal = pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 
 

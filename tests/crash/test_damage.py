@@ -38,6 +38,7 @@ def flips(disk, every_bit, stride=1):
         disk.decay(path, whole)
 
 
+@pytest.mark.slow_unless(format=["indented", "binary"])
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("kind", STORES)
 def test_no_flipped_bit_loads_as_wrong_data(kind, format):
@@ -59,6 +60,7 @@ def test_no_flipped_bit_loads_as_wrong_data(kind, format):
     print(f"\n{kind}, {format}: {outcomes.total()} flips, {dict(outcomes)}")
 
 
+@pytest.mark.slow_unless(kind=["folder"])
 @pytest.mark.parametrize("kind", STORES)
 def test_after_a_flipped_bit_fallback_takes_a_backup_of_this_game_and_of_no_other(kind):
     for is_new_game in (False, True):

@@ -43,6 +43,7 @@ def from_then_on(at):
     return lambda number, *_: number >= at
 
 
+@pytest.mark.slow_unless(case=["rotating"], fault=["once", "though it happened"])
 @pytest.mark.parametrize("fault", ["once", "from then on", "though it happened"])
 @pytest.mark.parametrize("case", ["first", "rotating", "backups off", "forced"])
 def test_a_save_that_meets_an_error(kind, case, fault):

@@ -64,6 +64,7 @@ def interrupted(call, at):
     return KeyboardInterrupt() if next(points) > at else None  # A finalizer swallowed it.
 
 
+@pytest.mark.slow_unless(kind=["folder"])
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
 @pytest.mark.parametrize("kind", [*LOCAL_STORES, pytest.param("no locks", marks=posix_only)])
 def test_after_ctrl_c_anywhere_in_a_save_the_next_one_is_stored(kind, tmp_path, monkeypatch, impatient):

@@ -199,6 +199,7 @@ def run(kind, case, skipped_flush=None):
     return disk, states(disk, lambda: case.act(game_on(disk, kind, case)))
 
 
+@pytest.mark.slow_unless(name=["first save", "backups rotating", "a new game", "forced save", "delete"])
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("kind", STORES)
 def test_every_state_is_the_old_save_or_the_new(kind, name):
@@ -224,6 +225,7 @@ DOUBLED = {
 }
 
 
+@pytest.mark.slow_unless(name=["backups rotating"])
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("kind", STORES)
 def test_without_any_one_flush_some_state_is_wrong(kind, name):
@@ -271,6 +273,7 @@ RECOVERED = [
 ]
 
 
+@pytest.mark.slow_unless(name=["backups rotating"])
 @pytest.mark.parametrize("name", RECOVERED)
 def test_a_power_cut_during_recovery_loses_nothing_either(name):
     case, count = CASES[name], 0
@@ -292,6 +295,7 @@ def test_recovery_needs_each_of_its_flushes(name):
             assert is_caught("folder", case, recovery(case, steps, flush)[1])
 
 
+@pytest.mark.slow_unless(name=["backups rotating"])
 @pytest.mark.parametrize(
     ("kind", "name"), [("zip", "backups rotating"), *((kind, "first save, nested") for kind in STORES)]
 )

@@ -70,6 +70,7 @@ def test_a_power_cut_during_a_takeover(old, new):
     print(f"\n{old} to {new}: {len(found)} states")
 
 
+@pytest.mark.slow_unless(old=["zip"], new=["sqlite"])
 @pytest.mark.parametrize("fault", [Killed, lambda: OSError(errno.EIO, "I/O error")], ids=["killed", "an error"])
 @pytest.mark.parametrize(("old", "new"), list(itertools.permutations(LOCAL_STORES, 2)))
 def test_a_takeover_that_stops_at_any_change(old, new, fault, tmp_path, monkeypatch):

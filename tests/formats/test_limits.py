@@ -19,6 +19,7 @@ def expected_status(name):
     return "SCHEMA_MISMATCH" if name.startswith("doubling") else "TOO_LARGE"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_small_files_that_stand_for_much_are_refused_under_a_memory_cap(tmp_path):
     done = subprocess.run(

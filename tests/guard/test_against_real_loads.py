@@ -106,6 +106,7 @@ def really_loads(values, old, new):
         return False
 
 
+@pytest.mark.slow_unless(old=[int, Suit | str, dict[str, int], Card, Tree, Any])
 @pytest.mark.parametrize(("old", "values"), TYPES, ids=[str(each).replace("typing.", "") for each, _ in TYPES])
 def test_a_change_of_type_passes_exactly_if_every_old_value_loads_as_it_was(old, values, tmp_path):
     guard.freeze(manager_of(list[old], []), "old", tmp_path)

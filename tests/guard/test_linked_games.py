@@ -198,6 +198,7 @@ def test_the_verdict(name, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("one_way", [False, True])
 def test_classes_that_all_hold_each_other_take_a_bounded_number_of_examples(one_way, tmp_path):
     fields = [f"    to_{other}: list[Room{other}] = field(default_factory=list)\n" for other in range(12)]

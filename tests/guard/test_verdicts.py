@@ -366,6 +366,7 @@ def assert_verdict(report, expected):
         assert not report.ok and expected in [each.id for each in report.failures], str(report)
 
 
+@pytest.mark.slow_unless(idle=["no step"])
 @pytest.mark.parametrize("idle", IDLE_STEPS)
 @pytest.mark.parametrize("name", UNAIDED)
 def test_a_change_with_no_migration_for_it(name, idle, history, tmp_path):

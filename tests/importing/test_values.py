@@ -266,8 +266,10 @@ VALUES = [
 
 
 @pytest.mark.parametrize("value", VALUES, ids=lambda value: type(value).__name__)
-def test_each_kind_of_value(value):
-    same_as_pickle([value, value], protocols=(2, 5) if isinstance(value, Options | io.IOBase) else (0, 2, 4, 5))
+@pytest.mark.parametrize("age", ["newest protocol", pytest.param("older protocols", marks=pytest.mark.slow)])
+def test_each_kind_of_value(value, age):
+    older = [2] if isinstance(value, Options | io.IOBase) else [0, 2, 4]
+    same_as_pickle([value, value], protocols=[5] if age == "newest protocol" else older)
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="Later versions do not pickle them.")

@@ -65,6 +65,7 @@ def under_a_cap(folder):
     return subprocess.check_output([sys.executable, "-c", CAPPED, folder], text=True).split()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_a_tiny_save_of_millions_of_objects_is_refused_before_they_are_made(tmp_path):
     saves = SaveManager(tmp_path, serializer=Binary(), transforms=[Zstd()], limits=Limits(max_memory=1 << 40))
@@ -73,6 +74,7 @@ def test_a_tiny_save_of_millions_of_objects_is_refused_before_they_are_made(tmp_
     assert under_a_cap(tmp_path) == ["TOO_LARGE", "False"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces RLIMIT_AS")
 def test_carried_data_is_passed_on_without_being_unfolded(tmp_path):
     saves = SaveManager(tmp_path, serializer=Binary(), transforms=[Zstd()])

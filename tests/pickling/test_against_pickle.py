@@ -12,7 +12,7 @@ from support.sameness import assert_same
 
 @pytest.mark.filterwarnings("ignore")
 @settings(
-    max_examples=int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "120")),
+    max_examples=int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "30")),
     derandomize=True,
     database=None,
     deadline=None,

@@ -45,19 +45,20 @@ def test_ordinary_play_keeps_nothing_over_many_restarts_slots_and_autosaves():
 
 @pytest.mark.parametrize("store", [MemoryStore, FiveMethodStore])
 @pytest.mark.parametrize("how", ["reset", "restart", "reload"])
-def test_a_thousand_new_games_or_reloads_leave_the_newest_five_and_the_longest(how, store):
+@pytest.mark.parametrize("count", [60, pytest.param(1000, marks=pytest.mark.slow)])
+def test_many_new_games_or_reloads_leave_the_newest_five_and_the_longest(count, how, store):
     store = store()
     game = Game(store)
     game.saves.save("start")
     game.save(*range(-30, 0))
-    for level in range(1, 1001):
+    for level in range(1, count + 1):
         if how == "restart":
             game = Game(store)
         else:
             game.saves.reset() if how == "reset" else game.saves.load("start")
         game.save(level)
     assert len(store.history("slot")) + 1 <= 13
-    assert {-1, *range(995, 1001)} <= everything(game)
+    assert {-1, *range(count - 5, count + 1)} <= everything(game)
 
 
 def test_rerolling_cannot_push_out_a_game_that_was_saved_only_once():

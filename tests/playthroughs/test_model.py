@@ -26,6 +26,7 @@ def test_the_promises_hold_on_every_store(kind, new_address, opened):
     windows.run(lambda: opened(new_address(kind)), max(2, HISTORIES // 20))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("promise", ["keeping", "fallback", "order"])
 def test_the_first_release_breaks_them(promise, tmp_path):
     done = first_release(tmp_path)("-m", "support.windows", promise, cwd=tmp_path)

@@ -69,6 +69,7 @@ def test_every_copy_opens_as_it_was_stored(old_server, server_address, saves):
     assert [gold(saves, kept) for kept in saves.kept("Players/Zoë")] == [3, 2]  # Their ancestry is unknown.
 
 
+@pytest.mark.slow
 def test_new_servers_start_together_while_an_old_one_writes(old_server, server_address, opened, tmp_path):
     def start_and_earn(_):
         saves = game(opened(server_address))
@@ -107,6 +108,7 @@ def test_writes_that_keep_losing_to_an_old_server_do_not_pile_up_kept_saves(old_
     assert earn(saves, "0") == 15
 
 
+@pytest.mark.slow
 def test_an_old_server_is_kept_out_of_a_slot_while_it_is_leased(old_server, server_address, saves):
     old_server(server_address, "earn(saves, 'rook')")
     with saves.lease("rook"):
@@ -145,6 +147,7 @@ class TestOnPostgres:
         humble.save("rook")
         assert gold_in_every_copy(humble, "rook") == [2, 2, 1]
 
+    @pytest.mark.slow
     def test_a_long_transaction_delays_the_migration_but_not_the_old_servers(self, old_server, address, sql, opened):
         sql("BEGIN")
         sql("TABLE longsave_slots")  # As a backup does.

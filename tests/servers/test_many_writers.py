@@ -21,6 +21,7 @@ def restless_threads():
     sys.setswitchinterval(usual)
 
 
+@pytest.mark.slow
 def test_eight_processes_adding_30_times_each_give_the_exact_total(saves, server_address):
     conflicts = earn_in_processes(server_address, "rook", processes=8, times=30)
     assert conflicts > 0
@@ -28,6 +29,7 @@ def test_eight_processes_adding_30_times_each_give_the_exact_total(saves, server
     assert saves.info("rook").generation == 240
 
 
+@pytest.mark.slow_unless(kind=["folder"])
 @pytest.mark.parametrize("kind", ["folder", "zip"])
 def test_the_same_code_is_exact_on_files(new_address, kind):
     address = new_address(kind)
@@ -35,6 +37,7 @@ def test_the_same_code_is_exact_on_files(new_address, kind):
     assert gold_in_every_copy(game(address.open()), "rook") == [45, 44, 43]
 
 
+@pytest.mark.slow_unless(server=["postgres"])
 def test_threads_share_one_manager_from_its_first_call(saves, restless_threads):
     def play(number):
         for _ in range(10):
@@ -126,6 +129,7 @@ def test_live_state_is_saved_and_loaded_under_asyncio(server_store):
     assert ours.value.gold == 6
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_slots_touched(saves, monkeypatch):
     if type(saves.store).__name__ == "S3Store":  # Its cache has a fixed size, which would take long to reach.
         monkeypatch.setattr("longsave.stores.server.s3.bucket._REMEMBERED_OBJECTS", 8)

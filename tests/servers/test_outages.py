@@ -14,6 +14,7 @@ from longsave import Snapshot, Status, StoreFailed
 BOUND = 15  # Far above what the timeouts allow, and far below a hang.
 
 
+@pytest.mark.slow_unless(server=["postgres"])
 @pytest.mark.parametrize("fault", ["kill", "cut"])
 def test_every_acknowledged_write_survives(server, server_address, saves, proxy, opened, fault):
     if fault == "kill" and not server.survives_a_kill:

@@ -47,6 +47,7 @@ def audit(server, address):
     return counts
 
 
+@pytest.mark.slow
 def test_gold_and_items_are_conserved_and_each_trade_counts_once(postgres_server, opened, tmp_path):
     address, journal = postgres_server.new_address(), tmp_path / "journal"
     saves, dice, seeds, faults = market(opened(address)), random.Random(0), itertools.count(), Counter()
@@ -131,6 +132,7 @@ with saves.lease("rook", seconds=1) as lease:
 """
 
 
+@pytest.mark.slow_unless(kind=["postgres"])
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="This system cannot stop a process.")
 @pytest.mark.parametrize("kind", ["postgres", "s3", "sqlite"])
 def test_a_holder_that_was_stopped_past_its_lease_cannot_write(new_address, opened, kind):

@@ -10,6 +10,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import pytest
 from support.players import OldPlayer, Player, earn, environment, gold, old_game
 
 from longsave import Conflict, Migration, SaveManager, Schema, Snapshot, VersionTooNew, rename
@@ -28,6 +29,7 @@ def earn_as_of_old(old, slot):
     return False
 
 
+@pytest.mark.slow_unless(server=["postgres"])
 def test_the_command_upgrades_every_player_and_loses_no_write(saves, server_address):
     old, slots = old_game(saves.store), [f"player-{number:05}" for number in range(PLAYERS)]
     finished = threading.Event()

@@ -25,6 +25,7 @@ def proxy(site):
         yield proxy
 
 
+@pytest.mark.slow_unless(backing=["postgres"])
 @pytest.mark.parametrize("lose", ["lose_answer", "lose_request"])
 @pytest.mark.parametrize("before", [(), (1,)])
 def test_a_commit_is_applied_once_when_its_repeat_reaches_another_copy(start, backing, lose, before):

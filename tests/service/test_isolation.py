@@ -45,6 +45,7 @@ def test_players_with_like_ids_have_the_same_slots_apart(start, backing):
         assert (site.player(name).slots(), copies(site.player(name), "a")) == (["a"], {None: name, KEPT: "old"})
 
 
+@pytest.mark.slow_unless(backing=["folder"])
 def test_no_name_in_a_request_leads_to_another_player(start, backing):
     site = start(backing)
     save(site.player("ann"), "a", "secret", "secret", keep_as=KEPT)

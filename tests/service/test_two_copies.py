@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from support.proxy import Proxy
 from support.service import Service
 from support.worlds import Game
@@ -51,6 +52,7 @@ def bank(remote):
     return saves
 
 
+@pytest.mark.slow
 def test_no_player_notices_a_copy_being_killed(postgres_server, opened):
     backing, done, stop = postgres_server.new_address(), [0] * 5, threading.Event()
 

@@ -341,6 +341,7 @@ def test_unsafe_names_are_refused(store):
     assert list(store.slots()) == []
 
 
+@pytest.mark.slow_unless(any_store=["memory", "folder", "zip", "sqlite", "postgres"])
 @pytest.mark.parametrize(("first", "second"), COLLIDING)
 def test_a_colliding_name_is_refused_until_the_other_slot_is_gone(store, first, second):
     save(store, first, 1)
@@ -414,6 +415,7 @@ def test_threads_lose_no_update_and_see_no_mixed_save(store):
     assert copies(store, "gold") == {None: "40", 1: "39", 2: "38"}
 
 
+@pytest.mark.slow_unless(seed=[0])
 @pytest.mark.parametrize("seed", range(2))
 def test_any_sequence_of_calls_matches_a_simple_model(store, seed):
     dice, model = random.Random(seed), {}

@@ -91,6 +91,7 @@ def test_no_size_of_save_is_taken_for_a_deleted_one():
         assert not has_current_save(len(assemble(Index(backups=(entry,)), [bytes(size)])[0]))
 
 
+@pytest.mark.slow
 def test_listing_goes_on_past_a_page_and_skips_other_objects(store, bucket):
     names = [f"p{number:04}" for number in range(1010)]
     others = ["slots/readme.txt", "slots/_backup/a.save", "a.save"]

@@ -12,6 +12,8 @@ from support.stored import at_once, copies, failing, files, persistently, read, 
 from longsave.errors import Conflict, InvalidRequest, StoreFailed
 from longsave.stores.server.commit_ids import RECENT_COMMITS
 
+pytestmark = pytest.mark.slow_unless(server=["postgres"])
+
 SHORT = 0.5
 BOUND = 15  # Far above what SHORT allows, and far below a hang.
 KEPT = "0001-damaged"
@@ -87,6 +89,7 @@ def save_as_new_writers(address, count):
             save(store, "a", value)
 
 
+@pytest.mark.slow_unless(earlier_writers=[1])
 @pytest.mark.parametrize("earlier_writers", [0, 1, RECENT_COMMITS + 1])
 @pytest.mark.parametrize("loss", ["lose_answer", "lose_request"])
 def test_the_outcome_is_known_however_often_a_few_others_write(
@@ -131,6 +134,7 @@ def test_a_commit_in_doubt_is_still_known_after_its_own_store_writes_on(impatien
     assert copies(server_store, "a") == {None: "5", 1: "4", 2: "3"}
 
 
+@pytest.mark.slow_unless(clock_change=[0])
 @pytest.mark.parametrize("clock_change", [0, -3600])
 def test_an_outcome_that_cannot_be_known_is_not_called_a_conflict(
     far, server_store, server_address, proxy, commit_marker, monkeypatch, clock_change

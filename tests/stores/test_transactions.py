@@ -152,6 +152,7 @@ class TestOnPostgres:
                 persistently(lambda: impatient.commit_all(trade))
         assert value_in(read(store, "a")) == "5"
 
+    @pytest.mark.slow_unless(overrun=["a"])
     @pytest.mark.parametrize("overrun", ["a", "ab"])
     def test_any_one_slot_can_tell_and_otherwise_it_is_no_conflict(self, address, proxy, opened, trade, overrun):
         def many_writers():

@@ -13,11 +13,13 @@ import struct
 import sys
 import types
 import uuid
+import weakref
 
 _BY_EQUALITY = (type(None), int, str, bytes, fractions.Fraction, uuid.UUID, pathlib.PurePath, re.Pattern, enum.Enum)
 _BY_REPR = (float, complex, decimal.Decimal, datetime.date, datetime.time, datetime.timedelta)
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType)
 _WITHOUT_IDENTITY = (tuple, frozenset)
+_slots_by_class = weakref.WeakKeyDictionary()
 
 
 class _Equal:
@@ -103,10 +105,16 @@ def _parts(value):
     return [*sorted(_attributes(value).items()), *(_state_in_c(value) if _has_state_in_c(type(value)) else ())]
 
 
+def _slots(cls):
+    if cls not in _slots_by_class:
+        members = (member for base in cls.__mro__ for member in vars(base).items())
+        _slots_by_class[cls] = [name for name, each in members if type(each) is types.MemberDescriptorType]
+    return _slots_by_class[cls]
+
+
 def _has_state_in_c(cls):
     """Whether an instance is larger than its attributes explain."""
-    slots = sum(type(each) is types.MemberDescriptorType for base in cls.__mro__ for each in vars(base).values())
-    pointers = slots + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
+    pointers = len(_slots(cls)) + (cls.__dictoffset__ > 0) + (cls.__weakrefoffset__ > 0)
     return cls.__itemsize__ or cls.__basicsize__ > object.__basicsize__ + pointers * struct.calcsize("P")
 
 
@@ -122,10 +130,9 @@ def _state_in_c(value):
 
 def _attributes(value):
     found = dict(getattr(value, "__dict__", {}))
-    for cls in type(value).__mro__:
-        for name, slot in vars(cls).items():
-            if type(slot) is types.MemberDescriptorType and name != "__weakref__" and hasattr(value, name):
-                found[name] = getattr(value, name)
+    for name in _slots(type(value)):
+        if name != "__weakref__" and hasattr(value, name):
+            found[name] = getattr(value, name)
     return found
 
 

@@ -69,6 +69,7 @@ def test_files_that_vanish_from_a_device_come_back(lost, tmp_path):
     assert (desk.sync(remote), desk.held()) == (PULLED, {"slot": 2})
 
 
+@pytest.mark.slow_unless(any_store=["memory", "folder"])
 @pytest.mark.parametrize("names", [["hero"], ["Slot"], ["hero", "slot"], ["Slot", "slot"], ["slot/one"]])
 @pytest.mark.parametrize("syncs_between", [False, True])
 def test_a_rename_travels(any_store, names, syncs_between, tmp_path):

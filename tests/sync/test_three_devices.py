@@ -17,6 +17,7 @@ def test_in_memory():
     three_devices.run(MemoryStore, MemoryStore, HISTORIES)
 
 
+@pytest.mark.slow_unless(kind=["folder", "postgres"])
 @pytest.mark.parametrize("kind", ["folder", "zip", "sqlite", "postgres", "s3"])
 def test_through_every_store(kind, new_address, opened):
     new_address(kind)  # Skips here if there is no server.

@@ -149,6 +149,7 @@ HERD_CHANGES = {
 }
 
 
+@pytest.mark.slow_unless(change=["an extra attribute", "a cycle"], at=[CHUNK - 1])
 @pytest.mark.parametrize("at", [CHUNK - 1, CHUNK + 5])
 @pytest.mark.parametrize("change", HERD_CHANGES)
 def test_thousands_of_records_of_several_classes_come_back_with_one_that_is_odd(change, at):
@@ -158,6 +159,7 @@ def test_thousands_of_records_of_several_classes_come_back_with_one_that_is_odd(
         assert_same(beasts, loaded(saved(beasts, list[Beast | None], serializer), list[Beast | None], serializer))
 
 
+@pytest.mark.slow_unless(name=["lives"])
 @pytest.mark.parametrize(
     ("name", "bad"),
     [("mood", None), ("mood", "CALM"), ("was", 1), ("was", enum.Enum("Mood", "CALM").CALM), ("lives", True)],
@@ -202,6 +204,7 @@ def test_optional_values_that_repeat_at_first_may_go_on_in_any_way(odd):
         assert loaded(saved(crates, list[Crate], serializer), list[Crate], serializer) == crates
 
 
+@pytest.mark.slow_unless(name=["owner"])
 @pytest.mark.parametrize(
     ("name", "bad"),
     [

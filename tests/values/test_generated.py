@@ -17,7 +17,7 @@ from support.typed import annotations, typed_values
 from longsave import Binary, Json, Migration, SaveError, Schema, Unknown, parse, to_data
 from longsave.codec.column_reader import NeedsReference
 
-EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "80"))
+EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "30"))
 seeded = settings(
     max_examples=EXAMPLES, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )

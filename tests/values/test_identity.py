@@ -153,6 +153,7 @@ class RenamedCell:
         self.north = self.south = self.east = self.west = None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("serializer", [Json(indent=None), Binary()], ids=repr)
 def test_a_300_by_300_grid_of_linked_rooms_saves_migrates_and_loads(serializer):
     side = 300
