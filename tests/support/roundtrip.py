@@ -19,7 +19,7 @@ from longsave import (
     parse,
     to_data,
 )
-from longsave.codec.column_reader import NeedsReference
+from longsave.codec.reading.column_reader import NeedsReference
 from support.sameness import assert_same
 
 
@@ -44,7 +44,7 @@ THRESHOLDS = {
     "formats.json_columns._ROWS_A_CLASS": 1,
     "formats.json_columns._WORTH_CUTTING": 1,
     "formats.json._LARGE_GRAPH": 0,
-    "codec.builder._WORTH_A_RUN": 1,
+    "codec.reading.builder._WORTH_A_RUN": 1,
 }
 
 

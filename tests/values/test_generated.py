@@ -15,7 +15,7 @@ from support.sameness import assert_same
 from support.typed import annotations, typed_values
 
 from longsave import Binary, Json, Migration, SaveError, Schema, Unknown, parse, to_data
-from longsave.codec.column_reader import NeedsReference
+from longsave.codec.reading.column_reader import NeedsReference
 
 EXAMPLES = int(os.environ.get("LONGSAVE_TEST_EXAMPLES", "30"))
 seeded = settings(

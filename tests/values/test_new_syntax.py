@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 from support.roundtrip import comes_back, refused
 
-from longsave import RegistrationsInvalid, Schema, parse, to_data
+from longsave import Schema, parse, to_data
 
 needs_312 = pytest.mark.skipif(sys.version_info < (3, 12), reason="type parameters came in Python 3.12")
 needs_313 = pytest.mark.skipif(sys.version_info < (3, 13), reason="ReadOnly came in Python 3.13")
@@ -88,8 +88,7 @@ def test_an_alias_may_name_what_was_imported_under_type_checking(define):
     items = define("class Gem: pass", "items")
     game = define("type Bag = list[Gem | None]")
     comes_back([items.Gem(), None], game.Bag, types=[items])
-    with pytest.raises(RegistrationsInvalid, match="TYPE_CHECKING"):
-        to_data([], game.Bag)
+    refused([items.Gem()], game.Bag, match="does not list the class Gem")
 
 
 RECORDS = [

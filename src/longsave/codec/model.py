@@ -7,13 +7,13 @@ from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
-from longsave.codec.column_reader import ColumnReader, NeedsPlainData, NeedsReference
 from longsave.codec.noted.comparing import Comparison
 from longsave.codec.noted.describing import describe
 from longsave.codec.noted.note import Note
 from longsave.codec.noted.reader import NotedReader
-from longsave.codec.post_load import Findings, Options
-from longsave.codec.reader import Reader
+from longsave.codec.reading.column_reader import ColumnReader, NeedsPlainData, NeedsReference
+from longsave.codec.reading.post_load import Findings, Options
+from longsave.codec.reading.reader import Reader
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.outline import Outline
@@ -50,7 +50,7 @@ class Model:
 
     @cached_property
     def outline(self) -> Outline:
-        from longsave.codec.outlining import outline_of  # Only large JSON needs it.
+        from longsave.codec.reading.outlining import outline_of  # Only large JSON needs it.
 
         return outline_of(self.root)
 

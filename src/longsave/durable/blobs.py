@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from longsave.codec.compare import check_same
-from longsave.codec.post_load import Options
-from longsave.codec.writing import write
+from longsave.codec.reading.post_load import Options
+from longsave.codec.writing.together import write
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.expand import expand

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from msgspec.structs import replace
 
-from longsave.codec.post_load import Options
+from longsave.codec.reading.post_load import Options
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.durable.blobs import as_bytes, take_apart

@@ -19,7 +19,7 @@ from longsave.archive.chunks.copying import PACK_FILE, pack
 from longsave.archive.chunks.tree import Description
 from longsave.archive.manifest import Manifest
 from longsave.codec.model import Model
-from longsave.codec.post_load import Options
+from longsave.codec.reading.post_load import Options
 from longsave.data.document import Document
 from longsave.data.flat import link
 from longsave.data.links import split_links

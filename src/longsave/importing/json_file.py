@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from longsave.codec.post_load import Options
+from longsave.codec.reading.post_load import Options
 from longsave.data.plain import NODES, escape, nodes, number
 from longsave.data.unfolding import CONTAINER
 from longsave.errors import CorruptData

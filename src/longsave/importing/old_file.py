@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from longsave.codec.post_load import Options
+from longsave.codec.reading.post_load import Options
 from longsave.importing.changes import Changes
 from longsave.schema.schema import Schema
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from longsave.archive.ancestry import Played
-from longsave.codec.post_load import Options
+from longsave.codec.reading.post_load import Options
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document
 from longsave.data.links import split_links

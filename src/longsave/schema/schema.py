@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from longsave.codec.model import Model
 from longsave.codec.noted.note import Note
 from longsave.codec.noted.origins import Origins
-from longsave.codec.post_load import Options
-from longsave.codec.writing import write
+from longsave.codec.reading.post_load import Options
+from longsave.codec.writing.together import write
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document, Traits
 from longsave.data.expand import expand

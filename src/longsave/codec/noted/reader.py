@@ -17,8 +17,8 @@ from longsave.codec.noted.note import (
     usual_entry,
 )
 from longsave.codec.noted.origins import Origins
-from longsave.codec.post_load import Findings
-from longsave.codec.reader import Reader
+from longsave.codec.reading.post_load import Findings
+from longsave.codec.reading.reader import Reader
 from longsave.data.columns import Form
 from longsave.data.plain import FACTORY, VALUE, escape
 from longsave.errors import Code

@@ -7,8 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from longsave.codec.model import Model
-from longsave.codec.post_load import Findings, Options
-from longsave.codec.reader import Reader
+from longsave.codec.reading.post_load import Findings, Options
+from longsave.codec.reading.reader import Reader
 from longsave.errors import Code, SchemaMismatch
 from longsave.importing.old_file import Target
 from longsave.importing.pickles.fitting import Fitting, Tags, Untagging

@@ -17,9 +17,9 @@ from msgspec.structs import replace
 
 from longsave.archive.chunks.copying import copy_world
 from longsave.archive.chunks.tree import Change, Description, Entry, Tree, read_chunk, write_chunk
-from longsave.codec.post_load import Options
-from longsave.codec.sharing import mutability_test
-from longsave.codec.writing import Job, Written, write_together
+from longsave.codec.reading.post_load import Options
+from longsave.codec.writing.sharing import mutability_test
+from longsave.codec.writing.together import Job, Written, write_together
 from longsave.data.document import Document, Traits
 from longsave.errors import CorruptData, SaveError, Warn
 from longsave.limits import Budget, Limits

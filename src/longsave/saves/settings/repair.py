@@ -8,9 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from longsave.codec.noted.origins import Origins
-from longsave.codec.post_load import Findings, Options
-from longsave.codec.reader import Reader
-from longsave.codec.writing import write
+from longsave.codec.reading.post_load import Findings, Options
+from longsave.codec.reading.reader import Reader
+from longsave.codec.writing.together import write
 from longsave.data.document import Document
 from longsave.data.links import split_links
 from longsave.data.plain import EXTRA, ITEMS, NAME_LISTS, NODES, PAIRS, PICKLED, TYPE, VALUE, copy_plain, is_mark

@@ -6,7 +6,7 @@ import sys
 from types import ModuleType
 from typing import Any, NotRequired, TypedDict
 
-from longsave.codec.writing import write
+from longsave.codec.writing.together import write
 from longsave.errors import RegistrationsInvalid, SaveError
 from longsave.saves.state.provider import Provider
 from longsave.schema.schema import Schema, model_of, rebuild

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from longsave.archive.content import Content, free_name, global_notes_of
 from longsave.archive.format import Format
 from longsave.archive.manifest import Menu
-from longsave.codec.writing import Job, Written, write_together
+from longsave.codec.writing.together import Job, Written, write_together
 from longsave.data.collector import collector_paused
 from longsave.data.flat import flatten
 from longsave.errors import ProviderFailed, SaveError, Warn, describe

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from longsave.archive.format import METADATA
-from longsave.codec.writing import write
+from longsave.codec.writing.together import write
 from longsave.data.document import Document
 from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, describe
 from longsave.saves.state.provider import UNMADE, Cell, NoDefault, Provider

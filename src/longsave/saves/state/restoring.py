@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from longsave.codec.writing import write
+from longsave.codec.writing.together import write
 from longsave.data.document import Document
 from longsave.data.flat import flatten
 from longsave.errors import SaveError

@@ -14,7 +14,7 @@ from longsave.archive.chunks.pins import Pin
 from longsave.archive.chunks.tree import Description
 from longsave.archive.content import Content
 from longsave.archive.manifest import Manifest, Menu
-from longsave.codec.post_load import Options
+from longsave.codec.reading.post_load import Options
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document, Traits
 from longsave.data.flat import link

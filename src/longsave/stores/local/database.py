@@ -104,7 +104,9 @@ class Database:
     def _opened(self) -> sqlite3.Connection:
         path = quote(os.fsencode(self.path.replace(os.sep, "/")), safe="/:")
         uri = f"file://{'' if path.startswith('/') else '/'}{path}?mode=rw"  # It never creates the file.
-        connection = sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+        connection = sqlite3.connect(
+            uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+        )
         try:
             connection.executescript(_SETTINGS)
             self._check_layout(connection)

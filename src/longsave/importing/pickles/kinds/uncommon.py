@@ -61,6 +61,8 @@ def translate(into: Translation, call: Call) -> Any:
             return tagged(path, address if isinstance(address, str) else ".".join(map(str, address.to_bytes(4))))
         case "types.GenericAlias", (origin, tuple(arguments)), None:
             return tagged(path, into.listed([origin, *arguments]))
+        case "_operator.getitem" | "operator.getitem", (Global("typing.Union"), tuple(members)), None:
+            return tagged("types.UnionType", into.listed(members))
         case "_operator.getitem" | "operator.getitem", (Global() as origin, given), None:
             return tagged("typing.GenericAlias", into.listed([origin, *(given if type(given) is tuple else [given])]))
         case "_functools.reduce" | "functools.reduce", (Global(name="or_"), tuple(members)), None:

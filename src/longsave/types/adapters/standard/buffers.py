@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 import sys
-from array import array
+from array import array, typecodes
 from typing import Any, NamedTuple
 
 from longsave.types.adapters.bounds import copying
@@ -47,7 +47,8 @@ def _array_from_data(cls: Any, stored: StoredTypedArray) -> Any:
     code, size, data = stored
     copying(stored, len(data))
     if code in _CHARACTERS:
-        return cls("u" if sys.version_info < (3, 13) else code, data.decode("utf-32-le", "surrogatepass"))
+        code = code if code in typecodes else "u" if code == "w" else "w"  # Not every Python has both.
+        return cls(code, data.decode("utf-32-le", "surrogatepass"))
     if size == cls(code).itemsize:
         return _little_endian(cls(code, data))
     if code in "fd":

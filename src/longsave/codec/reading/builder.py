@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from longsave.codec.batches import Batch, Pending, resolved, steps_among
+from longsave.codec.reading.batches import Batch, Pending, resolved, steps_among
 from longsave.data.columns import Block
 from longsave.errors import ProviderFailed, SaveError
 from longsave.limits import Limits, too_many_bytes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from longsave.codec.builder import made_from_itself
+from longsave.codec.reading.builder import made_from_itself
 from longsave.data.columns import group
 from longsave.types.base import Composite
 from longsave.types.declared import DeclaredType

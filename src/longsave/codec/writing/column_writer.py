@@ -14,9 +14,9 @@ from operator import countOf
 from sys import getrefcount
 from typing import Any
 
-from longsave.codec.leaf_columns import LongText, Members, fit_one_column, leaf_column, named
 from longsave.codec.model import Model
-from longsave.codec.partitioning import Partitioning
+from longsave.codec.writing.leaf_columns import LongText, Members, fit_one_column, leaf_column, named
+from longsave.codec.writing.partitioning import Partitioning
 from longsave.data.columns import (
     Block,
     Column,

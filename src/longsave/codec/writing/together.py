@@ -10,10 +10,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from longsave.codec.column_writer import ColumnWriter
-from longsave.codec.cycles import check_creation_cycles, check_passing_cycles
 from longsave.codec.model import Model
-from longsave.codec.sharing import link_ids, mutability_test
+from longsave.codec.writing.column_writer import ColumnWriter
+from longsave.codec.writing.cycles import check_creation_cycles, check_passing_cycles
+from longsave.codec.writing.sharing import link_ids, mutability_test
 from longsave.data.collector import collector_paused
 from longsave.data.columns import Columnar
 from longsave.data.document import Document, Traits

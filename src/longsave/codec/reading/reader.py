@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from longsave.codec.batches import resolved
-from longsave.codec.post_load import Findings
+from longsave.codec.reading.batches import resolved
+from longsave.codec.reading.post_load import Findings
 from longsave.data.columns import Block
 from longsave.data.plain import MISMATCH, NODES, SCALARS, TYPE, VALUE
 from longsave.data.unfolding import excess

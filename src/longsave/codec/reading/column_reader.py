@@ -15,8 +15,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from longsave.codec.batches import Batch, Pending
-from longsave.codec.post_load import Findings
+from longsave.codec.reading.batches import Batch, Pending
+from longsave.codec.reading.post_load import Findings
 from longsave.data.columns import (
     Block,
     Cells,

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from longsave.codec.batches import Pending, resolved
-from longsave.codec.builder import Builder
 from longsave.codec.noted.note import Note
 from longsave.codec.noted.origins import Origins
+from longsave.codec.reading.batches import Pending, resolved
+from longsave.codec.reading.builder import Builder
 from longsave.errors import SaveError, Warn
 from longsave.limits import Budget
 from longsave.types.base import Composite, Invalid, brief

@@ -1,0 +1,1 @@
+"""From class-free data to values."""
