@@ -460,6 +460,6 @@ def test_upgrade_counts_chunks_and_goes_on_after_an_interruption(store, monkeypa
     stopped = with_game("upgrade", picky=PLAYED[tuple(json.loads(last))], error="KeyboardInterrupt", exits=130)
     assert "run the command again" in stopped.err
     assert versions() == {"1": 2, "2": SIZE - 2}
-    done = with_game("upgrade", env={"TTY_COMPATIBLE": "1", "TERM": "xterm"})
+    done = with_game("upgrade", env={"FORCE_COLOR": "1", "TERM": "xterm"})
     assert "2 chunks" in done.out and "Chunks" in done.err
     assert versions() == {"2": SIZE}

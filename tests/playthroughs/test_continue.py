@@ -154,3 +154,17 @@ def test_a_restored_snapshot_brings_its_playthrough_and_leaves_nothing_of_the_ot
     saves.restore(saves.read("empty"))
     assert (quests.state, saves.save("veteran").save_id) == (0, saves.info("empty").save_id)
     assert [saves.read(name)["quests"] for name in saves.kept("veteran")] == [5]
+
+
+def test_a_slot_that_another_window_makes_during_a_load_is_not_taken_for_a_lost_one():
+    store = MemoryStore()
+    reader, rival, read = SaveManager(store), SaveManager(store), store.read
+    reader.track("gold", int), rival.track("gold", int)
+
+    def overtaken(*arguments, **options):
+        found, store.read = read(*arguments, **options), read
+        rival.save("a"), rival.save("a")
+        return found
+
+    store.read = overtaken
+    assert reader.try_load("a").status is Status.NOT_FOUND

@@ -81,7 +81,7 @@ def test_an_emptied_slot_whose_backups_remain_is_listed_as_damaged(lost, tmp_pat
 )
 def test_a_save_with_no_metadata_and_no_backups_is_known_by_its_files(options, tmp_path):
     Game(tmp_path, **options).save(1)
-    next((tmp_path / "slot").glob("metadata.*")).unlink()
+    max((tmp_path / "slot").glob("metadata.*")).unlink()  # An encrypted save has metadata.ancestry too.
     game = Game(tmp_path, **options)
     assert (game.saves.slots(), game.load()) == (["slot"], Status.CORRUPT_DATA)
     assert (game.save(2, force=True).load(), len(game.saves.kept("slot"))) == (2, 1)

@@ -23,7 +23,7 @@ posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 
 @pytest.fixture
 def store(tmp_path):
-    with SqliteStore(tmp_path / "My Game #1 100%?é") as store:
+    with SqliteStore(tmp_path / ("My Game #1 100%é" + "?" * (os.name != "nt"))) as store:
         yield store
 
 

@@ -67,7 +67,7 @@ def find(save: Save, access: Access) -> Found:
     reader = reader_of(save.store, access.strict)
     try:
         stored = reader.peek(save.slot, save.copy)
-        if stored is None and save.copy is None and reader.history.is_lost(save.slot):
+        if stored is None and save.copy is None and reader.is_lost(save.slot):
             return Found(save, None, problem=CorruptData("its files are gone, and the game did not delete it."))
         return _opened(save, stored, access)
     except (StoreFailed, InvalidRequest):

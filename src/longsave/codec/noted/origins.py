@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from longsave.codec.noted.note import ITEM, KEY, STORED_AS, Note, StoredClass, StoredType, form_of
-from longsave.data.plain import ITEMS, MISMATCH, NODES, PAIRS, TYPE, VALUE, is_mark
+from longsave.data.plain import ITEMS, NODES, PAIRS, TYPE, VALUE, is_mark
 
 _Spot = tuple[Any, Any, StoredType]
 
@@ -23,15 +23,18 @@ class Origins:
         self._copies: dict[tuple[str, str], str] = {}
         top = [data]
         waiting: list[_Spot] = [(top, 0, note.types[0])]
-        seen: dict[int, Any] = {}
+        seen: set[tuple[int, int]] = set()
         while waiting:
             holder, key, stored_type = waiting.pop()
             node = holder[key]
             if type(node) is str and stored_type:
                 self._note_text(holder, key, note.class_of(stored_type, node))
-            elif type(node) in NODES and id(node) not in seen:
-                seen[id(node)] = node
-                waiting += self._enter(node, stored_type)
+            elif type(node) in NODES:
+                # Of a shared node's holders, only some may tell its class.
+                stored = note.class_of(stored_type, node) or self.by_name.get(form_of(node))
+                if (id(node), id(stored)) not in seen:
+                    seen.add((id(node), id(stored)))
+                    waiting += self._enter(node, stored)
 
     def of(self, node: Any) -> StoredClass | None:
         found = self._found.get(id(node))
@@ -44,13 +47,11 @@ class Origins:
                 self._found[id(copy)] = copy, stored
             holder[key] = self._copies[text, stored.name]
 
-    def _enter(self, node: Any, stored_type: StoredType) -> Iterator[_Spot]:
-        form = form_of(node)
-        stored = self.note.class_of(stored_type, node) or self.by_name.get(form)
+    def _enter(self, node: Any, stored: StoredClass | None) -> Iterator[_Spot]:
         if stored is not None:
-            self._found[id(node)] = node, stored
+            self._found.setdefault(id(node), (node, stored))
         if type(node) is dict and VALUE in node and node.keys() <= {TYPE, VALUE}:
-            if stored is None or form == MISMATCH or STORED_AS in stored.held or type(node[VALUE]) not in NODES:
+            if stored is None or STORED_AS in stored.held or type(node[VALUE]) not in NODES:
                 yield node, VALUE, self._held(stored, STORED_AS)
                 return
             node = node[VALUE]

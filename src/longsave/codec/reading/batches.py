@@ -88,6 +88,10 @@ class Pending:
         self.missing = 0
         self.waiters: list[Pending] | None = None
 
+    def __repr__(self) -> str:
+        """For the path in an error, where a key does not exist yet."""
+        return "..."
+
 
 def resolved(values: list[Any]) -> list[Any]:
     return [value.value if type(value) is Pending else value for value in values]

@@ -71,8 +71,12 @@ class SlotReader:
             stored = self.stored(slot, chosen, metadata_only=metadata_only)
             return self._unless_lost(slot, stored) if copy is None else stored
 
+    def is_lost(self, slot: str) -> bool:
+        """For a slot that was just found empty. Another writer may have made it, and a backup, since."""
+        return self.history.is_lost(slot) and self.stored(slot, metadata_only=True) is None
+
     def _unless_lost(self, slot: str, stored: Stored | None) -> Stored | None:
-        if stored is None and self.history.is_lost(slot):
+        if stored is None and self.is_lost(slot):
             raise CorruptData("its files are gone, though the game did not delete it. Its backups are left.")
         return stored
 

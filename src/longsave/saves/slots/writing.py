@@ -191,7 +191,7 @@ class SlotWriter:
         except SaveError as error:
             problem, stored = error, stored or self._reader.stored(slot)
         is_stuck = problem is not None and bool(self._store.leftovers(slot))
-        if problem is not None and stored is None and not is_stuck and not self._history.is_lost(slot):
+        if problem is not None and stored is None and not is_stuck and not self._reader.is_lost(slot):
             problem = None
         manifest = recovery.manifest(stored) if head is None else head.manifest
         current = Current(None if stored is None else stored.token, head, manifest, problem, is_older)

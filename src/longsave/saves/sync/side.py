@@ -65,7 +65,7 @@ class Side:
         with self.store.lock(slot, write=False):
             self._recover(slot)
             stored = self._reader.stored(slot, metadata_only=not whole)
-            if stored is None and not self._reader.history.is_lost(slot):
+            if stored is None and not self._reader.is_lost(slot):
                 return Held(None)
             held = self._examined(stored, whole)
             if held.lineage is None:
