@@ -2,7 +2,7 @@
 
     python benchmarks/servers.py [--players 10000] [--only postgres|s3]
 
-It starts its own servers on loopback, as the tests do, and prints the tables of docs/servers.md.
+It starts its own servers on loopback, as the tests do, and prints its table of docs/speed.md.
 
 Every player is saved three times first, so that each timed write also rotates two backups and drops one.
 Each row then takes its share of the players in random order, a batch at a time. A batch is read and written

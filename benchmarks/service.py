@@ -2,7 +2,7 @@
 
     python benchmarks/service.py [--players 10000] [--threads 4]
 
-It starts PostgreSQL and one `longsave serve` on loopback, as the tests do, and prints the table of docs/service.md.
+It starts PostgreSQL and one `longsave serve` on loopback, as the tests do, and prints its table of docs/speed.md.
 
 Each player has a token and one save of 5 KB. All of them sync once, and then a tenth sync after saving again, and a
 tenth with nothing changed. A batch of players goes each way in turn, so that a busy machine slows both alike.

@@ -271,7 +271,7 @@ def test_hexadecimal_is_not_taken_for_base64():
 
 Hex = Annotated[
     bytes,
-    pydantic.PlainSerializer(bytes.hex),
+    pydantic.PlainSerializer(lambda raw: raw.hex()),
     pydantic.BeforeValidator(lambda given: bytes.fromhex(given) if isinstance(given, str) else given),
 ]
 
