@@ -70,6 +70,7 @@ def test_using_it_starts_no_thread_and_imports_no_library_that_the_game_does_not
     }
 
 
+@pytest.mark.slow
 def test_typical_usage_has_exact_types(tmp_path):
     pytest.importorskip("mypy")
     usage = Path(__file__).parent / "typing" / "usage.py"

@@ -2,11 +2,13 @@
 
 import runpy
 
+import pytest
 from support.browser import EXAMPLE
 
 from longsave import ZipStore
 
 
+@pytest.mark.slow
 def test_the_example_moves_a_save_between_the_page_and_a_desktop(context, site, tmp_path):
     from playwright.sync_api import expect
 

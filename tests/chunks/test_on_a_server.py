@@ -64,6 +64,7 @@ def test_a_save_without_chunks_lets_go_of_those_that_it_pushes_out(address, open
     assert left == [3, 0]
 
 
+@pytest.mark.slow
 def test_writers_behind_a_pooler_share_a_world_and_neither_lose_nor_leak(postgres_server):
     def play(number):
         dice, game = random.Random(number), resumed(store, "first", backups=number % 2)
@@ -105,6 +106,7 @@ def test_a_snapshot_written_again_after_an_outage_is_applied_once(address, proxy
     assert near.read("slot")["world"][0, 0].gold == 2
 
 
+@pytest.mark.slow
 def test_a_standby_loads_without_trying_to_pin_again_and_again(address, postgres_server, proxy, opened):
     Game(opened(address)).fill(2).saves.save("slot")
     with servers.Standby(postgres_server) as standby:

@@ -24,6 +24,7 @@ def discreetly(runner, *arguments, **options):
     return ran
 
 
+@pytest.mark.slow
 def test_every_command_works_on_a_server(url, server_store):
     call, slot = partial(discreetly, run), "eu/p1@example.com"
     game, save = cli_game.play(cli_game.first_release(server_store, backups=4), slot, range(1, 6)), f"{url}#{slot}"

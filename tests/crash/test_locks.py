@@ -97,6 +97,7 @@ def test_a_file_system_without_locks_still_keeps_other_writers_out(kind, code, t
     assert sorted(itertools.chain(*totals)) == list(range(1, 10))
 
 
+@pytest.mark.slow
 @posix_only
 def test_without_locks_a_slow_holder_is_not_taken_for_a_dead_one(tmp_path, monkeypatch):
     monkeypatch.setattr("longsave.stores.local.locks._LOCK_SECONDS", 2)

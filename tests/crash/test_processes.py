@@ -45,6 +45,7 @@ def test_a_killed_save_leaves_the_old_one_or_the_new(kind, tmp_path):
     print(f"\n{kind}: {KILLS} kills, {unfinished} left scratch files, {recovered} needed recovery")
 
 
+@pytest.mark.slow
 def test_eight_processes_lose_no_update_and_see_no_mixed_save(kind, tmp_path):
     with ExitStack() as stack:
         pipes = [stack.enter_context(started(add, kind, tmp_path / "saves", UPDATES))[1] for _ in range(RIVALS)]

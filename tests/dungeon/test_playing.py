@@ -205,6 +205,7 @@ def test_autosave_rotates_through_three_slots_across_restarts(player, tmp_path):
     assert [line.menu.seconds_played for line in later.saves.manager.overview()] == [4, 5, 3]
 
 
+@pytest.mark.slow
 def test_the_game_can_be_won_and_each_descent_is_autosaved(player):
     player.play_until(lambda world: world.is_won)
     assert "The Ember is yours" in player.reads()

@@ -18,7 +18,7 @@ def test_every_frozen_release_passes_the_check():
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.slow_unless(named=["coins"])
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "named"),
     [("coins", "amount", "coins"), ("dice_for)), put_potions_in_pack)", "dice_for)))", "potions")],

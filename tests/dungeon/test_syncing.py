@@ -93,6 +93,7 @@ def test_the_option_takes_a_folder(start, tmp_path):
     assert continued(start("deck")) == continued(Player(tmp_path / "desk"))
 
 
+@pytest.mark.slow
 def test_the_option_takes_a_url_and_a_wrong_token_is_not_called_offline(start, tmp_path, monkeypatch):
     with Service() as service:
         address = service.new_address()

@@ -12,6 +12,7 @@ from longsave import MemoryStore
 HISTORIES = int(os.environ.get("LONGSAVE_TEST_HISTORIES", "20"))
 
 
+@pytest.mark.slow
 def test_the_promises_hold_in_memory():
     windows.run(MemoryStore, HISTORIES)
 

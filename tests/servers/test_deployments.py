@@ -45,6 +45,7 @@ def new_name():
     return f"test_{uuid.uuid4().hex}"
 
 
+@pytest.mark.slow
 def test_two_games_keep_apart_behind_pgbouncer(started, postgres):
     url = started(servers.PgBouncer).url
     games = [game(postgres(url, schema=f'{new_name()} "{name}"; é')) for name in ("chess", "go")]
@@ -95,6 +96,7 @@ def test_a_schema_that_postgres_would_change_or_refuse_is_refused(postgres_serve
         postgres(postgres_server.url, schema=schema)
 
 
+@pytest.mark.slow
 def test_after_a_failover_writes_find_the_new_primary(postgres_server, started, postgres, opened):
     address = postgres_server.new_address()
     save(opened(address), "a", 1)

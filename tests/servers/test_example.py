@@ -62,7 +62,7 @@ def checkpoint(ask, hunt, *, confirm=True):
     return save
 
 
-@pytest.mark.slow_unless(server=["postgres"])
+@pytest.mark.slow
 def test_a_player_moves_between_servers_and_cannot_roll_back(server_address, tmp_path, connect):
     def play(port):
         command = [sys.executable, "-B", EXAMPLE / "client.py", "rook", "--port", str(port)]
@@ -142,7 +142,7 @@ def test_bad_requests_get_an_error_and_the_session_goes_on(port, connect):
     assert ask("Join", name="lark") == {}
 
 
-@pytest.mark.slow_unless(server=["postgres"])
+@pytest.mark.slow
 def test_a_hunt_whose_write_failed_pays_once_when_it_is_sent_again(server_address, proxy, commit_marker, connect):
     with game_server(server_address.through(proxy), "--timeout", "0.5") as port:
         ask = connect(port)

@@ -90,6 +90,7 @@ def test_new_servers_start_together_while_an_old_one_writes(old_server, server_a
     assert gold_in_every_copy(game(opened(server_address)), "rook") == [total + 1, total, total - 1]
 
 
+@pytest.mark.slow
 def test_writes_that_keep_losing_to_an_old_server_do_not_pile_up_kept_saves(old_server, postgres_server, opened):
     address = postgres_server.new_address()
     code = "[earn(saves, str(slot)) for slot in range(15) for _ in range(2)]"

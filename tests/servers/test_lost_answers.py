@@ -88,6 +88,7 @@ def test_a_snapshot_that_has_changed_since_is_written_if_nobody_else_wrote(impat
     assert gold(saves, "rook") == 111
 
 
+@pytest.mark.slow
 def test_an_outcome_that_cannot_be_known_is_never_called_a_conflict(impatient, saves, server_address, failed_write):
     earn(saves, "rook")
     snapshot = failed_write("lose_answer")

@@ -132,7 +132,7 @@ with saves.lease("rook", seconds=1) as lease:
 """
 
 
-@pytest.mark.slow_unless(kind=["postgres"])
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="This system cannot stop a process.")
 @pytest.mark.parametrize("kind", ["postgres", "s3", "sqlite"])
 def test_a_holder_that_was_stopped_past_its_lease_cannot_write(new_address, opened, kind):

@@ -29,7 +29,7 @@ def earn_as_of_old(old, slot):
     return False
 
 
-@pytest.mark.slow_unless(server=["postgres"])
+@pytest.mark.slow
 def test_the_command_upgrades_every_player_and_loses_no_write(saves, server_address):
     old, slots = old_game(saves.store), [f"player-{number:05}" for number in range(PLAYERS)]
     finished = threading.Event()

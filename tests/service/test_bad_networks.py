@@ -91,6 +91,7 @@ def test_a_world_is_saved_whichever_answer_is_lost(site, proxy, operation):
     game.saves.close()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("outage", ["refuse", "go_silent"])
 def test_a_game_starts_in_an_outage_which_never_looks_like_an_empty_store(site, proxy, outage):
     getattr(proxy, outage)()

@@ -173,6 +173,7 @@ def test_requests_are_paced_for_each_player(start):
     assert site.player("bob").slots() == []
 
 
+@pytest.mark.slow
 def test_the_client_waits_out_a_short_refusal(start):
     ann = start(requests_per_minute=120).player("ann")
     assert [ann.slots() for _ in range(124)] == [[]] * 124

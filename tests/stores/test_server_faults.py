@@ -178,6 +178,7 @@ def test_a_keep_and_a_guarded_delete_that_are_cut_off_happen_once(far, server_ad
     assert (proxy.sprung, copies(far, "a")) == (2, {1: "1", KEPT: "3"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["refuse", "go_silent"])
 def test_a_dead_line_fails_in_time_and_the_store_recovers(impatient, proxy, fault):
     token = persistently(lambda: save(impatient, "a", 1, backups=0))

@@ -149,7 +149,7 @@ HERD_CHANGES = {
 }
 
 
-@pytest.mark.slow_unless(change=["an extra attribute", "a cycle"], at=[CHUNK - 1])
+@pytest.mark.slow
 @pytest.mark.parametrize("at", [CHUNK - 1, CHUNK + 5])
 @pytest.mark.parametrize("change", HERD_CHANGES)
 def test_thousands_of_records_of_several_classes_come_back_with_one_that_is_odd(change, at):
