@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import pytest
 from support.devices import Link
-from support.worlds import Game, resumed
+from support.worlds import Game, query, resumed, stored_chunks
 
-from longsave import Encrypt, MemoryStore, SaveManager, SqliteStore, StoreFailed
+from longsave import Encrypt, InvalidRequest, MemoryStore, SaveManager, SqliteStore, StoreFailed
 
 
 def world_of(count, **options):
@@ -79,3 +79,41 @@ def test_a_game_goes_on_from_a_world_that_was_synced_into_its_folder(tmp_path):
         assert resumed(store).gold() == {(x, 0): x or 8 for x in range(5)}
         assert len(SaveManager(store).backups("slot")) == 2
         assert resumed(store, "_backup/slot/0002").gold() == {(x, 0): x for x in range(5)}
+
+
+@pytest.mark.parametrize("how", ["a save", "a pull", "a rename", "a lost conflict"])
+def test_a_synced_world_that_was_never_loaded_moves_into_the_database(how, tmp_path):
+    desk, remote = world_of(5), MemoryStore()
+    desk.saves.sync(tmp_path)
+    with SqliteStore(tmp_path) as store:
+        deck, slot, count = Game(store), "slot", 9
+        if how == "a save":
+            deck.fill(9).saves.save("slot")
+        elif how == "a pull":
+            desk.fill(9).saves.save("slot"), desk.saves.sync(remote)
+            assert deck.saves.sync(remote).pulled == ["slot"]
+        elif how == "a rename":
+            deck.saves.rename("slot", slot := "other")
+            count = 5
+        else:
+            world_of(9).saves.sync(remote)
+            deck.saves.sync(remote).conflicts[0].resolve("ours")
+            (slot,) = deck.saves.kept("slot")
+        deck.saves.close()
+        query(store, "DELETE FROM roots WHERE ends IS NOT NULL")  # As a week later, when no pin or upload is left.
+        stored_chunks(store)
+        assert resumed(store, slot).gold() == {(x, 0): x for x in range(count)}
+        if how == "a save":
+            assert len(resumed(store, deck.saves.kept("slot")[0]).gold()) == 5
+
+
+def test_a_release_without_chunks_cannot_take_a_world_away_from_its_database(tmp_path):
+    with SqliteStore(tmp_path) as store:
+        Game(store).fill(5).saves.save("slot")
+    older = SaveManager(tmp_path, on_warning=lambda _: None)
+    for move in (older.rename, older.copy):
+        with pytest.raises(InvalidRequest, match="FolderStore cannot hold chunks"):
+            move("slot", "other")
+    assert "only such a release can sync it" in str(older.sync(MemoryStore()).skipped["slot"])
+    with SqliteStore(tmp_path) as store:
+        assert (store.slots(), len(resumed(store).gold())) == (["slot"], 5)

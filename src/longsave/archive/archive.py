@@ -8,7 +8,6 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from longsave.archive.chunks.copying import PACK_FILE
 from longsave.archive.content import Content, global_notes_of
 from longsave.archive.dotnet import dropped_by_dotnet, spares_of
 from longsave.archive.format import (
@@ -29,7 +28,7 @@ from longsave.formats.json import Json
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Budget, Limits
 from longsave.signing import Seal
-from longsave.stores.chunks.protocol import ROOTS_FILE
+from longsave.stores.chunks.protocol import PACK_FILE, ROOTS_FILE
 from longsave.stores.names import fold, is_metadata, name_problem
 from longsave.stores.protocol import Stored
 

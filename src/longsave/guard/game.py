@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from longsave.archive.ancestry import Lineage
 from longsave.archive.archive import Head
-from longsave.archive.chunks.copying import PACK_FILE, pack
+from longsave.archive.chunks.copying import pack
 from longsave.archive.chunks.tree import Description
 from longsave.archive.manifest import Manifest
 from longsave.codec.model import Model
@@ -40,7 +40,7 @@ from longsave.schema.schema import Schema, as_schema, model_of
 from longsave.shapes.extract import ShapeReader
 from longsave.shapes.shape import Shape
 from longsave.stores import FolderStore, MemoryStore, ZipStore
-from longsave.stores.chunks.protocol import roots_in
+from longsave.stores.chunks.protocol import PACK_FILE, roots_in
 
 Files = Mapping[str, bytes]
 SaveData = dict[str, dict[str, Any]]

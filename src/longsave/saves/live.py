@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from typing import Any
@@ -24,7 +24,7 @@ from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft
 from longsave.saves.snapshot import Snapshot, entries_of, origin_of
 from longsave.saves.state.encoding import copy_states, write_states
-from longsave.saves.state.provider import Provider
+from longsave.saves.state.provider import UNMADE, Provider
 from longsave.saves.state.registry import Registration
 from longsave.saves.state.restoring import restore_all
 from longsave.saves.state.upgrading import Carried, Part
@@ -162,14 +162,14 @@ class LiveState:
         """Restore the providers from a load that has been fetched."""
         upgraded = load.build()
         self._parts.background.wait()
-        states = self._filled(upgraded.states, self._registry.in_order(), load.warn)
+        states = {entry: upgraded.states.get(entry.key, UNMADE) for entry in self._registry.in_order()}
         manifest = load.fetched.head.manifest
         game = _Game(
             playthrough=Playthrough.after(manifest),
             carried=upgraded.carried,
             loaded_keys=frozenset(upgraded.states),
         )
-        self._restore({**states, **self._menu_state(upgraded.menu)}, game)
+        self._restore({**states, **self._menu_state(upgraded.menu)}, game, load.warn)
         if (last_read := load.fetched.last_read) is not None:
             before = self.last_reads.get(load.slot)
             if load.copy is not None and before is not None:  # Loading a backup says nothing new of the save in place.
@@ -182,8 +182,8 @@ class LiveState:
 
     def reset(self) -> None:
         self._registry.check()
-        states = self._filled({}, self._registry.in_order(memory_too=True), None)
-        self._restore({**states, **self._menu_state([])}, _Game(playthrough=Playthrough(), saved_to=set()))
+        states = dict.fromkeys(self._registry.in_order(memory_too=True), UNMADE)
+        self._restore({**states, **self._menu_state([])}, _Game(playthrough=Playthrough(), saved_to=set()), None)
 
     def snapshot(self) -> Snapshot:
         self._registry.check()
@@ -215,27 +215,12 @@ class LiveState:
             game.carried = replace(carried, menu=game.carried.menu)
         if origin.playthrough is not None and all(entry.key in origin.absent for entry in lacking):
             # It is a whole state, so the game goes on from wherever that came from.
-            states |= self._filled({}, lacking, self._warn)
+            states |= dict.fromkeys(lacking, UNMADE)
             game.playthrough, game.carried = copy(origin.playthrough), replace(game.carried, menu=carried.menu)
         if menu is not None and snapshot.menu is not None:
             states |= self._menu_state([self._copied(menu, snapshot.menu)])
-        self._restore(states, game)
+        self._restore(states, game, self._warn)
         self.last_reads.update((slot, copy(last)) for slot, last in origin.last_reads.items() if last.keep is not None)
-
-    def _filled(
-        self, states: dict[str, Any], entries: Sequence[Registration], warn: Warn | None
-    ) -> dict[Registration, Any]:
-        filled = {}
-        for entry in entries:
-            if entry.key in states:
-                filled[entry] = states[entry.key]
-            elif default := entry.default():
-                filled[entry] = default[0]
-            else:
-                filled[entry] = entry.first_state()
-                if warn is not None:
-                    warn(f"{entry.label} is not in the save and has no default state, so its first state is used.")
-        return filled
 
     def _menu_state(self, loaded: list[Any]) -> dict[Registration, Any]:
         menu = self._registry.menu
@@ -243,12 +228,12 @@ class LiveState:
             return {}
         return {menu: loaded[0] if loaded else menu.first_state()}
 
-    def _restore(self, states: dict[Registration, Any], game: _Game) -> None:
+    def _restore(self, states: dict[Registration, Any], game: _Game, warn: Warn | None) -> None:
         self._parts.encoder.forget_revisions()
         was_game, was_restoring = self._game, self._is_restoring
         try:
             self._game, self._is_restoring = game, True  # A hook may take a snapshot, which belongs to the new game.
-            restore_all(states)
+            restore_all(states, warn)
         except BaseException:
             self._game = was_game
             raise

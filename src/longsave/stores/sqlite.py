@@ -369,7 +369,7 @@ def _apply(db: sqlite3.Connection, commit: Commit) -> str:
         _rotate(db, slot, commit.backups)
     else:
         _delete(db, old)
-    return _insert(db, slot, _CURRENT, commit.files)
+    return _insert(db, slot, _CURRENT, commit.files, must_have_chunks=True)
 
 
 def _neighbours(db: sqlite3.Connection, slot: str) -> list[str]:
@@ -392,11 +392,13 @@ def _rotate(db: sqlite3.Connection, slot: str, backups: int) -> None:
         db.executemany("UPDATE copies SET place = ? WHERE id = ?", moves)
 
 
-def _insert(db: sqlite3.Connection, slot: str, place: int | str, files: Mapping[str, bytes]) -> str:
+def _insert(
+    db: sqlite3.Connection, slot: str, place: int | str, files: Mapping[str, bytes], *, must_have_chunks: bool = False
+) -> str:
     token = os.urandom(16).hex()
     id = db.execute("INSERT INTO copies VALUES (NULL, ?, ?, ?, ?)", [slot, place, token, fold(slot)]).lastrowid
     db.executemany("INSERT INTO files VALUES (?, ?, ?)", [(id, name, raw) for name, raw in files.items()])
-    ChunkTables(db).own(token, files, must_exist=place == _CURRENT)
+    ChunkTables(db).own(token, files, must_exist=must_have_chunks)
     return token
 
 

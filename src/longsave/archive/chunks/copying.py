@@ -9,10 +9,7 @@ from typing import Protocol
 import msgspec
 
 from longsave.errors import CorruptData
-from longsave.stores.chunks.protocol import Address, Blob, ChunkStorage, Root
-
-PACK_FILE = "chunks.pack"
-"""In a store that cannot hold chunks, a save carries all of its worlds in this file."""
+from longsave.stores.chunks.protocol import PACK_FILE, Address, Blob, ChunkStorage, Root
 
 _BATCH = 256
 _BATCH_BYTES = 1 << 22

@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 from rich.filesize import decimal
 
-from longsave.archive.chunks.copying import PACK_FILE, Source, pack, whole_blobs
+from longsave.archive.chunks.copying import Source, pack, whole_blobs
 from longsave.archive.chunks.pins import Pin
 from longsave.archive.format import UnknownFormat
 from longsave.archive.summary import SUMMARY_FILE, summary_in
@@ -35,7 +35,7 @@ from longsave.cli.storage.slots import (
 from longsave.errors import CorruptData, InvalidRequest, NotFound, WrongKey
 from longsave.saves.chunks.trying import source_of
 from longsave.saves.slots.history import Reason
-from longsave.stores.chunks.protocol import ROOTS_FILE, Root, Upload
+from longsave.stores.chunks.protocol import PACK_FILE, ROOTS_FILE, Root, Upload
 from longsave.stores.local.zip import ZipSlots, zipped
 
 _SALVAGE = "Pass --salvage to leave out the damaged chunks."

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from longsave.archive.archive import Head, Opened, open_whole
-from longsave.archive.chunks.copying import PACK_FILE, copy_world
+from longsave.archive.chunks.copying import copy_world
 from longsave.archive.content import Content
 from longsave.archive.format import Format
 from longsave.archive.manifest import Altered
@@ -26,7 +26,7 @@ from longsave.saves.slots.moving import played_in_place
 from longsave.saves.slots.plan import Intent
 from longsave.saves.slots.playthrough import Playthrough
 from longsave.saves.slots.writing import Draft, SlotWriter
-from longsave.stores.chunks.protocol import ChunkStorage, Upload
+from longsave.stores.chunks.protocol import PACK_FILE, ChunkStorage, Upload
 from longsave.stores.names import MAX_BACKUPS
 from longsave.stores.protocol import Commit, Stored
 from longsave.stores.sqlite import SqliteSlots

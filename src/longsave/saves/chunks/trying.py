@@ -7,11 +7,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from longsave.archive.chunks.copying import PACK_FILE, Packed, Source
+from longsave.archive.chunks.copying import Packed, Source
 from longsave.errors import CorruptData, SaveError, SchemaMismatch, StoreFailed, as_save_error
 from longsave.saves.chunks.mapping import Chunks, world_of
 from longsave.stores.chunks.in_memory import MemoryChunks
-from longsave.stores.chunks.protocol import Address, Blob, Root, Upload, roots_in
+from longsave.stores.chunks.protocol import PACK_FILE, Address, Blob, Root, Upload, roots_in
 from longsave.stores.memory import MemoryStore
 from longsave.stores.protocol import Commit
 

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from longsave.archive.archive import Archive, Head, Opened, is_damage, open_stored
-from longsave.archive.chunks.copying import PACK_FILE, Packed, copy_world
+from longsave.archive.chunks.copying import Packed, copy_world
 from longsave.archive.manifest import Altered, Manifest, sealed_digest
 from longsave.errors import (
     BadSignature,
@@ -27,6 +27,7 @@ from longsave.saves.slots.history import Condition, Entry, History, Reason
 from longsave.saves.slots.last_read import LastRead
 from longsave.saves.slots.recovery import Recovery
 from longsave.signing import Verifier
+from longsave.stores.chunks.protocol import PACK_FILE
 from longsave.stores.protocol import Copy, Store, Stored
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from longsave.archive.format import METADATA
 from longsave.codec.writing.together import write
 from longsave.data.document import Document
-from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, describe
+from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, Warn, describe
 from longsave.saves.state.provider import UNMADE, Cell, NoDefault, Provider
 from longsave.schema.schema import Schema, as_schema, model_of, rebuild
 from longsave.stores.names import check_name, fold, is_metadata
@@ -66,6 +66,15 @@ class Registration(Struct, frozen=True, eq=False):
             return [self.call("default_state")] if self._has_default else []
         except NoDefault:
             return []
+
+    def starting_state(self, warn: Warn | None) -> Any:
+        """For a new game, or for a save that lacks this provider."""
+        if default := self.default():
+            return default[0]
+        state = self.first_state()
+        if warn is not None:
+            warn(f"{self.label} is not in the save and has no default state, so its first state is used.")
+        return state
 
     def with_first_state(self) -> Registration:
         if self._has_default:

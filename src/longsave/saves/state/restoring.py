@@ -10,21 +10,32 @@ from typing import Any
 from longsave.codec.writing.together import write
 from longsave.data.document import Document
 from longsave.data.flat import flatten
-from longsave.errors import SaveError
+from longsave.errors import SaveError, Warn
 from longsave.saves.chunks.mapping import ChunkProvider
-from longsave.saves.state.provider import Cell, held_by
+from longsave.saves.state.attributes import Attributes
+from longsave.saves.state.provider import UNMADE, Cell, held_by
 from longsave.saves.state.registry import Registration
 from longsave.schema.schema import model_of, rebuild
 
 
-def restore_all(states: Mapping[Registration, Any]) -> None:
-    """Restore in the order given, then run the hooks. If anything raises, put back what was there."""
+def restore_all(states: Mapping[Registration, Any], warn: Warn | None) -> None:
+    """Restore in the order given, then run the hooks. If anything raises, put back what was there.
+
+    An `UNMADE` state stands for the default. Making one may draw on an id counter or a generator that another provider
+    holds, and restoring that afterwards would give out the same ids again. So defaults are made as late as they can be.
+    """
     undoings = {entry: _undoing(entry) for entry in states}
     to_undo: list[Callable[[], object]] = []
     try:
-        for entry, state in states.items():
+        for entry in sorted(states, key=lambda entry: not isinstance(entry.provider, Attributes)):
+            state = states[entry]
+            if state is UNMADE and type(entry.provider) is not Cell:
+                state = entry.starting_state(warn)
             to_undo.append(undoings[entry])
             entry.call("restore", state)
+        for entry in states:
+            if type(entry.provider) is Cell and held_by(entry.provider) is UNMADE:
+                entry.call("restore", entry.starting_state(warn))
         for entry in states:
             entry.call("after_load")
             to_undo.append(partial(entry.call, "after_load"))  # What it derived is from the wrong state.

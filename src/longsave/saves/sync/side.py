@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from longsave.archive.ancestry import Lineage
 from longsave.archive.archive import Archive, Head, is_damage, open_whole
-from longsave.archive.chunks.copying import PACK_FILE, Packed, Source, copy_world, pack
+from longsave.archive.chunks.copying import Packed, Source, copy_world, pack
 from longsave.archive.chunks.pins import Pin, remove_dropped
 from longsave.archive.manifest import sealed_digest
 from longsave.archive.summary import lineage_without_key, summary_in
@@ -25,7 +25,7 @@ from longsave.saves.slots.plan import plan_commit, surplus
 from longsave.saves.slots.reading import SlotReader
 from longsave.saves.slots.writing import SlotWriter
 from longsave.signing import Verifier
-from longsave.stores.chunks.protocol import roots_in
+from longsave.stores.chunks.protocol import PACK_FILE, roots_in
 from longsave.stores.protocol import Commit, Store, Stored, changed_meanwhile
 
 OnMoved = Callable[[int], object]
@@ -125,9 +125,14 @@ class Side:
 
     @contextmanager
     def _chunks_of(self, files: Mapping[str, bytes]) -> Iterator[Source]:
-        if PACK_FILE in files or (storage := self.store.chunks) is None:
-            yield Packed(files.get(PACK_FILE, b""))
+        if PACK_FILE in files:
+            yield Packed(files[PACK_FILE])
             return
+        if (storage := self.store.chunks) is None:
+            raise CorruptData(
+                f"it has chunks, but no {PACK_FILE}. Either it is not fully copied yet, or a release of the game with "
+                "a SqliteStore saved it here, and only such a release can sync it."
+            )
         pins = [Pin(storage, root) for root in roots_in(files)]  # The game may save again and again meanwhile.
         try:
             list(map(Pin.set, pins))

@@ -19,6 +19,9 @@ from longsave.errors import CorruptData, InvalidRequest
 ROOTS_FILE = "metadata.chunks"
 """In a save with chunks, this file has a line for each root that the save needs."""
 
+PACK_FILE = "chunks.pack"
+"""A save that was put in a store which cannot hold chunks carries all of its worlds in this file."""
+
 PIN_SECONDS = 7 * 24 * 3600
 """How long a pin lasts if its process dies. One that is in use is renewed long before."""
 
@@ -82,6 +85,11 @@ def roots_in(files: Mapping[str, bytes]) -> list[Root]:
     return [Root.parse(line) for line in dict.fromkeys(lines) if _ROOT.fullmatch(line)]
 
 
+def roots_outside(files: Mapping[str, bytes]) -> list[Root]:
+    """Those that the store must have, as the save does not carry them."""
+    return [] if PACK_FILE in files else roots_in(files)
+
+
 class Upload(Struct, frozen=True):
     """New blobs that are part of a commit. With the tree whose root is `base`, they make the whole tree of `root`.
 
@@ -98,7 +106,7 @@ class ChunkStorage(Protocol):
     """If it has a blob, it has all that lies below that blob, damage aside.
 
     It keeps every tree whose root is named in the `ROOTS_FILE` of any copy of any slot, or has a pin. It reclaims the
-    others in bounded steps, as part of its writes. It refuses to commit files that name a root which it lacks.
+    others in bounded steps, as part of its writes. It refuses a commit if it lacks one of its `roots_outside`.
     """
 
     def read(self, world: str, addresses: Sequence[Address]) -> list[Blob | None]:

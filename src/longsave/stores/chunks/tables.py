@@ -21,7 +21,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from longsave.errors import Conflict, CorruptData
-from longsave.stores.chunks.protocol import PIN_SECONDS, Address, Blob, ChunkStorage, Root, Upload, roots_in
+from longsave.stores.chunks.protocol import (
+    PIN_SECONDS,
+    Address,
+    Blob,
+    ChunkStorage,
+    Root,
+    Upload,
+    roots_in,
+    roots_outside,
+)
 
 T = TypeVar("T")
 
@@ -103,9 +112,9 @@ class ChunkTables:
 
     def own(self, token: str, files: Mapping[str, bytes], *, must_exist: bool) -> None:
         """Keep the trees that a new copy of a slot needs."""
+        if must_exist and not all(self.has(root.world, (b"", root.id)) for root in roots_outside(files)):
+            raise _gone()
         for root in roots_in(files):
-            if must_exist and not self.has(root.world, (b"", root.id)):
-                raise _gone()
             self._hold(token, root, None)
             self._db.execute("DELETE FROM roots WHERE world = ? AND owner = ?", [root.world, _UPLOADING])
 

@@ -14,6 +14,7 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from longsave.errors import CorruptData, InvalidRequest, SaveError, StoreFailed, VersionTooNew
+from longsave.stores.chunks.protocol import no_chunks, roots_outside
 from longsave.stores.local.base import LocalStore
 from longsave.stores.local.disk import Disk
 from longsave.stores.local.handover import Holder, copy_slot, drain
@@ -110,13 +111,18 @@ class TakingOver(BatchingStore):
         (self._holder(slot) or self._own).promote(slot, leftover, backups=backups, keep_as=keep_as)
 
     def keep(self, slot: str, label: str, files: Mapping[str, bytes]) -> bool:
-        return self._sole_holder(slot, label).keep(slot, label, files)
+        holder = self._sole_holder(slot, label)
+        if holder is not None and self.chunks is not None and roots_outside(files):
+            with Reporting(self._shared.root, "write", slot), self._shared.lock(slot, write=True):
+                holder = self._move_here(slot, holder, label)
+        self._check_can_hold(holder, slot, files)
+        return (holder or self._own).keep(slot, label, files)
 
     def remove(self, slot: str, copy: Copy = None) -> bool:
-        return self._sole_holder(slot).remove(slot, copy)
+        return (self._sole_holder(slot) or self._own).remove(slot, copy)
 
     def remove_if(self, slot: str, expected: str, *, lease: str | None = None) -> None:
-        self._sole_holder(slot).remove_if(slot, expected, lease=lease)
+        (self._sole_holder(slot) or self._own).remove_if(slot, expected, lease=lease)
 
     def commit_all(self, commits: Sequence[Commit]) -> list[str]:
         check_commits(commits)
@@ -124,11 +130,7 @@ class TakingOver(BatchingStore):
         for commit in commits:
             with Reporting(self._shared.root, "write", commit.slot), self._shared.lock(commit.slot, write=True):
                 holder, commit = self._route(commit)
-                if commit.uploads and holder is not None and holder.chunks is None:
-                    raise StoreFailed(
-                        f"slot {commit.slot!r} could not be moved into the database, which its chunks need.",
-                        hint="Nothing is lost. Check the free space and other programs that use it, then try again.",
-                    )
+                self._check_can_hold(holder, commit.slot, commit.files)
                 if len(commits) == 1:
                     return (holder or self._own).commit_all([commit])
             if holder is not None:
@@ -138,6 +140,19 @@ class TakingOver(BatchingStore):
                 )
             ready.append(commit)
         return self._own.commit_all(ready)
+
+    def _check_can_hold(self, holder: Holder | None, slot: str, files: Mapping[str, bytes]) -> None:
+        """The database reclaims the chunks that none of its own saves needs, so such a save must not lie beside it."""
+        if (holder or self).chunks is not None or not (roots := roots_outside(files)):
+            return
+        if self.chunks is not None:
+            raise StoreFailed(
+                f"slot {slot!r} could not be moved into the database, which its chunks need.",
+                hint="Nothing is lost. Check the free space and other programs that use it, or save to another slot.",
+            )
+        for storage in filter(None, (other.chunks for other in self._others())):
+            if not all(storage.missing(root.world, [(b"", root.id)]) for root in roots):
+                raise no_chunks(type(self).__name__)
 
     def _route(self, commit: Commit) -> tuple[Holder | None, Commit]:
         """Who is to make the commit, and the commit with the token that they know. This needs the slot's lock."""
@@ -165,22 +180,27 @@ class TakingOver(BatchingStore):
         self._gather(slot, holder, commit.keep_as)
         if commit.expected != _token(holder, slot) or commit.keep_as in holder.history(slot):
             raise changed_meanwhile(slot)
+        now = self._move_here(slot, holder, commit.keep_as)
+        return now, replace(commit, expected=_token(now or self._own, slot))
+
+    def _move_here(self, slot: str, holder: Holder, spared: str | None) -> Holder | None:
+        """Returns the slot's holder afterwards."""
         if holder._refuses_takeover(slot) or holder.leftovers(slot):
-            return holder, commit
+            return holder
         with suppress(SaveError):  # A full disk, say. The save matters more than the move, which the next one repeats.
             copy_slot(slot, holder, self._own)
         now = self._holder(slot)
-        self._gather(slot, now, commit.keep_as)
-        return now, replace(commit, expected=_token(now or self._own, slot))
+        self._gather(slot, now, spared)
+        return now
 
-    def _sole_holder(self, slot: str, spared: str | None = None) -> Holder:
+    def _sole_holder(self, slot: str, spared: str | None = None) -> Holder | None:
         """Copies that a holder hides must not come to light when its own are removed."""
         holder = self._holder(slot)
         with suppress(SaveError):
             if holder is not None or any(each._holds(slot) or each._history_length(slot) for each in self._others()):
                 with Reporting(self._shared.root, "write", slot), self._shared.lock(slot, write=True):
                     self._gather(slot, holder := self._holder(slot), spared)
-        return holder or self._own
+        return holder
 
     def _gather(self, slot: str, holder: Holder | None, spared: str | None) -> None:
         """Leave `holder` the only one with copies of the slot."""
