@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections import namedtuple
 from dataclasses import dataclass, make_dataclass
+from typing import Any
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from longsave import (
     Snapshot,
     Status,
     convert,
+    each,
     rename,
 )
 
@@ -258,6 +260,22 @@ def test_a_world_that_was_one_dict_in_a_folder_becomes_chunks(tmp_path):
         assert resumed(store, schema=TENFOLD).gold() == {(0, 1): 30, (2, 2): 40}
         assert old.try_load("slot").status is not Status.OK
         assert resumed(store, schema=TENFOLD).world[0, 1].gold == 30
+
+
+def test_a_dict_whose_values_share_an_object_becomes_chunks_once_that_is_content(store):
+    old, mob = SaveManager(store), Mob("slime")
+    old.track("world", Schema(dict[int, list[Any]], types=[Mob])).value = {0: [mob], 1: [mob]}
+    old.save("slot")
+
+    def world(*steps):
+        saves = SaveManager(store, version=1 + len(steps), migrations=steps)
+        saves.track_chunks("world", int, Schema(list[Any], content={"mobs": {"slime": mob}}))
+        return saves.read("slot")["world"]
+
+    with pytest.raises(SchemaMismatch, match="values at '0' and '1' share"):
+        world()
+    step = SaveMigration(1, each("Mob", lambda old: {"$type": "content:mobs", "$value": old["name"]}))
+    assert dict(world(step)) == {0: [mob], 1: [mob]}
 
 
 def test_keys_of_any_simple_type_work_and_others_are_refused(store):

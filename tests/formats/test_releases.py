@@ -77,7 +77,10 @@ CHANGED = {
         ("Copy      Saved ", "Copy Playthrough Relation Saved ", "`inspect` has more columns"),
     ],
     "docs/extending.md": [("'gold.json.xz', ", "'gold.json.xz', 'metadata.ancestry', ", "`metadata.ancestry`")],
-    "docs/formats.md": [('"Generation": 1,', '"Generation": 1, "Ancestry": ... "Order": ...', "`Ancestry`")],
+    "docs/formats.md": [
+        ('"Generation": 1,', '"Generation": 1, "Ancestry": ... "Order": ...', "`Ancestry`"),
+        ('"Providers": {}', '"Providers": { "longsave.types": ... }', "a note of the classes"),
+    ],
     "docs/guide.md": [("captured\n[1", "captured\ncaptured\n[1", "prints one more line")],
 }
 PAGES = (

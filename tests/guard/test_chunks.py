@@ -121,6 +121,15 @@ def test_what_no_step_can_do_for_chunks_fails(release, history, before, after, e
     assert any(id.startswith(expected) for id in failures(release(*after), history))
 
 
+@pytest.mark.parametrize("becomes_chunks", [False, True])
+def test_a_real_saves_int_keys_pass_with_a_migration(release, history, becomes_chunks):
+    as_a_dict = (AS_A_DICT[0], 'track("world", Schema(dict[int, Chunk]), default=lambda: {0: Chunk(), -3: Chunk()})')
+    guard.freeze(release(*as_a_dict).saves, "1.0", history)
+    step = 'Chunk], version=2, migrations=[Migration(1, rename("[*].mobs[*].hp", "health"))])'
+    after = ("tuple[int, int]", "int", *TO_HEALTH) if becomes_chunks else (*as_a_dict, "Chunk])", step)
+    assert failures(release(*after, *HEALTH), history) == []
+
+
 def test_the_draft_for_a_dict_that_became_chunks_is_for_one_chunk(release, history):
     guard.freeze(release(*AS_A_DICT).saves, "1.0", history)
     assert 'rename("mobs[*].hp", "health")' in str(guard.check(release(*HEALTH).saves, history))

@@ -260,6 +260,29 @@ def test_an_enums_value_that_is_gone_can_be_remapped():
     assert as_an_ordinary_save(source, step(list[Weather], remap("", {"RAIN": "STORM"}))) == [Weather.STORM]
 
 
+def test_a_name_that_passed_from_one_member_to_another_is_not_guessed():
+    raw = pickled_by(f"class Job(enum.Enum):\n ROGUE = {Job.THIEF.value}\nstate = [Job.ROGUE]")
+    shift = {"THIEF": "MAGE", "ROGUE": "THIEF"}
+    with pytest.raises(SchemaMismatch, match=r"whose value was .*remap"):
+        imported(raw, step(list[Job], remap("", shift)))
+    assert imported(raw, step(list[Job], remap("", {**shift, Job.THIEF.value: "THIEF"}))) == [Job.THIEF]
+
+
+class Squire:
+    _hp = 10
+
+    @property
+    def hp(self):
+        return self._hp
+
+
+def test_an_attribute_that_became_a_property_needs_a_migration():
+    raw = pickled_by("class Squire: pass\nstate = Squire()\nstate.hp = 3")
+    with pytest.raises(SchemaMismatch, match="'hp'"):
+        imported(raw, Squire)
+    assert imported(raw, step(Squire, rename("hp", "_hp"))).hp == 3
+
+
 def test_a_value_that_is_gone_is_not_taken_for_a_name():
     for value in ("THIEF", "2"):
         with pytest.raises(SchemaMismatch, match="no member"):

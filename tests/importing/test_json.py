@@ -222,7 +222,9 @@ def test_a_migration_sees_the_file_as_it_is_and_gives_enums_by_name():
 def test_the_migrations_of_ordinary_saves_work():
     assert read([{"hp": 7}], step(list[Hero], each("Hero", rename("hp", "health"))))[0].health == 7
     assert read({"ID": "a"}, step(Cat, convert("cat_id", str.upper))).cat_id == "A"
-    assert read(["elder", "baby"], step(list[Age], remap("", {"OLD": "YOUNG", "BABY": "OLD"}))) == [Age.YOUNG, Age.OLD]
+    assert read(["elder", "baby"], step(list[Age], remap("", {"OLD": "YOUNG", "BABY": "YOUNG"}))) == [Age.YOUNG] * 2
+    with pytest.raises(SchemaMismatch, match="elder"):  # It may have been the value of either OLD or BABY.
+        read(["elder"], step(list[Age], remap("", {"OLD": "YOUNG", "BABY": "OLD"})))
     assert read({"elder": 1}, step(dict[Age, int], remap("", {"OLD": "YOUNG"}))) == {Age.YOUNG: 1}
 
 

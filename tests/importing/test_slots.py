@@ -190,5 +190,5 @@ def test_a_dict_becomes_a_world_whose_chunks_are_each_migrated(kind, version, go
     old = {(1, 2): Tile(3), (0, 0): Tile(0)} if kind == "pickle" else {"1,2": {"gold": 3}, "0,0": {"gold": 0}}
     bring(saves, kind, DUMPS[kind](old), "slot", "world", version=version)
     assert dict(saves.read("slot")["world"]) == {(1, 2): Tile(gold), (0, 0): Tile(0)}
-    with pytest.raises(SchemaMismatch, match="share an object"):
+    with pytest.raises(SchemaMismatch, match=r"values at .*1, 2.* and .*0, 0.* share .*gold"):
         saves.import_pickle(pickle.dumps(dict.fromkeys([(1, 2), (0, 0)], Tile(3))), "shared", "world")

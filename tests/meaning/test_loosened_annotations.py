@@ -24,6 +24,7 @@ from longsave import (
     SqliteStore,
     Status,
     Verifier,
+    add_default,
     convert,
     each,
     move,
@@ -184,6 +185,13 @@ def test_each_is_refused_where_it_would_pass_records_by():
         Coin(10),
         Coin(20),
     )
+
+
+@pytest.mark.parametrize("action", [lambda item: item.update(id="rope"), add_default("is_cursed", True)])
+def test_each_is_refused_for_a_function_or_a_new_field_too(action):
+    new = Schema(list[Item], version=2, migrations=[Migration(1, each("Item", action))])
+    with pytest.raises(MigrationFailed, match="Item records that carry none"):
+        loaded_as([Item()], Schema(list[Item]), new)
 
 
 def game(root, annotation, key="bag", **options):

@@ -239,9 +239,9 @@ def test_a_value_moved_to_many_places_is_copied():
 def test_a_shared_record_is_visited_once():
     unit = {"$type": "Unit", "hp": 1}
     double = lambda hp: hp * 2  # noqa: E731
-    one, other = after([unit, unit], convert("[*].hp", double), each("Unit", convert("hp", double)))
+    one, other = after([unit, unit], convert("[*].hp", double), each("Unit", convert("hp", lambda hp: hp + 1)))
     assert one is other
-    assert one["hp"] == 4
+    assert one["hp"] == 3
 
 
 def test_a_shared_value_that_is_converted_stays_shared():

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cached_property, lru_cache
 from typing import Any
 
+from longsave.codec.noted.class_defaults import Lost, lost_defaults
 from longsave.codec.noted.comparing import Comparison
 from longsave.codec.noted.describing import describe
 from longsave.codec.noted.note import Note
@@ -37,6 +38,7 @@ class Model:
         self.had_mismatches = False
         self.note_of_types = lru_cache(maxsize=64)(self._note_of_types)
         self.loosened = lru_cache(maxsize=64)(self._loosened)
+        self.lost_defaults = lru_cache(maxsize=64)(self._lost_defaults)
 
     @cached_property
     def compiler(self) -> Compiler:
@@ -61,6 +63,9 @@ class Model:
         """The note, if a load needs it."""
         note, today = Note.parse(text, renames), list(self.compiler.reachable_types([self.root]))
         return note if Comparison(note, today, may_move).finds_loosening() else None
+
+    def _lost_defaults(self, text: str) -> dict[str, Lost]:
+        return {} if self.settings.policy.ignore_extra else lost_defaults(Note.parse(text), self.root.anything)
 
     def read(self, document: Document, options: Options) -> Any:
         with _loading(options):

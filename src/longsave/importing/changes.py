@@ -27,6 +27,8 @@ class Changes:
         tables = (each.argument for each in self._actions if each.verb == "remap")
         self._remapped = {loosely(old): old for table in tables for old in table if type(old) is str}
         self._remapped_exactly = {old for each in self._actions if each.verb == "remap" for old in each.argument}
+        news = (new for each in self._actions if each.verb == "remap" for new in each.argument.values())
+        self._passed_on = self._remapped_exactly.intersection(new for new in news if type(new) is str)
 
     def needs_tag(self, name: str) -> bool:
         """Whether a record should have its `$type` even where an ordinary save would leave that out."""
@@ -38,6 +40,18 @@ class Changes:
     def old_member(self, value: str) -> str:
         """The name that a `remap` expects for an enum's value that is gone, as `WIZARD` is for "wizard"."""
         return value if self.remaps(value) else self._remapped.get(loosely(value), value)
+
+    def member_then(self, name: Any, value: Any) -> Any:
+        """What the migrations are to see of the member that has this name and this value today.
+
+        A name that a `remap` both takes and gives may have belonged to another member, so then only the value can tell.
+        """
+        if name not in self._passed_on:
+            return name
+        if self.remaps(old := self.old_member(value) if type(value) is str else value):
+            return old
+        shown = repr(value) if type(value) in SCALARS else "an object"
+        return f"a member whose value was {shown}"
 
     def class_today(self, name: str) -> str:
         """The name after each `each(name, set_value("$type", ...))`."""

@@ -155,7 +155,8 @@ class JsonTagging(_JsonWalk):
             is_enum = any(isinstance(entry.codec, EnumCodec) for entry in declared.members.values())
             return self._changes.old_member(node) if is_enum and type(node) is str else node
         codec, member = found[0]
-        return name if self._changes.remaps(name := codec.dump([member])[0]) else node
+        name = codec.dump([member])[0]
+        return self._changes.member_then(name, node) if self._changes.remaps(name) else node
 
 
 class JsonFitting(_JsonWalk):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 from longsave.data.plain import (
@@ -18,6 +17,7 @@ from longsave.errors import MigrationFailed, RegistrationsInvalid, describe
 from longsave.schema.edits import Remapping, deliver, enlist, erase_field, own_copy, set_field, unlist, unwrapped
 from longsave.schema.paths import Step, check_shape, find, holders, objects, parse_path, relabel, spots
 from longsave.schema.running import Action, ReadyAction, check_actions, run_actions
+from longsave.schema.visits import Visits, sameness, visits_of
 
 
 def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
@@ -67,7 +67,7 @@ def move(path: str, new_path: str, overwrite: bool = False) -> Action:
             deliver([(top, root)], target)
             return top
         if source[: len(target)] == target:
-            return _replace(target, lambda node: unwrapped(node, source[len(target) :]), root)
+            return _replace(target, lambda node: unwrapped(node, source[len(target) :]), root, Visits())
         if source[:-1] == target[:-1]:
             for record in objects(root, source[:-1], source[-1]):  # A field that is unset or extra stays so.
                 enlist(record, str(target[-1]), unlist(record, str(source[-1])))
@@ -130,7 +130,8 @@ def convert(path: str, function: Callable[[Any], Any]) -> Action:
     """Replace each value at `path` by what `function` returns for it. A shared one is converted once."""
     check_actions((function,), "convert")
     text = f"convert({path!r}, {getattr(function, '__qualname__', '...')})"
-    return ReadyAction(text, partial(_replace, parse_path(path), function), path)
+    steps, change = parse_path(path), sameness(function)
+    return ReadyAction(text, lambda root: _replace(steps, function, root, visits_of(change, path, root)), path)
 
 
 def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
@@ -139,8 +140,12 @@ def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
     if not isinstance(mapping, Mapping) or not all(type(_stored(old)) in SCALARS for old in mapping):
         raise RegistrationsInvalid(f"remap({path!r}, ...) takes a dict whose keys are stored names or numbers.")
     table = {(type(_stored(old)), _stored(old)): _fixed(_stored(new)) for old, new in mapping.items()}
-    olds = [old for _, old in table]
-    return ReadyAction(f"remap({path!r}, ...)", lambda root: Remapping(table).run(root, steps), path, argument=olds)
+    change, pairs = repr(sorted(table.items(), key=repr)), {old: new for (_, old), new in table.items()}
+
+    def apply(root: Any) -> Any:
+        return Remapping(table, visits_of(change, path, root)).run(root, steps)
+
+    return ReadyAction(f"remap({path!r}, ...)", apply, path, argument=pairs)
 
 
 def each(name: str | tuple[str, ...], *actions: Action) -> Action:
@@ -197,10 +202,11 @@ def check_reach(actions: Sequence[Action], unnamed: Callable[[], set[str]]) -> N
     """
     for number, action in enumerate(actions):
         if isinstance(action, ReadyAction) and action.names:
-            changed = {field for verb, field in _edits(action.inner) if verb in ("convert", "remap", "set_value")}
+            changed = {field for verb, field in _edits(action.inner) if verb not in ("rename", "move", "remove")}
             edits = _edits([*actions[:number], *actions[number + 1 :]])
             others = {None if verb == "remove" else field for verb, field in edits}
-            if None not in others and changed - others - {None, TYPE}:
+            has_function = any(verb == "" for verb, _ in _edits(action.inner))
+            if None not in others and (changed - others - {None, TYPE} or (has_function and not others)):
                 for name in unnamed().intersection(action.names):
                     raise MigrationFailed(
                         f"{action!r} finds objects by their {TYPE}, and this save has {name} records that carry none.",
@@ -233,19 +239,17 @@ def _wrappers(new: Any, old: Any, before: Mapping[int, Any]) -> list[Any]:
     return [] if holding and any(c is old for node in (old, *lists) for c in children(node)) else holding
 
 
-def _replace(steps: list[Step], function: Callable[[Any], Any], root: Any) -> Any:
+def _replace(steps: list[Step], function: Callable[[Any], Any], root: Any, visits: Visits) -> Any:
     check_shape(root, steps)
     if not steps:
         return function(root)
-    done: dict[int, tuple[Any, Any]] = {}
     for holder, key in spots(root, steps):
-        old = holder[key]
-        if type(old) not in NODES:
-            holder[key] = function(old)
+        if visits.has_set(holder, key):
             continue
-        if id(old) not in done:
-            done[id(old)] = (old, function(old))
-        holder[key] = done[id(old)][1]
+        old = holder[key]
+        if type(old) in NODES and id(old) not in visits.nodes:
+            visits.nodes[id(old)] = (old, function(old))
+        visits.set(holder, key, visits.nodes[id(old)][1] if type(old) in NODES else function(old))
     return root
 
 

@@ -24,6 +24,7 @@ from longsave.data.plain import (
 )
 from longsave.errors import MigrationFailed
 from longsave.schema.paths import Step, check_shape, content, drop, find, holders, put, spots
+from longsave.schema.visits import Visits
 
 
 def unflag_numbers(data: Any) -> tuple[Any, frozenset[type]]:
@@ -116,10 +117,9 @@ def unwrapped(node: Any, steps: list[Step]) -> Any:
 class Remapping:
     """One run of `remap`, which visits each list and dict once, or `{"A": "B", "B": "A"}` would undo itself."""
 
-    def __init__(self, table: dict[tuple[type, Any], Any]) -> None:
-        self._table = table
+    def __init__(self, table: dict[tuple[type, Any], Any], visits: Visits) -> None:
+        self._table, self._visits = table, visits
         self._numbers = {str(old): new for (cls, old), new in table.items() if cls is int}
-        self._visited: dict[int, Any] = {}
 
     def run(self, root: Any, steps: list[Step]) -> Any:
         check_shape(root, steps)
@@ -127,14 +127,15 @@ class Remapping:
         for holder, key in spots(root, steps) if steps else [(top, 0)]:
             inner = content(holder[key])
             if type(inner) not in NODES:
-                holder[key] = self._value(holder[key])
+                if not self._visits.has_set(holder, key):
+                    self._visits.set(holder, key, self._value(holder[key]))
             elif self._is_new(inner):
                 self._members(inner)
         return top[0]
 
     def _is_new(self, node: Any) -> bool:
-        is_new = id(node) not in self._visited
-        self._visited[id(node)] = node
+        is_new = id(node) not in self._visits.nodes
+        self._visits.nodes[id(node)] = (node, node)
         return is_new
 
     def _members(self, node: Any) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 from longsave.errors import MigrationFailed, RegistrationsInvalid, VersionTooNew
 from longsave.limits import MAX_VERSION
 from longsave.schema.running import Action, check_actions, run_actions
+from longsave.schema.visits import one_step
 
 T = TypeVar("T")
 
@@ -69,7 +70,8 @@ S = TypeVar("S", bound=Step)
 
 def run_step(step: Step, data: Any) -> Any:
     try:
-        return run_actions(step.actions, data)
+        with one_step():
+            return run_actions(step.actions, data)
     except MigrationFailed as error:
         failure = MigrationFailed(f"the step from version {step.from_version} to {step.to} failed: {error}")
         raise failure from error.__cause__

@@ -15,8 +15,8 @@ class ReadyAction:
     """An action that can say what it is, and, unlike a function, can make None the new root.
 
     `path` is what it aims at, as it was given; for `each` that is the first of its class `names`, and
-    `inner` its actions. `argument` is the new name of a `rename`, the value of an `add_default`, and the old
-    values of a `remap`.
+    `inner` its actions. `argument` is the new name of a `rename`, the value of an `add_default`, and the
+    table of a `remap`.
     """
 
     def __init__(

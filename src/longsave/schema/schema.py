@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, Generic, Literal, 
 from msgspec.structs import replace
 
 from longsave.codec.model import Model
+from longsave.codec.noted.class_defaults import check_not_renamed
 from longsave.codec.noted.note import Note
 from longsave.codec.noted.origins import Origins
 from longsave.codec.reading.post_load import Options
@@ -213,7 +214,11 @@ def load_with(schema: Schema[T], document: Document, version: int, options: Opti
         steps = chain_of(schema).route(version)
         options = with_stored_types(schema, document, version, options)
         try:
-            if options.note or traits.has_links or (steps and (traits.has_mismatches or document.columns is None)):
+            if traits.types and (lost := model.lost_defaults(traits.types)):
+                data, options = _migrated(document, steps, options)
+                check_not_renamed(data, lost, Note.parse(traits.types).unnamed_records())
+                value = model.parse(data, options)
+            elif options.note or traits.has_links or (steps and (traits.has_mismatches or document.columns is None)):
                 value = model.parse(*_migrated(document, steps, options))
             elif not steps:
                 value = model.read(document, options)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from longsave.codec.noted.class_defaults import class_defaults
 from longsave.codec.noted.note import FORMS, UNNAMED, Note, StoredClass, factory_of, slots_of, unnamed_entries
 from longsave.data.columns import Tag
 from longsave.types.base import Codec, Composite
@@ -40,7 +41,7 @@ def describe(root: DeclaredType, used: Collection[Codec]) -> str | None:
             entries[node] = {key: numbers.setdefault(held, len(numbers)) for key, held in graph.get(node, {}).items()}
             waiting += graph.get(node, {}).values()
     stored = [StoredClass(codec.name, entries[codec], factory_of(codec)) for codec in classes]
-    return str(Note([entries[each] for each in types], stored))
+    return str(Note([entries[each] for each in types], stored, class_defaults(records)))
 
 
 def _members(declared: DeclaredType, used: Collection[Codec]) -> Iterator[tuple[str, Codec]]:

@@ -44,10 +44,11 @@ class StoredClass(Struct, frozen=True, array_like=True):
 
 
 class Note(Struct, frozen=True, array_like=True):
-    """The first type is the root's."""
+    """The first type is the root's. `defaults` has, by class, its class-level values that are no fields."""
 
     types: list[StoredType]
     classes: list[StoredClass]
+    defaults: dict[str, list[str]] = {}
 
     @classmethod
     def parse(cls, text: str, renames: Iterable[tuple[str, str]] = ()) -> Note:
@@ -68,14 +69,15 @@ class Note(Struct, frozen=True, array_like=True):
         return note
 
     def __str__(self) -> str:
-        return json.dumps(msgspec.to_builtins(self), separators=(",", ":"))
+        parts = msgspec.to_builtins(self)
+        return json.dumps(parts if self.defaults else parts[:2], separators=(",", ":"))
 
     def of_values(self) -> Note:
         """The note for one value of the dict that this one describes."""
         whole = self.class_of(self.types[0], {})
         root = self.held_by(whole, VALUE) if whole else {}
         moved = [StoredClass(c.name, {slot: n + 1 for slot, n in c.held.items()}, c.factory) for c in self.classes]
-        return Note([root, *self.types], moved)
+        return Note([root, *self.types], moved, self.defaults)
 
     def by_name(self) -> dict[str, StoredClass]:
         """For the records that no type leads to. A generic one has several entries, and is left out."""

@@ -85,7 +85,8 @@ class Samples:
                         self.plentiful.add(member.name)
                     met.add(member.name)
                 elif member.name not in shape.classes and (is_open or not is_container(member)):
-                    self._keep(site, member, value)
+                    is_number_as_text = spot.is_key and member.name == "int"
+                    self._keep(site, member, int(value) if is_number_as_text else value)
             self.homes.update(firsts.values())
         self.links = record_sites.keys() - self.homes
         self.plentiful &= {key for site in self.links for key in record_sites[site]}

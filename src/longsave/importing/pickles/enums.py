@@ -44,7 +44,7 @@ def member_name(into: Translation, codec: EnumCodec, value: Any) -> Any:
             return codec.dump(codec.load([value]))[0]
     for member, described in into.members[codec.cls]:
         if _is_same(described, value):
-            return codec.dump([member])[0]
+            return into.changes.member_then(codec.dump([member])[0], value)
     if type(value) is str:
         name = into.changes.old_member(value)
         if into.changes.remaps(name) or not codec.could_be(name):  # Or the loader would take it for another's name.

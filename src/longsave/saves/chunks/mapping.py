@@ -13,12 +13,13 @@ from longsave.archive.chunks.tree import Description, Tree
 from longsave.codec.noted.note import Note
 from longsave.data.document import Document, Traits
 from longsave.data.links import split_links
-from longsave.data.plain import PAIRS, is_mark, nodes
+from longsave.data.plain import PAIRS, TYPE, is_mark, nodes
 from longsave.errors import InvalidRequest, SchemaMismatch
 from longsave.saves.chunks.world import Chunk, Setting, Spec, World
 from longsave.saves.state.provider import Provider
 from longsave.schema.schema import parse
 from longsave.stores.chunks.protocol import no_chunks
+from longsave.types.base import brief
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -174,9 +175,17 @@ def chunks_in(data: Any) -> list[tuple[Any, Any]]:
     if type(data) is not dict or any(is_mark(key) for key in data.keys() - {PAIRS}):
         raise SchemaMismatch("it was not saved as chunks, nor as a dict of them.", hint="Use a SaveMigration.")
     spots = [*((pair, 1) for pair in data.get(PAIRS, ())), *((data, key) for key in data if key != PAIRS)]
-    values = [holder[key] for holder, key in spots]
-    if sum(len(nodes(value)) for value in values) != len(nodes(values)) - 1:
-        raise SchemaMismatch("two of its values share an object, which chunks cannot.", hint="Use a SaveMigration.")
+    owners: dict[int, Any] = {}
+    for holder, at in spots:
+        key = at if holder is data else holder[0]
+        for node in nodes(holder[at]):
+            is_content = type(node) is dict and str(node.get(TYPE)).startswith("content:")
+            if not is_content and owners.setdefault(id(node), key) is not key:
+                first = owners[id(node)]
+                raise SchemaMismatch(
+                    f"its values at {brief(first)} and {brief(key)} share {brief(node)}, which chunks cannot.",
+                    hint="In a SaveMigration, give each its own copy, or replace it with a content id.",
+                )
     return spots
 
 
