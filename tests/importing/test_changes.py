@@ -268,6 +268,13 @@ def test_a_name_that_passed_from_one_member_to_another_is_not_guessed():
     assert imported(raw, step(list[Job], remap("", {**shift, Job.THIEF.value: "THIEF"}))) == [Job.THIEF]
 
 
+def test_nor_is_a_flag_that_did():
+    raw = pickled_by("class Keys(enum.Flag):\n A = 1\n B = 2\nstate = [Keys.A]")
+    schema = step(list[enum.Flag("Keys", "B C")], remap("", {"A": "B", "B": "C"}))
+    with pytest.raises(SchemaMismatch, match="whose value was 1"):
+        imported(raw, schema)
+
+
 class Squire:
     _hp = 10
 

@@ -54,14 +54,34 @@ def test_other_changes_need_no_migration(after_update):
 
 
 def test_a_rename_to_a_field_is_refused_too(after_update):
-    with pytest.raises(SchemaMismatch, match=r"Player\.gold.*Player\.coins"):
+    with pytest.raises(SchemaMismatch, match=r"Player\.gold.*none for coins"):
         after_update(player_class(gold=0), {"gold": 50}, player_class(coins=0, __annotations__={"coins": int}))
 
 
 def test_a_class_attribute_that_the_game_has_not_set_yet_is_no_rename(after_update):
     old, new = player_class(lives=3), player_class(lives=3)
-    old.skin = "red"
+    old.skin, new.portrait = "red", "hero.png"
     assert after_update(old, {"skin": "blue"}, new).skin == "blue"
+
+
+def test_a_subclass_with_a_docstring_whose_default_became_a_property(after_update):
+    def release(is_new):
+        class Player(type("Actor", (), {})):
+            """The hero."""
+
+            if is_new:
+                _gold = 0
+                gold = property(lambda self: self._gold)
+            else:
+                gold = 0
+
+            def earn(self):
+                self.gold += 50
+
+        return Player
+
+    with pytest.raises(SchemaMismatch, match=r"Player\.gold.*none for _gold"):
+        after_update(release(False), {"gold": 50}, release(True))
 
 
 def test_it_holds_in_chunks():

@@ -116,3 +116,18 @@ def test_a_provider_that_says_it_is_unchanged_still_shares(start):
         saves.save("slot")
     saves.load("slot")
     assert (chosen.value[0], chosen.value[0].hp) == (roster.heroes[0], 6)
+
+
+@pytest.mark.parametrize("path", ["first.data[*].hp", "second.data[*].hp"])
+def test_a_whole_save_step_may_edit_either_copy(path):
+    def game(**options):
+        saves = SaveManager(store, **options)
+        return saves, [saves.track(key, list[dict[str, int]]) for key in ("first", "second")]
+
+    store, unit = MemoryStore(), {"hp": 5}
+    saves, (first, second) = game()
+    first.value, second.value = [unit], [unit]
+    saves.save("slot")
+    saves, (first, second) = game(version=2, migrations=[SaveMigration(1, convert(path, lambda hp: hp * 10))])
+    saves.load("slot")
+    assert first.value == [{"hp": 50}] and first.value[0] is second.value[0]

@@ -69,6 +69,20 @@ def test_a_provider_that_the_save_lacks_takes_the_saves_next_id(kind):
     assert (hero.value, party.value, pet.value, ids.take()) == (1, 2, 3, 4)
 
 
+def test_a_first_save_makes_the_defaults_before_it_takes_the_counter():
+    saves, ids, hero = game(MemoryStore(), "attributes", is_counter_first=True)
+    saves.save("slot"), saves.load("slot")
+    assert (hero.value, ids.take()) == (1, 2)
+
+
+def test_a_default_can_read_the_value_that_it_replaces():
+    saves = SaveManager(MemoryStore())
+    runs = saves.track("runs", int, default=lambda: runs.value + 1)
+    runs.value = 1
+    saves.reset()
+    assert runs.value == 2
+
+
 def test_a_default_that_raises_changes_nothing():
     saves, ids, hero = game(MemoryStore(), "attributes")
     saves.track("broken", int, default=lambda: 1 // 0).value = 5

@@ -1,6 +1,8 @@
 """A record that lies on two paths of one step."""
 
 from dataclasses import dataclass
+from functools import partial
+from operator import add, mul
 
 import pytest
 
@@ -32,6 +34,18 @@ def pence(pounds):
     return pounds * 100
 
 
+def times(factor):
+    return lambda price: price * factor
+
+
+class Rules:
+    def pence(self, pounds):
+        return pounds * 100
+
+
+RULES = Rules()
+
+
 def in_place(item):
     item["price"] *= 100
     return item
@@ -46,6 +60,10 @@ def as_a_copy(item):
     [
         [convert("bag[*].price", pence), convert("hand.price", pence)],
         [convert("bag[*].price", lambda old: old * 100), convert("hand.price", lambda price: price * 100)],
+        [convert("bag[*].price", times(100)), convert("hand.price", times(100))],
+        [convert("bag[*].price", partial(mul, 100)), convert("hand.price", partial(mul, 100))],
+        [convert("bag[*].price", RULES.pence), convert("hand.price", RULES.pence)],
+        [convert(path, times(factor)) for path in ("hand.price", "bag[*].price") for factor in (4, 25)],
         [each("Item", convert("price", pence)), convert("bag[*].price", pence)],
         [convert("bag[*]", in_place), convert("hand", in_place)],
         [convert("bag[*]", as_a_copy), convert("hand", as_a_copy)],
@@ -60,8 +78,20 @@ def test_the_same_remap_is_made_once():
     assert migrated([remap("bag[*].tier", swap), remap("hand.tier", swap)]) == [(5, "b"), (1, "a")]
 
 
-def times(factor):
-    return lambda price: price * factor
+def test_a_shared_list_is_remapped_once():
+    step = Migration(1, remap("one", table := {"a": "b", "b": "c"}), remap("other[*]", table))
+    data = dict.fromkeys(["one", "other"], ["a", "b"])  # noqa: RUF024
+    assert parse(data, Schema(dict[str, list[str]], version=2, migrations=[step]), version=1)["one"] == ["b", "c"]
+
+
+def two_partials(data):
+    convert("bag[*].price", partial(mul, 10))(data)
+    convert("hand.price", partial(add, 1))(data)
+
+
+def one_lambda_in_a_loop(data):
+    for path, factor in [("bag[*].price", 10), ("hand.price", 2)]:
+        convert(path, lambda price: price * factor)(data)  # noqa: B023
 
 
 @pytest.mark.parametrize(
@@ -70,6 +100,9 @@ def times(factor):
         ([[convert("bag[*].price", lambda old: old * 100), convert("hand.price", lambda old: old * 2)]], 1000),
         ([[convert("bag[*].price", times(100)), convert("hand.price", times(2))]], 1000),
         ([[convert("hand.price", pence)] * 2], 50000),
+        ([[convert("bag[*].price", pence), convert("bag[0].price", pence)]], 50000),
+        ([[two_partials]], 51),
+        ([[one_lambda_in_a_loop]], 100),
         ([[convert("bag[*].price", pence)], [convert("hand.price", pence)]], 50000),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 from longsave.data.plain import EXTRA, UNSET, is_mark, unescape
 from longsave.types.annotations import own_annotations
-from longsave.types.records.access import class_attribute
+from longsave.types.records.access import class_attribute, is_hidden_by_descriptor
 from longsave.types.records.bytecode import assignments_in
 from longsave.types.records.fields import cached_names, is_declared
 from longsave.types.records.origin import is_standard
@@ -33,7 +33,8 @@ def mark_attributes(node: dict[str, Any], record: Record, fields: Mapping[str, F
     unset = [field for field in missing if _may_be_unset(record, field)]
     # Where a wrong guess would lose a value, the class must set that name. It may read it of another object.
     in_use = _assigned_in(cls) if len(unset) < len(missing) or record.migrate else _names_in(cls) | _assigned_in(cls)
-    extra = [key for key in unknown if (takes_strays or unescape(key) in in_use) and not _is_hidden(cls, unescape(key))]
+    extra = [key for key in unknown if takes_strays or unescape(key) in in_use]
+    extra = [key for key in extra if not is_hidden_by_descriptor(cls, unescape(key))]
     unset = unset if len(extra) == len(unknown) else []
     for mark, keys in ((EXTRA, extra), (UNSET, [field.key for field in unset])):
         if keys:
@@ -42,12 +43,6 @@ def mark_attributes(node: dict[str, Any], record: Record, fields: Mapping[str, F
 
 def is_named_by(cls: type, name: str) -> bool:
     return name in _names_in(cls) or name in _assigned_in(cls)
-
-
-def _is_hidden(cls: type, name: str) -> bool:
-    """Whether the attribute has become a property, which would never look at the old value."""
-    held = class_attribute(cls, name)
-    return isinstance(held, property) and not any({"__dict__", "vars"} & set(code.co_names) for code in _code_of(held))
 
 
 def _may_be_unset(record: Record, field: Field) -> bool:

@@ -46,7 +46,7 @@ class Changes:
 
         A name that a `remap` both takes and gives may have belonged to another member, so then only the value can tell.
         """
-        if name not in self._passed_on:
+        if self._passed_on.isdisjoint(str(name).split(", ")):  # A flag may have several.
             return name
         if self.remaps(old := self.old_member(value) if type(value) is str else value):
             return old

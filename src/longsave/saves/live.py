@@ -104,6 +104,7 @@ class LiveState:
         if self._is_restoring:
             raise InvalidRequest("a save cannot start while providers are being restored. Save after the load returns.")
         self._registry.check()
+        self._registry.make_cells()
         game = self._game
         draft = self._parts.encoder.capture(game.carried, self._warn, lenient=self._is_lenient)
         draft = replace(draft, playthrough=game.playthrough)
@@ -187,6 +188,7 @@ class LiveState:
 
     def snapshot(self) -> Snapshot:
         self._registry.check()
+        self._registry.make_cells()
         states, menu = {}, self._registry.menu
         for entry in self._registry.in_order(memory_too=True):
             entry.call("before_save")

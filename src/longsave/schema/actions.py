@@ -17,7 +17,7 @@ from longsave.errors import MigrationFailed, RegistrationsInvalid, describe
 from longsave.schema.edits import Remapping, deliver, enlist, erase_field, own_copy, set_field, unlist, unwrapped
 from longsave.schema.paths import Step, check_shape, find, holders, objects, parse_path, relabel, spots
 from longsave.schema.running import Action, ReadyAction, check_actions, run_actions
-from longsave.schema.visits import Visits, sameness, visits_of
+from longsave.schema.visits import Visits, visits_of
 
 
 def rename(path: str, new_name: str, overwrite: bool = False) -> Action:
@@ -130,8 +130,8 @@ def convert(path: str, function: Callable[[Any], Any]) -> Action:
     """Replace each value at `path` by what `function` returns for it. A shared one is converted once."""
     check_actions((function,), "convert")
     text = f"convert({path!r}, {getattr(function, '__qualname__', '...')})"
-    steps, change = parse_path(path), sameness(function)
-    return ReadyAction(text, lambda root: _replace(steps, function, root, visits_of(change, path, root)), path)
+    steps = parse_path(path)
+    return ReadyAction(text, lambda root: _replace(steps, function, root, visits_of(function, steps, root)), path)
 
 
 def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
@@ -143,7 +143,7 @@ def remap(path: str, mapping: Mapping[Any, Any]) -> Action:
     change, pairs = repr(sorted(table.items(), key=repr)), {old: new for (_, old), new in table.items()}
 
     def apply(root: Any) -> Any:
-        return Remapping(table, visits_of(change, path, root)).run(root, steps)
+        return Remapping(table, visits_of(change, steps, root)).run(root, steps)
 
     return ReadyAction(f"remap({path!r}, ...)", apply, path, argument=pairs)
 
@@ -244,12 +244,12 @@ def _replace(steps: list[Step], function: Callable[[Any], Any], root: Any, visit
     if not steps:
         return function(root)
     for holder, key in spots(root, steps):
-        if visits.has_set(holder, key):
+        if not visits.is_first_at(holder, key):
             continue
         old = holder[key]
         if type(old) in NODES and id(old) not in visits.nodes:
             visits.nodes[id(old)] = (old, function(old))
-        visits.set(holder, key, visits.nodes[id(old)][1] if type(old) in NODES else function(old))
+        holder[key] = visits.nodes[id(old)][1] if type(old) in NODES else function(old)
     return root
 
 

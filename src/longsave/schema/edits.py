@@ -127,11 +127,14 @@ class Remapping:
         for holder, key in spots(root, steps) if steps else [(top, 0)]:
             inner = content(holder[key])
             if type(inner) not in NODES:
-                if not self._visits.has_set(holder, key):
-                    self._visits.set(holder, key, self._value(holder[key]))
+                self._replace_at(holder, key)
             elif self._is_new(inner):
                 self._members(inner)
         return top[0]
+
+    def _replace_at(self, holder: Any, key: Any) -> None:
+        if self._visits.is_first_at(holder, key):
+            holder[key] = self._value(holder[key])
 
     def _is_new(self, node: Any) -> bool:
         is_new = id(node) not in self._visits.nodes
@@ -140,7 +143,8 @@ class Remapping:
 
     def _members(self, node: Any) -> None:
         if type(node) is list:
-            node[:] = map(self._value, node)
+            for index in range(len(node)):
+                self._replace_at(node, index)
             return
         for pair in node.get(PAIRS, ()):
             pair[0] = self._value(pair[0])

@@ -41,7 +41,7 @@ def member_name(into: Translation, codec: EnumCodec, value: Any) -> Any:
         into.members[codec.cls] = [(member, _described(member.value)) for member in codec.members.values()]
     if isinstance(codec, FlagCodec) and type(value) is int:
         with suppress(Invalid):
-            return codec.dump(codec.load([value]))[0]
+            return into.changes.member_then(codec.dump(codec.load([value]))[0], value)
     for member, described in into.members[codec.cls]:
         if _is_same(described, value):
             return into.changes.member_then(codec.dump([member])[0], value)

@@ -13,7 +13,7 @@ from longsave.archive.format import METADATA
 from longsave.codec.writing.together import write
 from longsave.data.document import Document
 from longsave.errors import InvalidRequest, ProviderFailed, RegistrationsInvalid, SaveError, Warn, describe
-from longsave.saves.state.provider import UNMADE, Cell, NoDefault, Provider
+from longsave.saves.state.provider import UNMADE, Cell, NoDefault, Provider, held_by
 from longsave.schema.schema import Schema, as_schema, model_of, rebuild
 from longsave.stores.names import check_name, fold, is_metadata
 
@@ -170,6 +170,13 @@ class Registry:
     def in_order(self, *, memory_too: bool = False) -> list[Registration]:
         chosen = [entry for entry in self.entries.values() if entry.persist or memory_too]
         return sorted(chosen, key=lambda entry: entry.priority)
+
+    def make_cells(self) -> None:
+        """Before anything is captured, as a default may take ids from a counter that another provider holds."""
+        for entry in self.in_order(memory_too=True):
+            if type(entry.provider) is Cell and held_by(entry.provider) is UNMADE:
+                for state in entry.default():
+                    entry.call("restore", state)
 
     def check(self) -> None:
         """The checks that need no capture."""

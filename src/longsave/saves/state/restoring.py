@@ -35,6 +35,7 @@ def restore_all(states: Mapping[Registration, Any], warn: Warn | None) -> None:
             entry.call("restore", state)
         for entry in states:
             if type(entry.provider) is Cell and held_by(entry.provider) is UNMADE:
+                undoings[entry]()  # Its default may read the value that it replaces.
                 entry.call("restore", entry.starting_state(warn))
         for entry in states:
             entry.call("after_load")

@@ -17,7 +17,7 @@ from longsave.archive.manifest import Manifest, Menu
 from longsave.codec.reading.post_load import Options
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document, Traits
-from longsave.data.flat import link
+from longsave.data.flat import flatten, link
 from longsave.data.links import split_links, with_links
 from longsave.data.outline import Outline
 from longsave.data.plain import NODES, copy_plain
@@ -76,7 +76,7 @@ class Part(Struct, frozen=True, eq=False):
 
     `source` is the provider that it was captured from, if that was unregistered since the load. `content` is the file,
     if it has not been parsed. `size` is the length of one that has. `world` stands in for the data of chunks that were
-    unregistered.
+    unregistered. `has_edited_links` says that a whole-save step changed its copy of an object that others hold too.
     """
 
     version: int
@@ -86,6 +86,10 @@ class Part(Struct, frozen=True, eq=False):
     content: Content | None = None
     size: int = 0
     world: World | None = None
+    has_edited_links: bool = False
+
+    def migrates_links(self, schema: Schema[Any]) -> bool:
+        return self.has_edited_links or self.version != schema.version
 
     @property
     def traits(self) -> Traits:
@@ -257,7 +261,7 @@ class Upgrader:
             part = parts.get(entry.key)
             if part is None or not part.traits.has_links:
                 return False, False
-            return part.traits.is_carried, part.version == entry.schema.version
+            return part.traits.is_carried, not part.migrates_links(entry.schema)
 
         return sorted(self._registry.in_order(), key=rank)
 
@@ -283,11 +287,13 @@ class Upgrader:
                 return dict(parts)
             save: dict[str, Any] = {}
             links: dict[str, list[Any]] = {}
+            copies = []
             for key, part in sorted(parts.items(), key=lambda item: not item[1].traits.is_carried):
                 data, own = split_links(part.document.plain())
                 save[key] = {"version": part.version, "data": data}
                 for name, node in own.items():
                     links.setdefault(name, []).append(node)
+                copies.append((list(own.values()), repr(flatten(list(own.values())))))
             save = {key: save[key] for key in parts}
             # A step may give a provider's entry, or just its data, another key.
             held = [(node, parts[key]) for key, each in save.items() for node in (each, each["data"])]
@@ -300,6 +306,7 @@ class Upgrader:
         # Data may have moved between providers, so each may now have what any had.
         format = max((part.traits.format for part in parts.values()), default=1)
         has_mismatches = any(part.traits.has_mismatches for part in parts.values())
+        untouched = {id(node) for own, before in copies if repr(flatten(own)) == before for node in own}
         moved = {}
         for key, each in save.items():
             data, old = with_links(each["data"], links), parts.get(key)
@@ -307,7 +314,9 @@ class Upgrader:
             traits = replace(traits, format=format, has_mismatches=has_mismatches, has_links=data is not each["data"])
             origin = origins.get(id(each["data"]), origins.get(id(each), old))
             traits = replace(traits, chunks=world and str(world.as_root()), types=origin and origin.traits.types)
-            moved[key] = Part(each["version"], Document.of_plain(data, traits), key if old is None else old.name)
+            is_edited = not untouched.issuperset(map(id, split_links(data)[1].values()))
+            name = key if old is None else old.name
+            moved[key] = Part(each["version"], Document.of_plain(data, traits), name, has_edited_links=is_edited)
         return moved
 
     def _meet_needs(self, step: SaveMigration, save: dict[str, Any], links: dict[str, list[Any]]) -> None:

@@ -48,6 +48,14 @@ def class_attribute(cls: type, name: str, default: Any = None) -> Any:
     return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), default)
 
 
+def is_hidden_by_descriptor(cls: type, name: str) -> bool:
+    """Whether it is a property or the like, which would never look at an instance's attribute of the same name."""
+    held = class_attribute(cls, name)
+    getter = held.fget if isinstance(held, property) else getattr(type(held), "__get__", None)
+    code = getattr(getter, "__code__", None)
+    return hasattr(type(held), "__set__") and code is not None and not {"__dict__", "vars"} & set(code.co_names)
+
+
 def slots_of(cls: type) -> dict[str, Any]:
     declaring = [base for base in reversed(cls.__mro__) if "__slots__" in vars(base)]
     found = {name: item for base in declaring for name, item in vars(base).items()}
