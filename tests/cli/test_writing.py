@@ -377,3 +377,15 @@ def test_one_save_is_exported_without_litter(saves):
     run("convert", "report.save", "unpacked")
     assert sorted(path.name for path in Path().iterdir()) == ["report.save", "saves", "temp", "unpacked"]
     run("diff", "unpacked", saves.path())
+
+
+@pytest.mark.parametrize("command", ["convert", "import"])
+def test_a_new_folder_slot_never_hides_a_zip_slot_of_its_name(command):
+    for store in (ZipStore("mine"), ZipStore("friend")):
+        saves = SaveManager(store)
+        saves.track("gold", int)
+        saves.save("a")
+    refused = run(command, "friend/a.save", "mine/a", exits=1)
+    assert "same slot to a game" in refused.out + refused.err
+    assert not Path("mine/a").exists()
+    run("convert", "mine/a.save", "mine/a")

@@ -6,7 +6,7 @@ import pytest
 from support.devices import Link
 from support.worlds import Game, query, resumed, stored_chunks
 
-from longsave import Encrypt, InvalidRequest, MemoryStore, SaveManager, SqliteStore, StoreFailed
+from longsave import Encrypt, InvalidRequest, MemoryStore, SaveManager, SqliteStore, Status, StoreFailed
 
 
 def world_of(count, **options):
@@ -114,6 +114,29 @@ def test_a_release_without_chunks_cannot_take_a_world_away_from_its_database(tmp
     for move in (older.rename, older.copy):
         with pytest.raises(InvalidRequest, match="FolderStore cannot hold chunks"):
             move("slot", "other")
-    assert "only such a release can sync it" in str(older.sync(MemoryStore()).skipped["slot"])
+    assert "only a SqliteStore can sync" in str(older.sync(MemoryStore()).skipped["slot"])
     with SqliteStore(tmp_path) as store:
         assert (store.slots(), len(resumed(store).gold())) == (["slot"], 5)
+
+
+@pytest.mark.parametrize("late", [["metadata.chunks"], ["chunks.pack"], ["metadata.chunks", "chunks.pack"]])
+@pytest.mark.parametrize("is_missing", [False, True])
+def test_a_world_whose_files_arrive_late_waits_and_is_mended(tmp_path, late, is_missing):
+    desk, deck = world_of(5), Game(MemoryStore())
+    desk.saves.sync(tmp_path), deck.saves.sync(tmp_path)
+    old = {path: path.read_bytes() for path in (tmp_path / "slot" / name for name in late)}
+    desk.fill(9).saves.save("slot"), desk.saves.sync(tmp_path)
+    for path, raw in old.items():
+        path.unlink() if is_missing else path.write_bytes(raw)
+    assert list(deck.saves.sync(tmp_path).skipped) == ["slot"]
+    assert len(resumed(deck.saves.store).gold()) == 5
+    assert desk.saves.sync(tmp_path).pushed == deck.saves.sync(tmp_path).pulled == ["slot"]
+    assert len(resumed(deck.saves.store).gold()) == 9
+
+
+def test_a_release_without_chunks_does_not_start_from_a_world_that_it_could_not_save(tmp_path):
+    world_of(5).saves.sync(tmp_path)
+    older = SaveManager(tmp_path)
+    older.track("player", dict)
+    assert older.validate("slot").status is older.try_load("slot").status is Status.VERSION_TOO_NEW
+    assert older.read("slot")["player"] == {}

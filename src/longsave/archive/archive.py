@@ -28,7 +28,7 @@ from longsave.formats.json import Json
 from longsave.formats.serializer import NoData, SerializerContext
 from longsave.limits import Budget, Limits
 from longsave.signing import Seal
-from longsave.stores.chunks.protocol import PACK_FILE, ROOTS_FILE
+from longsave.stores.chunks.protocol import PACK_FILE, ROOTS_FILE, roots_in
 from longsave.stores.names import fold, is_metadata, name_problem
 from longsave.stores.protocol import Stored
 
@@ -151,6 +151,8 @@ class Archive:
     def open(self, files: Mapping[str, bytes]) -> Opened:
         head = self.head(files)
         format, manifest = head.format, head.manifest
+        if manifest.roots and set(manifest.roots) != set(roots_in(files)):  # A store goes by that file alone.
+            raise CorruptData(f"{ROOTS_FILE} is missing or damaged, or is that of another save.")
         if manifest.entries is None:
             contents = self._unlisted(head, files)
             used = {content.file_name for content in contents}

@@ -161,7 +161,7 @@ class LiveState:
 
     def apply(self, load: Load) -> LoadResult:
         """Restore the providers from a load that has been fetched."""
-        upgraded = load.build()
+        upgraded = load.build_to_play()
         self._parts.background.wait()
         states = {entry: upgraded.states.get(entry.key, UNMADE) for entry in self._registry.in_order()}
         manifest = load.fetched.head.manifest

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from longsave.archive.archive import Opened, is_damage
 from longsave.archive.chunks.pins import Pin
-from longsave.errors import NotFound, SaveError, Status, StoreFailed
+from longsave.errors import NotFound, SaveError, Status, StoreFailed, VersionTooNew
 from longsave.saves.names import in_words, name_of
 from longsave.saves.parts import Parts
 from longsave.saves.results import LoadResult, SlotName, failed, info_of
@@ -86,6 +86,16 @@ class Load:
                 f"{in_words(slot, number)} has progress that the save in the slot lacks, as when cloud sync puts "
                 f"another save in place. Load {self._further!r} to go on from there. It is kept either way."
             )
+
+    def build_to_play(self) -> Upgraded:
+        """A game must not start from a save that it could never save again."""
+        upgraded, store = self.build(), self._parts.config.store
+        if store.chunks is None and any(part.traits.chunks for part in upgraded.carried.parts.values()):
+            raise VersionTooNew(
+                f"it has a world of chunks, which this game's {type(store).__name__} could not save again.",
+                hint="Update the game to load it, or open the folder as a SqliteStore.",
+            ).within(in_words(self.slot, self.fetched.copy))
+        return upgraded
 
     def build(self) -> Upgraded:
         fetched = self.fetched

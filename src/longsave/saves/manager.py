@@ -391,7 +391,7 @@ class SaveManager(Generic[S]):
         def dry_run(load: Load) -> LoadResult:
             load.fetch(fallback=fallback, repair=False, looks_for_further=True)
             with singletons_restored(on_success=True):
-                return load.result(load.build(), "would load")
+                return load.result(load.build_to_play(), "would load")
 
         return self._as_result(slot, backup, dry_run)
 

@@ -1,12 +1,14 @@
 """pygame's values, sprites and groups."""
 
+import pickle
 from dataclasses import dataclass
 from typing import Any
 
 import pytest
+from support.imports import imported
 from support.roundtrip import comes_back, copies, format_of, loaded_as, refused
 
-from longsave import SaveError, Schema, durable, parse, to_data
+from longsave import SaveError, Schema, SchemaMismatch, durable, parse, to_data
 
 pygame = pytest.importorskip("pygame")
 sprite = pygame.sprite
@@ -241,3 +243,11 @@ def test_an_image_that_is_rebuilt_only_sometimes_is_saved():
                 self.image = "bones.png"
 
     assert {copy.image for copy in copies(Mortal("orc.png"), Mortal)} == {"orc.png"}
+
+
+def test_a_sprite_whose_pickled_groups_are_no_groups_is_refused():
+    ship = sprite.Sprite()
+    raw = pickle.dumps(ship, 2).replace(b"_Sprite__gq\x03}q\x04", b"_Sprite__gq\x03}q\x04\x8fK\x00s")
+    assert raw != pickle.dumps(ship, 2)
+    with pytest.raises(SchemaMismatch, match="cannot be made from what is stored"):
+        imported(raw, sprite.Sprite)

@@ -60,6 +60,11 @@ def _whole(blob: Blob | None) -> Blob:
     return blob
 
 
+def check_whole(source: Source, root: Root) -> None:
+    for _ in _children_first(source, root, list):
+        pass
+
+
 def whole_blobs(source: Source, root: Root) -> Iterator[Blob]:
     """All that is left of a damaged world."""
     waiting = [(b"", root.id)]

@@ -22,6 +22,7 @@ from longsave.cli.storage.places import (
     ZIP_SUFFIX,
     Root,
     Save,
+    check_hides_nothing,
     database_at,
     in_database,
     is_url,
@@ -198,6 +199,7 @@ def _convert(save: Save, slot: Save, wish: _Wish, *, is_export: bool = False) ->
             )
         if not in_place:
             examine(save, access).whole()
+    check_hides_nothing(slot, save)
     target = source if in_place else find_to_replace(slot, access)
     draft = draft_of(source, access, format)
     if _already_holds(target, draft, access):

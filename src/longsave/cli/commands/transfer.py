@@ -21,7 +21,15 @@ from longsave.cli.problems import about
 from longsave.cli.storage.access import Access, access_options
 from longsave.cli.storage.health import examine
 from longsave.cli.storage.lone import replace_file
-from longsave.cli.storage.places import ZIP_SUFFIX, Save, backup_option, in_database, locate_save, resolve
+from longsave.cli.storage.places import (
+    ZIP_SUFFIX,
+    Save,
+    backup_option,
+    check_hides_nothing,
+    in_database,
+    locate_save,
+    resolve,
+)
 from longsave.cli.storage.slots import (
     Found,
     bring_chunks,
@@ -109,6 +117,7 @@ def import_file(file: Path, slot: str, force: bool, salvage: bool, access: Acces
     if roots and not isinstance(target.store, ZipSlots):
         target = in_database(target)
     with about(str(target)):
+        check_hides_nothing(target, source.save)
         there = find_to_replace(target, access)
         if _is_same(source, there):
             if not salvage:

@@ -19,6 +19,7 @@ from longsave.cli.storage.layout import (
     slot_and_copy,
     slots_without_metadata,
 )
+from longsave.errors import InvalidRequest
 from longsave.guard.text import in_natural_order
 from longsave.limits import Limits
 from longsave.saves.names import name_of
@@ -199,6 +200,16 @@ def root_of_store(store: Store) -> Root:
 def in_database(save: Save) -> Save:
     """A slot on disk as a game with chunks sees it, whose `SqliteStore` takes over the saves that are there."""
     return replace(save, store=database_at(save.store.root)) if isinstance(save.store, LocalStore) else save
+
+
+def check_hides_nothing(new: Save, source: Save) -> None:
+    """A game that finds one slot in two kinds of store loads only one of them."""
+    if isinstance(new.store, LocalStore) and not new.store._holds(new.slot):
+        other = replace(new, store=(ZipSlots if isinstance(new.store, FolderSlots) else FolderSlots)(new.store.root))
+        assert isinstance(other.store, LocalStore)
+        is_source = (repr(other.store), other.slot) == (repr(source.store), source.slot)
+        if other.store._holds(new.slot) and not is_source:
+            raise InvalidRequest(f"{other} is the same slot to a game. Name that as the destination, or another slot.")
 
 
 def database_at(root: Path) -> Store:

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from longsave.archive.ancestry import Lineage
 from longsave.archive.archive import Archive, Head, is_damage, open_whole
-from longsave.archive.chunks.copying import Packed, Source, copy_world, pack
+from longsave.archive.chunks.copying import Packed, Source, check_whole, copy_world, pack
 from longsave.archive.chunks.pins import Pin, remove_dropped
 from longsave.archive.manifest import sealed_digest
 from longsave.archive.summary import lineage_without_key, summary_in
@@ -68,6 +69,8 @@ class Side:
             if stored is None and not self._reader.is_lost(slot):
                 return Held(None)
             held = self._examined(stored, whole)
+            if whole and stored is not None and held.problem is None:
+                held = replace(held, problem=self._problem_with_pack(stored.files))
             if held.lineage is None:
                 backups = (each for each in self._reader.history.entries(slot) if isinstance(each.copy, int))
                 held = Held(stored, next((each.lineage for each in backups if each.lineage), None), None, held.problem)
@@ -106,6 +109,16 @@ class Side:
         is_edited = head.manifest.has_checksums and (as_it_is.has_players_text or as_it_is.identity != head.identity)
         return Held(stored, head.manifest.lineage, head, is_edited=is_edited)
 
+    def _problem_with_pack(self, files: Mapping[str, bytes]) -> SaveError | None:
+        if (roots := roots_in(files)) and (PACK_FILE in files or self.store.chunks is None):
+            try:
+                with self._chunks_of(files) as source:
+                    for root in roots:
+                        check_whole(source, root)
+            except CorruptData as error:
+                return error
+        return None
+
     def files_for(self, target: Side, held: Held, on_moved: OnMoved) -> Mapping[str, bytes]:
         """The files of a whole save as `target` is to hold them, once that has the chunks which they need."""
         assert held.stored is not None
@@ -130,8 +143,8 @@ class Side:
             return
         if (storage := self.store.chunks) is None:
             raise CorruptData(
-                f"it has chunks, but no {PACK_FILE}. Either it is not fully copied yet, or a release of the game with "
-                "a SqliteStore saved it here, and only such a release can sync it."
+                f"it has chunks, but no {PACK_FILE}. Either it is not fully copied yet, or it is in a database, "
+                "which only a SqliteStore can sync."
             )
         pins = [Pin(storage, root) for root in roots_in(files)]  # The game may save again and again meanwhile.
         try:

@@ -148,7 +148,8 @@ class TakingOver(BatchingStore):
         if self.chunks is not None:
             raise StoreFailed(
                 f"slot {slot!r} could not be moved into the database, which its chunks need.",
-                hint="Nothing is lost. Check the free space and other programs that use it, or save to another slot.",
+                hint="Nothing is lost. It may be a link, the disk may be full, or another program may be using it. "
+                "Save to another slot, or mend that and try again.",
             )
         for storage in filter(None, (other.chunks for other in self._others())):
             if not all(storage.missing(root.world, [(b"", root.id)]) for root in roots):

@@ -387,8 +387,11 @@ class Record(Composite):
 
     def finish(self, instances: list[Any], block: Block, columns: Sequence[list[Any]]) -> None:
         self.give_defaults(instances, self._plan(block.keys, block.marks).factories)
-        for instance in instances if self.access.finish else ():
-            self.access.finish(instance)  # type: ignore[misc]
+        try:
+            for instance in instances if self.access.finish else ():
+                self.access.finish(instance)  # type: ignore[misc]
+        except (AttributeError, LookupError, TypeError, ValueError) as error:  # A flagged mismatch can be anything.
+            raise Invalid(f"this {self} cannot be made from what is stored ({describe(error)}).") from error
 
     def give_defaults(self, instances: list[Any], defaults: list[tuple[str, Default]]) -> None:
         for name, default in defaults:
