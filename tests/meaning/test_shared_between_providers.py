@@ -131,3 +131,19 @@ def test_a_whole_save_step_may_edit_either_copy(path):
     saves, (first, second) = game(version=2, migrations=[SaveMigration(1, convert(path, lambda hp: hp * 10))])
     saves.load("slot")
     assert first.value == [{"hp": 50}] and first.value[0] is second.value[0]
+
+
+@pytest.mark.parametrize("order", [("guild", "player"), ("player", "guild")])
+def test_of_two_new_versions_the_one_that_changes_the_shared_object_decides(order):
+    store, purse, holder = MemoryStore(), {"gold": 5}, dict[str, dict[str, int]]
+    saves = SaveManager(store)
+    for key in order:
+        saves.track(key, holder).value = {"purse": purse, "own": {"gold": 1}}
+    saves.save("slot")
+    saves = SaveManager(store)
+    for key in order:
+        step = Migration(1, convert("purse.gold" if key == "player" else "own.gold", lambda gold: gold * 100))
+        saves.track(key, Schema(holder, version=2, migrations=[step]))
+    state = saves.read("slot")
+    assert state["guild"] == {"purse": {"gold": 500}, "own": {"gold": 100}}
+    assert state["guild"]["purse"] is state["player"]["purse"]

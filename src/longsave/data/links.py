@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from longsave.data.flat import flatten
 from longsave.data.plain import LINKS, NODES, VALUE, nodes
 from longsave.errors import CorruptData
 
@@ -28,3 +29,8 @@ def with_links(data: Any, links: Mapping[str, list[Any]]) -> Any:
     inside = set(map(id, nodes(data))) if links else set()
     held = {link: node for link, copies in links.items() for node in copies if id(node) in inside}
     return {LINKS: held, VALUE: data} if held else data
+
+
+def fingerprint(copies: list[Any]) -> str:
+    """To tell afterwards whether a migration has edited any of them."""
+    return repr(flatten(copies))

@@ -107,7 +107,10 @@ def _states(parts: Parts, file: OldFile, key: str | None, version: Versions, bud
     options = Options(budget=budget, warn=parts.config.warn, lenient=parts.config.is_lenient)
     entries = [entry for entry in parts.registry.in_order() if entry.key in stored]
     # The first to load a shared object decides what it is, and a migrated copy is best.
-    for entry in sorted(entries, key=lambda entry: not stored[entry.key].migrates_links(entry.schema)):
+    entries.sort(
+        key=lambda each: stored[each.key].version == each.schema.version and not stored[each.key].has_edited_links
+    )
+    for entry in entries:
         part = stored[entry.key]
         with entry.named_in_errors():
             data, links = split_links(part.document.plain())

@@ -21,8 +21,8 @@ from longsave.codec.writing.together import write
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document, Traits
 from longsave.data.expand import expand
-from longsave.data.links import split_links
-from longsave.errors import RegistrationsInvalid, SchemaMismatch, Warn
+from longsave.data.links import fingerprint, split_links
+from longsave.errors import RegistrationsInvalid, SaveError, SchemaMismatch, Warn
 from longsave.limits import Budget, Limits
 from longsave.schema.actions import check_reach, may_move, renames_in
 from longsave.schema.columns import migrate_columns
@@ -253,6 +253,18 @@ def _migrated(document: Document, steps: Sequence[Step], options: Options) -> tu
     for step in steps:
         data = run_step(step, data)
     return data, replace(options, links={id(node): link for link, node in links.items()}, keeps_alive=links)
+
+
+def changes_links(schema: Schema[Any], document: Document, version: int) -> bool:
+    """Whether its migrations change an object that other providers hold too. They run on a copy, to find out."""
+    data, links = split_links(document.plain())
+    data = unflag_numbers(data)[0]
+    before = fingerprint(list(links.values()))
+    try:
+        migrate(schema, data, version)
+    except SaveError:  # The load will say so.
+        return True
+    return fingerprint(list(links.values())) != before
 
 
 def rebuild(schema: Schema[T], document: Document, linked: dict[str, Any] | None = None) -> T:

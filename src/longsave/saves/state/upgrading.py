@@ -17,8 +17,8 @@ from longsave.archive.manifest import Manifest, Menu
 from longsave.codec.reading.post_load import Options
 from longsave.data.collector import collector_paused
 from longsave.data.document import Document, Traits
-from longsave.data.flat import flatten, link
-from longsave.data.links import split_links, with_links
+from longsave.data.flat import link
+from longsave.data.links import fingerprint, split_links, with_links
 from longsave.data.outline import Outline
 from longsave.data.plain import NODES, copy_plain
 from longsave.errors import (
@@ -39,7 +39,7 @@ from longsave.saves.state.registry import Registration, Registry
 from longsave.schema.actions import renames_in
 from longsave.schema.migration import Chain, Step, check_version, run_step
 from longsave.schema.running import Action, ReadyAction
-from longsave.schema.schema import Schema, chain_of, load_with, migrate, model_of
+from longsave.schema.schema import Schema, chain_of, changes_links, load_with, migrate, model_of
 from longsave.stores.chunks.protocol import ChunkStorage, Root
 
 
@@ -87,9 +87,6 @@ class Part(Struct, frozen=True, eq=False):
     size: int = 0
     world: World | None = None
     has_edited_links: bool = False
-
-    def migrates_links(self, schema: Schema[Any]) -> bool:
-        return self.has_edited_links or self.version != schema.version
 
     @property
     def traits(self) -> Traits:
@@ -220,7 +217,7 @@ class Upgrader:
         options.budget.spend(sum(part.size for part in parts.values()))
         with collector_paused():
             parts = self.whole_save_steps(head.manifest.version or self.assumed_version, parts)
-            for entry in self._in_building_order(parts):
+            for entry in in_building_order(self._registry.in_order(), parts):
                 if (part := parts.pop(entry.key, None)) is not None:
                     notices: list[str] = []
                     with entry.named_in_errors():
@@ -254,17 +251,6 @@ class Upgrader:
         chain_of(entry.schema).check_not_newer(part.version)
         return entry.provider.opened(part.document, part.version, self._worlds, pins)
 
-    def _in_building_order(self, parts: dict[str, Part]) -> list[Registration]:
-        """The first to load a shared object decides what it is. A migrated copy is best, and a carried one worst."""
-
-        def rank(entry: Registration) -> tuple[bool, bool]:
-            part = parts.get(entry.key)
-            if part is None or not part.traits.has_links:
-                return False, False
-            return part.traits.is_carried, not part.migrates_links(entry.schema)
-
-        return sorted(self._registry.in_order(), key=rank)
-
     def menu(self, stored: Menu | None, warn: Warn, on_migrate: Callable[[], object] = lambda: None) -> list[Any]:
         known = self._registry.menu
         if stored is None or known is None:
@@ -293,7 +279,7 @@ class Upgrader:
                 save[key] = {"version": part.version, "data": data}
                 for name, node in own.items():
                     links.setdefault(name, []).append(node)
-                copies.append((list(own.values()), repr(flatten(list(own.values())))))
+                copies.append((list(own.values()), fingerprint(list(own.values()))))
             save = {key: save[key] for key in parts}
             # A step may give a provider's entry, or just its data, another key.
             held = [(node, parts[key]) for key, each in save.items() for node in (each, each["data"])]
@@ -306,7 +292,7 @@ class Upgrader:
         # Data may have moved between providers, so each may now have what any had.
         format = max((part.traits.format for part in parts.values()), default=1)
         has_mismatches = any(part.traits.has_mismatches for part in parts.values())
-        untouched = {id(node) for own, before in copies if repr(flatten(own)) == before for node in own}
+        untouched = {id(node) for own, before in copies if fingerprint(own) == before for node in own}
         moved = {}
         for key, each in save.items():
             data, old = with_links(each["data"], links), parts.get(key)
@@ -341,6 +327,21 @@ class Upgrader:
                 save[key].update(version=target, data=migrate(schema, data, stored, target))
             except SaveError as error:
                 raise error.within(f"provider {key!r}") from error.__cause__
+
+
+def in_building_order(entries: list[Registration], parts: Mapping[str, Part]) -> list[Registration]:
+    """The first to load a shared object decides what it is. A migrated copy is best, and a carried one worst."""
+    linked = {entry: part for entry in entries if (part := parts.get(entry.key)) and part.traits.has_links}
+    older = [entry for entry, part in linked.items() if part.version != entry.schema.version]
+    if len(older) > 1:
+        older = [each for each in older if changes_links(each.schema, linked[each].document, linked[each].version)]
+
+    def rank(entry: Registration) -> tuple[bool, bool]:
+        if (part := linked.get(entry)) is None:
+            return False, False
+        return part.traits.is_carried, not (part.has_edited_links or entry in older)
+
+    return sorted(entries, key=rank)
 
 
 def _outline(known: Registration | None, content: Content) -> Outline:
